@@ -1,0 +1,117 @@
+// Takes the place of the toolkit's header and gives a host compiler CUDA's device language.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <vector_functions.h>
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "standin/kernel.h"
+
+// NOLINTBEGIN: the names and signatures are NVIDIA's.
+
+// The toolkit's headers already define __global__, __device__, __host__ and __forceinline__ for a
+// host compiler. Blocks run one after another, so one static array serves them all.
+#undef __shared__
+#define __shared__ static
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+
+// The C library declares these two names for itself.
+#define __expf(x) ::expf(x)
+#define __logf(x) ::logf(x)
+
+static constexpr const uint3& threadIdx = standin::running_thread.thread;
+static constexpr const uint3& blockIdx = standin::running_thread.block;
+static constexpr const dim3& blockDim = standin::running_thread.block_size;
+static constexpr const dim3& gridDim = standin::running_thread.grid_size;
+inline constexpr int warpSize = 32;
+
+inline void __syncthreads(int line = __builtin_LINE()) {
+  standin::wait_for_block(line);
+}
+
+template <typename T>
+T __shfl_xor_sync(unsigned mask, T value, int lane_xor, int width = warpSize) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return std::bit_cast<T>(standin::exchange_in_warp(mask, bits, lane_xor, width));
+}
+
+// Threads take turns only at barriers and shuffles, so plain accesses are atomic and ordered.
+inline void __threadfence() {}
+
+inline unsigned atomicAdd(unsigned* address, unsigned value) {
+  return std::exchange(*address, *address + value);
+}
+
+inline unsigned atomicOr(unsigned* address, unsigned value) {
+  return std::exchange(*address, *address | value);
+}
+
+inline int atomicOr(int* address, int value) {
+  return std::exchange(*address, *address | value);
+}
+
+inline unsigned atomicInc(unsigned* address, unsigned limit) {
+  return std::exchange(*address, *address >= limit ? 0 : *address + 1);
+}
+
+inline float __ldcg(const float* address) {
+  return *address;
+}
+inline float2 __ldcg(const float2* address) {
+  return *address;
+}
+inline float4 __ldcg(const float4* address) {
+  return *address;
+}
+
+inline float rsqrtf(float x) {
+  return 1.0F / std::sqrt(x);
+}
+inline float __fdividef(float x, float y) {
+  return x / y;
+}
+
+template <std::integral A, std::integral B>
+constexpr auto min(A a, B b) {
+  using T = decltype(a + b);
+  return static_cast<T>(a) < static_cast<T>(b) ? static_cast<T>(a) : static_cast<T>(b);
+}
+
+template <std::integral A, std::integral B>
+constexpr auto max(A a, B b) {
+  using T = decltype(a + b);
+  return static_cast<T>(a) < static_cast<T>(b) ? static_cast<T>(b) : static_cast<T>(a);
+}
+
+namespace standin {
+
+template <typename T>
+const void* pointer_in(const T& argument) {
+  if constexpr (std::is_pointer_v<T>) {
+    return const_cast<const std::remove_cv_t<std::remove_pointer_t<T>>*>(argument);
+  } else {
+    return nullptr;
+  }
+}
+
+}  // namespace standin
+
+template <typename... Params, typename... Args>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...),
+                               Args&&... args) {
+  static_assert((sizeof(Params) + ... + 0) <= 4096, "kernel parameters end at 4 KiB before Volta");
+  return [&](Params... copies) {
+    return standin::launch_kernel(config, [=] { kernel(copies...); },
+                                  {standin::pointer_in(copies)...});
+  }(std::forward<Args>(args)...);
+}
+
+// NOLINTEND
