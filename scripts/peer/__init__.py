@@ -1,0 +1,1 @@
+"""PyTorch as an outside judge of cnnbench. Only network, dump, repeat and step import it."""

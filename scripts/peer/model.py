@@ -1,0 +1,144 @@
+"""An exported model as layers with their shapes, and the cheapest exact way to run each."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+# The backward pass of these types does not read their output.
+_OUTPUT_UNUSED = {"conv", "dense", "batch_norm", "add", "concat"}
+
+
+class Shape(NamedTuple):
+    height: int
+    width: int
+    channels: int
+
+    @property
+    def flat(self) -> bool:
+        return self.height == self.width == 1
+
+
+class Axis(NamedTuple):
+    """A window sliding along the rows or the columns of an image."""
+
+    size: int
+    kernel: int
+    stride: int
+    before: int
+    after: int
+
+    @property
+    def outputs(self) -> int:
+        return (self.size + self.before + self.after - self.kernel) // self.stride + 1
+
+    def fits_symmetric(self, *, ceil_mode: bool = False) -> bool:
+        """Whether PyTorch, padding both ends by `before`, takes the very same windows."""
+        spare = self.size + 2 * self.before - self.kernel + (self.stride - 1 if ceil_mode else 0)
+        outputs = spare // self.stride + 1
+        if ceil_mode and (outputs - 1) * self.stride >= self.size + self.before:
+            outputs -= 1
+        return outputs == self.outputs
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    type: str
+    settings: Json
+    inputs: tuple[int, ...]
+    source: Shape  # of the first input
+    output: Shape
+
+
+def window(settings: Json, source: Shape) -> tuple[Axis, Axis]:
+    def axis(index: int) -> Axis:
+        size, padding = source[index], settings["padding"]
+        kernel, stride = (
+            value if isinstance(value, int) else value[index]
+            for value in (settings["kernel"], settings["stride"])
+        )
+        if isinstance(padding, list):
+            return Axis(size, kernel, stride, padding[2 * index], padding[2 * index + 1])
+        total = max((size - 1) // stride * stride + kernel - size, 0) if padding == "same" else 0
+        return Axis(size, kernel, stride, total // 2, total - total // 2)
+
+    return axis(0), axis(1)
+
+
+def pool_ceil_mode(axes: tuple[Axis, Axis]) -> bool | None:
+    """The ceil_mode with which PyTorch's pooling needs no padded copy, if there is one."""
+    if all(2 * axis.before <= axis.kernel for axis in axes):
+        for ceil_mode in (False, True):
+            if all(axis.fits_symmetric(ceil_mode=ceil_mode) for axis in axes):
+                return ceil_mode
+    return None
+
+
+def _output_shape(settings: Json, sources: list[Shape]) -> Shape:
+    source = sources[0]
+    match settings["type"]:
+        case "conv" | "max_pool" | "avg_pool":
+            rows, columns = window(settings, source)
+            return Shape(rows.outputs, columns.outputs, settings.get("filters", source.channels))
+        case "dense":
+            return Shape(1, 1, settings["units"])
+        case "global_avg_pool":
+            return Shape(1, 1, source.channels)
+        case "concat":
+            return source._replace(channels=sum(shape.channels for shape in sources))
+        case "pad_channels":
+            added = settings["before"] + settings["after"]
+            return source._replace(channels=source.channels + added)
+    return source
+
+
+def read_layers(model: Json) -> list[Layer]:
+    """The input, then each layer. Exports spell out the defaults, so none is repeated here."""
+    size = model["input"]
+    image = Shape(1, 1, size) if isinstance(size, int) else Shape(*size)
+    layers = [Layer("input", "input", {}, (), image, image)]
+    positions = {"input": 0}
+    for settings in model["layers"]:
+        inputs = tuple(positions[name] for name in settings.get("inputs", [layers[-1].name]))
+        sources = [layers[position].output for position in inputs]
+        output = _output_shape(settings, sources)
+        name = settings["name"]
+        positions[name] = len(layers)
+        layers.append(Layer(name, settings["type"], settings, inputs, sources[0], output))
+    return layers
+
+
+def parameter_shapes(layers: list[Layer]) -> dict[str, tuple[int, ...]]:
+    """Names and layouts are those of a step dump."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for layer in layers:
+        settings, source, channels = layer.settings, layer.source, layer.output.channels
+        if layer.type == "conv":
+            rows, columns = window(settings, source)
+            depth = source.channels // settings.get("groups", 1)
+            shapes[f"{layer.name}.weight"] = (channels, rows.kernel, columns.kernel, depth)
+        if layer.type == "dense":
+            features = source.height * source.width * source.channels
+            shapes[f"{layer.name}.weight"] = (channels, features)
+        if layer.type in ("conv", "dense") and settings["bias"]:
+            shapes[f"{layer.name}.bias"] = (channels,)
+        if layer.type == "batch_norm":
+            for role in ("gamma", "beta") if settings["scale"] else ("beta",):
+                shapes[f"{layer.name}.{role}"] = (channels,)
+    return shapes
+
+
+def decays(parameter_name: str) -> bool:
+    return not parameter_name.endswith((".gamma", ".beta"))
+
+
+def overwritable(layers: list[Layer]) -> set[int]:
+    """Positions of the outputs that their one reader may change in place."""
+    readers = Counter(position for layer in layers for position in layer.inputs)
+    return {
+        position
+        for position, layer in enumerate(layers)
+        if readers[position] == 1 and layer.type in _OUTPUT_UNUSED
+    }

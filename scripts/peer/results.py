@@ -1,0 +1,69 @@
+"""The result of a timing, as plain values and as text."""
+
+import json
+import re
+from statistics import median
+
+from peer.model import Json
+from peer.rounds import Contender
+
+
+def _row(contender: Contender) -> Json:
+    if contender.error is not None:
+        return {"name": contender.name, "error": contender.error}
+    rates = [sample.images_per_sec for sample in contender.samples]
+    return {
+        "name": contender.name,
+        "images_per_sec": median(rates),
+        "round_images_per_sec": rates,
+        "peak_memory_bytes": max(sample.peak_memory_bytes for sample in contender.samples),
+        "setup_seconds": median(sample.setup_seconds for sample in contender.samples),
+        **contender.samples[-1].details,
+    }
+
+
+def summarise(ours: Contender, peers: list[Contender]) -> Json:
+    """A ratio is our median over PyTorch's, so above 1 we are faster."""
+    our_row, rows = _row(ours), [_row(peer) for peer in peers]
+    finished = [row for row in rows if "error" not in row]
+    for row in finished:
+        row["ratio"] = our_row["images_per_sec"] / row["images_per_sec"]
+    best = min(finished, key=lambda row: row["ratio"]) if finished else {}
+    return {
+        "cnnbench": our_row,
+        "pytorch": rows,
+        "best": best.get("name"),
+        "ratio_to_best": best.get("ratio"),
+    }
+
+
+def _line(row: Json) -> str:
+    if "error" in row:
+        return f"{row['name']:<23} failed: {row['error']}"
+    rates = row["round_images_per_sec"]
+    spread = f"{min(rates):.2f} to {max(rates):.2f}"
+    ratio = f"{row['ratio']:.2f}x" if "ratio" in row else ""
+    note = "  (not all in CUDA graphs)" if row.get("cudagraph_skips") else ""
+    return (
+        f"{row['name']:<23}{row['images_per_sec']:>12.2f}{spread:>26}"
+        f"{row['peak_memory_bytes'] / 1e6:>9.0f}{ratio:>11}{note}"
+    ).rstrip()
+
+
+def table(result: Json) -> list[str]:
+    lines = [
+        "{model}, batch {batch_size}, {precision}, {optimizer}".format_map(result["config"])
+        + f", on {result['processor']}",
+        f"{'':<23}{'images/sec':>12}{'range':>26}{'peak MB':>9}{'our ratio':>11}",
+        *(_line(row) for row in [result["cnnbench"], *result["pytorch"]]),
+    ]
+    if result["best"] is None:
+        return [*lines, "No PyTorch variant finished."]
+    verdict = f"cnnbench runs at {result['ratio_to_best']:.2f}x the best PyTorch, {result['best']}"
+    failed = sum("error" in row for row in result["pytorch"])
+    return [*lines, verdict + (f"; {failed} failed and might be faster." if failed else ".")]
+
+
+def json_text(result: Json) -> str:
+    """Absolute paths are cut to their last part, so that a result can be published."""
+    return re.sub(r"""(?<![\w./])/(?:[^\s/"':\\]+/)+""", "", json.dumps(result, indent=2)) + "\n"

@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""Judges cnnbench with PyTorch: repeats a dumped step, or times the same step beside it."""
+
+import argparse
+import importlib.util
+import math
+import os
+import platform
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+from peer import program, results
+from peer.error import BAD_INPUT, FAILED, UNAVAILABLE, PeerError
+from peer.job import Job, variants
+from peer.model import Json
+from peer.rounds import OURS, TRIAL, Contender, alternate
+from peer.worker import Worker, allocator_settings
+
+_SHARED_FLAGS = ("model", "data_name", "batch_size", "device", "precision", "optimizer")
+_say = partial(print, file=sys.stderr)
+
+
+def _positive(kind: type[float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < kind(text) < math.inf:
+            raise ValueError(text)
+        return kind(text)
+
+    return positive_number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True, dest="command")
+    built = Path(__file__).resolve().parent.parent / "build" / "cnnbench"
+
+    add = commands.add_parser("repeat", help="repeat a --dump_step file in fp64").add_argument
+    add("dump", type=Path)
+    add("--tolerance", type=_positive(float), default=1e-5, help="default 1e-5")
+    add("--device", choices=("cpu", "gpu"), default="cpu", help="where PyTorch runs")
+    add("--cnnbench", type=Path, default=built, help="unused: a dump holds its model")
+
+    add = commands.add_parser("time", help="time both sides in alternating rounds").add_argument
+    add("--model", required=True, help="a zoo model or a JSON file")
+    add("--data_name")
+    add("--batch_size", type=_positive(int), required=True)
+    add("--device", choices=("cpu", "gpu"), required=True)
+    add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: cnnbench's")
+    add("--optimizer", choices=("sgd", "momentum"), default="sgd")
+    add("--rounds", type=_positive(int), default=5, help="default 5")
+    add("--seconds", type=_positive(float), default=4.0, help="for each turn, default 4")
+    add("--variants", help=f"some of {', '.join(variants('gpu'))}; captured needs a GPU")
+    add("--json", help="a file for the result; - is standard output")
+    add("--cnnbench", type=Path, default=built, help="default build/cnnbench")
+    return parser
+
+
+def _repeat(flags: argparse.Namespace) -> bool:
+    from peer.repeat import repeat
+
+    agrees, lines = repeat(flags.dump, flags.tolerance, flags.device)
+    print(*lines, sep="\n")
+    return agrees
+
+
+def _chosen_variants(flags: argparse.Namespace) -> list[str]:
+    known = variants(flags.device)
+    chosen = flags.variants.split(",") if flags.variants else known
+    if unknown := [name for name in chosen if name not in known]:
+        message = f"no variant '{unknown[0]}' on the {flags.device}; there are {', '.join(known)}"
+        raise PeerError(BAD_INPUT, message)
+    return chosen
+
+
+def _require_writable(path: Path) -> None:
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise PeerError(BAD_INPUT, f"cannot write {path}")
+
+
+def _compare_speed(flags: argparse.Namespace) -> Json:
+    names = _chosen_variants(flags)
+    config = {name: getattr(flags, name) for name in _SHARED_FLAGS}
+    model = program.export_model(flags.cnnbench, flags.model, flags.data_name)
+    measure = partial(program.measure, flags.cnnbench, config)
+    trial = measure(*TRIAL)
+    precision, threads = (trial.details["config"][k] for k in ("precision", "num_intra_threads"))
+    job = Job(model, flags.batch_size, flags.device, precision, flags.optimizer, threads)
+    ours = Contender(OURS, measure, trial)
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(closing(Worker(job, name))) for name in names}
+        peers = [Contender(name, worker.measure) for name, worker in workers.items()]
+        alternate([ours, *peers], flags.batch_size, flags.rounds, flags.seconds, _say)
+    settled = {"model": model["name"], "data_name": model["data_name"], "precision": precision}
+    return {
+        "format": 1,
+        "command": shlex.join(["scripts/peer_torch.py", *sys.argv[1:]]),
+        "config": config | settled | {"rounds": flags.rounds, "seconds": flags.seconds},
+        "processor": trial.details["device"]["name"],
+        "environment": {"python": platform.python_version(), **allocator_settings()},
+        **results.summarise(ours, peers),
+    }
+
+
+def _time(flags: argparse.Namespace) -> bool:
+    if flags.json not in (None, "-"):
+        _require_writable(Path(flags.json))
+    result = _compare_speed(flags)
+    lines = results.table(result)
+    if flags.device == "cpu" and "GLIBC_TUNABLES" not in os.environ:
+        lines.append("PyTorch's malloc trades memory for speed; GLIBC_TUNABLES= turns that off.")
+    print(*lines, sep="\n", file=sys.stderr if flags.json == "-" else sys.stdout)
+    if flags.json == "-":
+        sys.stdout.write(results.json_text(result))
+    elif flags.json is not None:
+        Path(flags.json).write_text(results.json_text(result))
+    return result["best"] is not None
+
+
+def main() -> int:
+    flags = _parser().parse_args()
+    try:
+        if importlib.util.find_spec("torch") is None:
+            raise PeerError(UNAVAILABLE, f"{sys.executable} has no PyTorch: pip install torch")
+        return 0 if (_repeat if flags.command == "repeat" else _time)(flags) else FAILED
+    except (PeerError, OSError) as error:
+        _say(f"peer_torch: {error}")
+        return error.status if isinstance(error, PeerError) else BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())
