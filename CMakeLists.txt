@@ -1,0 +1,92 @@
+cmake_minimum_required(VERSION 3.22)
+project(cnnbench VERSION 0.1.0 LANGUAGES CXX)
+
+option(CNNBENCH_TESTS "Build the tests" OFF)
+option(CNNBENCH_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# g++ 12 warns falsely of overlap inside std::string (GCC bug 105329).
+set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+             $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+if(CNNBENCH_WERROR)
+  list(APPEND warnings -Werror)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+include_directories(. src)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(OneDNN 2.2 REQUIRED)
+find_package(OpenMP REQUIRED)
+
+# One library for each folder, of all its sources, so that the linker enforces who may use whom.
+function(cnnbench_folder name folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "USES;WITHOUT")
+  foreach(source IN LISTS arg_WITHOUT)
+    list(REMOVE_ITEM sources "${PROJECT_SOURCE_DIR}/${folder}/${source}")
+  endforeach()
+  add_library(cnnbench_${name} STATIC ${sources})
+  list(TRANSFORM arg_USES PREPEND cnnbench_)
+  target_link_libraries(cnnbench_${name} PUBLIC ${arg_USES})
+endfunction()
+
+set(choice_sources choose_device.cpp cuda_module.cpp)
+cnnbench_folder(text src/text)
+cnnbench_folder(system src/system USES text)
+cnnbench_folder(graph src/graph USES text)
+cnnbench_folder(models models USES graph)
+cnnbench_folder(plan src/plan USES graph)
+cnnbench_folder(data src/data USES text)
+cnnbench_folder(cpu_kernels kernels/cpu)
+cnnbench_folder(backend src/backend USES plan system WITHOUT ${choice_sources})
+cnnbench_folder(reference src/backend/reference USES backend)
+cnnbench_folder(cpu src/backend/cpu USES backend cpu_kernels)
+cnnbench_folder(record src/record USES text)
+cnnbench_folder(report src/report USES record)
+cnnbench_folder(harness src/harness USES backend data record)
+
+list(TRANSFORM choice_sources PREPEND src/backend/)
+add_library(cnnbench_devices STATIC ${choice_sources})
+target_link_libraries(cnnbench_devices PUBLIC cnnbench_cpu cnnbench_reference)
+
+cnnbench_folder(suite src/suite USES devices harness models report)
+cnnbench_folder(cli src/cli USES suite WITHOUT main.cpp)
+
+target_link_libraries(cnnbench_text PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(cnnbench_system PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(cnnbench_cpu_kernels PUBLIC OpenMP::OpenMP_CXX)
+target_link_libraries(cnnbench_cpu PUBLIC OneDNN::OneDNN)
+target_compile_options(cnnbench_cpu_kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math
+                                                    -ffp-contract=fast -Wno-psabi)
+foreach(loops backend data reference)
+  target_compile_options(cnnbench_${loops} PRIVATE -O3)
+endforeach()
+
+set(version_source "${PROJECT_BINARY_DIR}/version.cpp")
+add_custom_target(
+  cnnbench_version
+  COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${version_source}"
+          "-DVERSION=${PROJECT_VERSION}" -P "${PROJECT_SOURCE_DIR}/cmake/write_version.cmake"
+  BYPRODUCTS "${version_source}"
+  VERBATIM)
+target_sources(cnnbench_system PRIVATE "${version_source}")
+
+add_executable(cnnbench src/cli/main.cpp)
+target_link_libraries(cnnbench PRIVATE cnnbench_cli)
+
+if(CNNBENCH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

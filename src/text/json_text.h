@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+namespace cnnbench {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kMaxJsonDepth = 16;
+
+// Refuses bad syntax, repeated keys and nesting past kMaxJsonDepth.
+Json parse_json(const std::string& text);
+
+// The text of `value` with one line for each member and for each object in a list.
+std::string json_text(const Json& value);
+
+}  // namespace cnnbench

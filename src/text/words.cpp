@@ -1,0 +1,102 @@
+#include "text/words.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <numeric>
+
+namespace cnnbench {
+namespace {
+
+constexpr size_t kLongestWord = 200;
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
+  const std::string typed = lower_case(word.substr(0, kLongestWord));
+  size_t least = std::max<size_t>(2, typed.size() / 3) + 1;
+  std::string nearest;
+  for (const std::string& candidate : candidates) {
+    size_t distance = edit_distance(typed, candidate);
+    if (typed.size() >= 3 && candidate.starts_with(typed)) {
+      distance = std::min<size_t>(distance, 2);
+    }
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest.empty() ? "" : fmt::format(" Did you mean '{}'?", nearest);
+}
+
+std::string join(const std::vector<std::string>& words, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < words.size(); ++i) {
+    text += i == 0 ? "" : separator;
+    text += words[i];
+  }
+  return text;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> words;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    words.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return words;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
+std::string quote(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text.substr(0, kLongestWord)) {
+    const auto code = static_cast<unsigned char>(letter);
+    quoted += std::iscntrl(code) != 0 ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return quoted + (text.size() > kLongestWord ? "...'" : "'");
+}
+
+std::string with_commas(int64_t count) {
+  std::string digits = std::to_string(count);
+  const int sign = count < 0 ? 1 : 0;
+  for (int at = static_cast<int>(digits.size()) - 3; at > sign; at -= 3) {
+    digits.insert(at, ",");
+  }
+  return digits;
+}
+
+std::string binary_size(double bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) {
+    bytes /= 1024;
+  }
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : (unit >= 3 ? 2 : 1), kUnits[unit]);
+}
+
+}  // namespace cnnbench
