@@ -1,0 +1,46 @@
+#include "models/net.h"
+
+namespace cnnbench::zoo {
+
+Net& Net::from(LayerId layer) {
+  top_ = layer;
+  return *this;
+}
+
+LayerId Net::add(const LayerKind& kind, const std::vector<LayerId>& inputs) {
+  const bool is_activation = std::holds_alternative<layer::Activate>(kind);
+  std::string stem = std::holds_alternative<layer::BatchNorm>(kind) ? "bn" : type_name(kind);
+  if (is_activation && stem == "relu6") {
+    stem = "relu";
+  }
+  const std::string name = stem + std::to_string(++counts_[stem]);
+  top_ = graph_.add(name, kind, inputs.empty() ? std::vector{top_} : inputs);
+  return top_;
+}
+
+LayerId Net::bare_conv(int filters, const Window& window) {
+  return add(layer::Conv{.filters = filters, .window = window, .bias = false});
+}
+
+LayerId Net::conv(int filters, const Window& window, int groups) {
+  add(layer::Conv{.filters = filters, .window = window, .groups = groups, .bias = !norm_});
+  return norm_ ? add(*norm_) : top_;
+}
+
+LayerId Net::conv_relu(int filters, const Window& window) {
+  conv(filters, window);
+  return relu();
+}
+
+LayerId Net::dense_relu(int units) {
+  add(layer::Dense{units});
+  return relu();
+}
+
+Graph Net::classify(int classes) {
+  add(layer::Dense{classes});
+  graph_.require_classifier(classes);
+  return graph_;
+}
+
+}  // namespace cnnbench::zoo

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace cnnbench::zoo {
+
+// tf_cnn_benchmarks keeps class 0 for the background, so it has one class more than the data.
+constexpr int kImageNetClasses = 1001;
+constexpr int kCifarClasses = 11;
+
+constexpr layer::BatchNorm kResNetNorm{.epsilon = 1e-5, .decay = 0.9, .scale = true};
+constexpr layer::BatchNorm kUnscaledNorm{.epsilon = 0.001, .decay = 0.999, .scale = false};
+
+constexpr Window square(int kernel, int stride = 1, Padding padding = kSame) {
+  return {{kernel, kernel}, {stride, stride}, padding};
+}
+
+// Pads by half the kernel on every side, whatever the stride.
+constexpr Window centred(int kernel, int stride) {
+  const int half = kernel / 2;
+  return square(kernel, stride, stride == 1 ? kSame : Margins{half, half, half, half});
+}
+
+// Builds a graph top down. Each call adds to `top` and returns the new top. Layers are numbered by
+// type: conv1, bn1, relu1, conv2.
+class Net {
+ public:
+  explicit Net(Shape input) : graph_(input) {}
+
+  LayerId top() const { return top_; }
+  int channels() const { return static_cast<int>(graph_[top_].output.channels); }
+  Net& from(LayerId layer);
+
+  // With a norm set, convolutions are followed by it and have no bias.
+  void set_norm(const layer::BatchNorm& norm) { norm_ = norm; }
+
+  LayerId add(const LayerKind& kind, const std::vector<LayerId>& inputs = {});
+  LayerId bare_conv(int filters, const Window& window);
+  LayerId conv(int filters, const Window& window, int groups = 1);
+  LayerId conv_relu(int filters, const Window& window);
+  LayerId dense_relu(int units);
+  LayerId relu() { return add(layer::Activate{Activation::kRelu}); }
+  LayerId max_pool(const Window& window) { return add(layer::Pool{Pooling::kMax, window}); }
+  LayerId avg_pool(const Window& window) { return add(layer::Pool{Pooling::kAverage, window}); }
+
+  // Ends the network with a dense layer of one unit a class.
+  Graph classify(int classes);
+
+ private:
+  Graph graph_;
+  LayerId top_ = kInputLayer;
+  std::optional<layer::BatchNorm> norm_;
+  std::map<std::string, int> counts_;
+};
+
+}  // namespace cnnbench::zoo

@@ -1,0 +1,133 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "error/error.h"
+#include "text/words.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr size_t kMaxNameBytes = 128;
+constexpr double kMaxLayerMacs = 1e14;
+
+// In floating point, so that a count can be held against its limit before it can overflow.
+double values(const Shape& shape) {
+  return static_cast<double>(shape.height) * shape.width * shape.channels;
+}
+
+double weights(const Layer& layer, const Shape& input) {
+  if (const auto* conv = std::get_if<layer::Conv>(&layer.kind)) {
+    const Extent kernel = conv->window.kernel;
+    return values({kernel.height, kernel.width, input.channels / conv->groups}) * conv->filters;
+  }
+  const auto* dense = std::get_if<layer::Dense>(&layer.kind);
+  return dense != nullptr ? values(input) * dense->units : 0;
+}
+
+double macs(const Layer& layer, const Shape& input) {
+  return weights(layer, input) * layer.output.height * layer.output.width;
+}
+
+int64_t parameters_a_channel(const LayerKind& kind) {
+  return std::visit(Match{[](const layer::Conv& conv) { return conv.bias ? 1 : 0; },
+                          [](const layer::Dense& dense) { return dense.bias ? 1 : 0; },
+                          [](const layer::BatchNorm& norm) { return norm.scale ? 2 : 1; },
+                          [](const auto&) { return 0; }},
+                    kind);
+}
+
+void require_within(double count, double limit, const char* what) {
+  if (count > limit) {
+    refuse("{:.3g} {} are past the limit of {}", count, what,
+           with_commas(static_cast<int64_t>(limit)));
+  }
+}
+
+}  // namespace
+
+void require_plain_name(const std::string& name) {
+  const auto is_control = [](unsigned char letter) { return std::iscntrl(letter) != 0; };
+  if (name.empty() || name.size() > kMaxNameBytes ||
+      std::any_of(name.begin(), name.end(), is_control)) {
+    refuse("a name must have 1 to {} bytes and no control characters", kMaxNameBytes);
+  }
+}
+
+Graph::Graph(Shape input) : layers_{{"input", layer::Input{}, {}, input}}, ids_{{"input", 0}} {
+  require_within(values(input), kMaxTensorValues, "input values an image");
+}
+
+LayerId Graph::add(const std::string& name, const LayerKind& kind, std::vector<LayerId> inputs) {
+  Layer layer{name, kind, inputs.empty() ? std::vector{last()} : std::move(inputs), {}};
+  try {
+    require_within(static_cast<double>(layers_.size()), kMaxLayers, "layers");
+    require_plain_name(name);
+    if (ids_.contains(name)) {
+      refuse("the name is already taken");
+    }
+    if (name.starts_with("grad.") || name.starts_with("updated.")) {
+      refuse("names that start with 'grad.' or 'updated.' are kept for step dumps");
+    }
+    std::vector<Shape> shapes;
+    for (const LayerId input : layer.inputs) {
+      shapes.push_back(layers_.at(input).output);
+    }
+    layer.output = output_shape(kind, shapes);
+    require_within(values(layer.output), kMaxTensorValues, "output values an image");
+    require_within(weights(layer, shapes[0]), kMaxTensorValues, "weights");
+    require_within(macs(layer, shapes[0]), kMaxLayerMacs, "multiply-adds an image");
+  } catch (const Error& error) {
+    refuse("layer {}: {}", quote(name), error.what());
+  }
+  layers_.push_back(std::move(layer));
+  ids_[name] = last();
+  return last();
+}
+
+void Graph::require_classifier(int64_t classes) const {
+  std::vector<bool> used(layers_.size());
+  for (const Layer& layer : layers_) {
+    for (const LayerId input : layer.inputs) {
+      used[input] = true;
+    }
+  }
+  for (LayerId id = 0; id < last(); ++id) {
+    if (!used[id]) {
+      refuse("layer {}: nothing reads its output", quote(layers_[id].name));
+    }
+  }
+  if (layers_.back().output != Shape{.channels = classes}) {
+    refuse("layer {}: the last layer must give one value for each of the {} classes, not {}",
+           quote(layers_.back().name), classes, to_string(layers_.back().output));
+  }
+  if (parameters() == 0) {
+    refuse("the model has no parameters to train");
+  }
+}
+
+std::optional<LayerId> Graph::find(const std::string& name) const {
+  const auto found = ids_.find(name);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+}
+
+int64_t Graph::parameters() const {
+  int64_t count = 0;
+  for (LayerId id = 1; id <= last(); ++id) {
+    const Layer& layer = layers_[id];
+    count += static_cast<int64_t>(weights(layer, layers_[layer.inputs[0]].output));
+    count += parameters_a_channel(layer.kind) * layer.output.channels;
+  }
+  return count;
+}
+
+int64_t Graph::forward_macs() const {
+  int64_t count = 0;
+  for (LayerId id = 1; id <= last(); ++id) {
+    count += static_cast<int64_t>(macs(layers_[id], layers_[layers_[id].inputs[0]].output));
+  }
+  return count;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/layer.h"
+
+namespace cnnbench {
+
+constexpr size_t kMaxLayers = 10000;
+constexpr int64_t kMaxTensorValues = (int64_t{1} << 31) - 1;
+constexpr LayerId kInputLayer = 0;
+
+// Layers in an order that can run, with unique names and known shapes. The first is the image.
+class Graph {
+ public:
+  explicit Graph(Shape input = {});
+
+  // With no `inputs` the layer reads the one before it. A refusal names the layer.
+  LayerId add(const std::string& name, const LayerKind& kind, std::vector<LayerId> inputs = {});
+
+  // Refuses a graph with an unused layer, or whose last layer is not one value a class.
+  void require_classifier(int64_t classes) const;
+
+  const std::vector<Layer>& layers() const { return layers_; }
+  const Layer& operator[](LayerId id) const { return layers_[id]; }
+  LayerId last() const { return static_cast<LayerId>(layers_.size()) - 1; }
+  std::optional<LayerId> find(const std::string& name) const;
+
+  int64_t parameters() const;
+  // Of convolutions and dense layers, for one image.
+  int64_t forward_macs() const;
+
+  bool operator==(const Graph&) const = default;
+
+ private:
+  std::vector<Layer> layers_;
+  std::map<std::string, LayerId> ids_;
+};
+
+// Refuses a name that would not stand on one line of a table.
+void require_plain_name(const std::string& name);
+
+}  // namespace cnnbench

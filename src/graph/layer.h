@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace cnnbench {
+
+// One image's values. Plain features are 1 x 1 x channels.
+struct Shape {
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t channels = 1;
+
+  int64_t size() const { return height * width * channels; }
+  bool operator==(const Shape&) const = default;
+};
+
+struct Extent {
+  int height = 1;
+  int width = 1;
+  bool operator==(const Extent&) const = default;
+};
+
+struct Margins {
+  int top = 0;
+  int bottom = 0;
+  int left = 0;
+  int right = 0;
+  bool operator==(const Margins&) const = default;
+};
+
+// TensorFlow's rule: the output is ceil(input / stride), and an odd pixel goes below or right.
+struct SamePadding {
+  bool operator==(const SamePadding&) const = default;
+};
+
+using Padding = std::variant<SamePadding, Margins>;
+constexpr Padding kSame = SamePadding{};
+constexpr Padding kValid = Margins{};
+
+struct Window {
+  Extent kernel;
+  Extent stride;
+  Padding padding = kSame;
+  bool operator==(const Window&) const = default;
+};
+
+enum class Activation { kRelu, kRelu6, kSigmoid };
+enum class Pooling { kMax, kAverage };
+
+namespace layer {
+
+struct Input {
+  bool operator==(const Input&) const = default;
+};
+
+struct Conv {
+  int filters = 1;
+  Window window;
+  int groups = 1;
+  bool bias = true;
+  bool operator==(const Conv&) const = default;
+};
+
+struct Dense {
+  int units = 1;
+  bool bias = true;
+  bool operator==(const Dense&) const = default;
+};
+
+struct BatchNorm {
+  double epsilon = 1e-5;
+  double decay = 0.9;
+  bool scale = true;
+  bool operator==(const BatchNorm&) const = default;
+};
+
+struct Activate {
+  Activation function = Activation::kRelu;
+  bool operator==(const Activate&) const = default;
+};
+
+// Padding is left out of the maximum and of the mean.
+struct Pool {
+  Pooling pooling = Pooling::kMax;
+  Window window;
+  bool operator==(const Pool&) const = default;
+};
+
+struct GlobalAvgPool {
+  bool operator==(const GlobalAvgPool&) const = default;
+};
+
+struct Add {
+  bool operator==(const Add&) const = default;
+};
+
+struct Concat {
+  bool operator==(const Concat&) const = default;
+};
+
+struct PadChannels {
+  int before = 0;
+  int after = 0;
+  bool operator==(const PadChannels&) const = default;
+};
+
+struct Dropout {
+  double rate = 0.5;
+  bool operator==(const Dropout&) const = default;
+};
+
+// y = x / (bias + alpha * sum of x^2 over the channels within `radius`) ^ beta
+struct Lrn {
+  int radius = 5;
+  double bias = 1;
+  double alpha = 1;
+  double beta = 0.5;
+  bool operator==(const Lrn&) const = default;
+};
+
+}  // namespace layer
+
+using LayerKind = std::variant<layer::Input, layer::Conv, layer::Dense, layer::BatchNorm,
+                               layer::Activate, layer::Pool, layer::GlobalAvgPool, layer::Add,
+                               layer::Concat, layer::PadChannels, layer::Dropout, layer::Lrn>;
+
+// A position in Graph::layers().
+using LayerId = int;
+
+struct Layer {
+  std::string name;
+  LayerKind kind;
+  std::vector<LayerId> inputs;
+  Shape output;
+  bool operator==(const Layer&) const = default;
+};
+
+// Lets std::visit take one lambda for each alternative.
+template <class... Cases>
+struct Match : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Match(Cases...) -> Match<Cases...>;
+
+// The layer's `type` in model files and tables.
+std::string type_name(const LayerKind& kind);
+
+// The padding that `window` gives an input of this shape.
+Margins margins(const Window& window, const Shape& input);
+
+// Refuses inputs that the layer cannot take.
+Shape output_shape(const LayerKind& kind, const std::vector<Shape>& inputs);
+
+std::string to_string(const Shape& shape);
+
+}  // namespace cnnbench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+#include "graph/schedule.h"
+
+namespace cnnbench {
+
+constexpr int kMaxBatchSize = 1 << 20;
+
+// A classifier with its training defaults. Its last layer feeds softmax cross-entropy.
+struct Model {
+  std::string name;
+  std::string data_name = "custom";
+  int default_batch_size = 32;
+  Schedule learning_rate{};
+  Graph graph{};
+
+  int64_t classes() const { return graph.layers().back().output.channels; }
+
+  // The training images of the data set that the model is made for.
+  int64_t epoch_images() const {
+    return data_name == "cifar10" ? 50000 : (data_name == "mnist" ? 60000 : 1281167);
+  }
+
+  bool operator==(const Model&) const = default;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,236 @@
+#include <algorithm>
+
+#include "error/error.h"
+#include "graph/model_file.h"
+#include "text/json_fields.h"
+#include "text/text_file.h"
+#include "text/words.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr size_t kMaxFileBytes = 8 << 20;
+constexpr int kMaxCount = 1 << 24;
+constexpr int kMaxWindow = 4096;
+constexpr size_t kMaxInputs = 256;
+
+Extent read_extent(const Json& value, const std::string& key) {
+  if (value.is_array() && value.size() != 2) {
+    refuse_value(value, key, "one number or [height, width]");
+  }
+  return {whole_value(value.is_array() ? value[0] : value, key, 1, kMaxWindow),
+          whole_value(value.is_array() ? value[1] : value, key, 1, kMaxWindow)};
+}
+
+Padding read_padding(const Json& value) {
+  if (value == "same" || value == "valid") {
+    return value == "same" ? kSame : kValid;
+  }
+  if (!value.is_array() || value.size() != 4) {
+    refuse_value(value, "padding", R"("same", "valid" or [top, bottom, left, right])");
+  }
+  const auto side = [&](int i) { return whole_value(value[i], "padding", 0, kMaxWindow); };
+  return Margins{side(0), side(1), side(2), side(3)};
+}
+
+Window read_window(JsonFields& fields, const Padding& fallback) {
+  const Extent kernel = read_extent(fields.at("kernel"), "kernel");
+  const Json* stride = fields.find("stride");
+  const Json* padding = fields.find("padding");
+  return {kernel, stride != nullptr ? read_extent(*stride, "stride") : Extent{},
+          padding != nullptr ? read_padding(*padding) : fallback};
+}
+
+void read_settings(JsonFields& fields, layer::Conv& conv) {
+  conv.filters = fields.whole("filters", 1, kMaxCount);
+  conv.window = read_window(fields, kSame);
+  conv.groups = fields.whole("groups", 1, kMaxCount, conv.groups);
+  conv.bias = fields.truth("bias", conv.bias);
+}
+
+void read_settings(JsonFields& fields, layer::Dense& dense) {
+  dense.units = fields.whole("units", 1, kMaxCount);
+  dense.bias = fields.truth("bias", dense.bias);
+}
+
+void read_settings(JsonFields& fields, layer::BatchNorm& norm) {
+  norm.epsilon = fields.number("epsilon", 1e-12, 1, norm.epsilon);
+  norm.decay = fields.number("decay", 0, 1, norm.decay);
+  norm.scale = fields.truth("scale", norm.scale);
+}
+
+void read_settings(JsonFields& fields, layer::Pool& pool) {
+  pool.window = read_window(fields, kValid);
+}
+
+void read_settings(JsonFields& fields, layer::PadChannels& pad) {
+  pad.before = fields.whole("before", 0, kMaxCount, 0);
+  pad.after = fields.whole("after", 0, kMaxCount, 0);
+}
+
+void read_settings(JsonFields& fields, layer::Dropout& dropout) {
+  dropout.rate = fields.number("rate", 0, 0.999, dropout.rate);
+}
+
+void read_settings(JsonFields& fields, layer::Lrn& lrn) {
+  lrn.radius = fields.whole("radius", 0, 64, lrn.radius);
+  lrn.bias = fields.number("bias", 1e-12, 1e6, lrn.bias);
+  lrn.alpha = fields.number("alpha", 0, 1e6, lrn.alpha);
+  lrn.beta = fields.number("beta", 0, 16, lrn.beta);
+}
+
+template <class LayerWithNoSettings>
+void read_settings(JsonFields&, LayerWithNoSettings&) {}
+
+LayerKind kind_named(const std::string& type) {
+  const std::vector<LayerKind> kinds = {layer::Conv{},
+                                        layer::Dense{},
+                                        layer::BatchNorm{},
+                                        layer::Activate{Activation::kRelu},
+                                        layer::Activate{Activation::kRelu6},
+                                        layer::Activate{Activation::kSigmoid},
+                                        layer::Pool{Pooling::kMax, {}},
+                                        layer::Pool{Pooling::kAverage, {}},
+                                        layer::GlobalAvgPool{},
+                                        layer::Add{},
+                                        layer::Concat{},
+                                        layer::PadChannels{},
+                                        layer::Dropout{},
+                                        layer::Lrn{}};
+  std::vector<std::string> names;
+  for (const LayerKind& kind : kinds) {
+    names.push_back(type_name(kind));
+    if (names.back() == type) {
+      return kind;
+    }
+  }
+  refuse("unknown type {}.{} The types are {}", quote(type), suggestion(type, names),
+         join(names, ", "));
+}
+
+std::vector<LayerId> read_inputs(const Json& names, const Graph& graph) {
+  const auto is_text = [](const Json& name) { return name.is_string(); };
+  if (!names.is_array() || names.empty() || names.size() > kMaxInputs ||
+      !std::all_of(names.begin(), names.end(), is_text)) {
+    refuse_value(names, "inputs", fmt::format("a list of 1 to {} layer names", kMaxInputs));
+  }
+  std::vector<LayerId> inputs;
+  for (const std::string name : names) {
+    const std::optional<LayerId> input = graph.find(name);
+    if (!input) {
+      std::vector<std::string> earlier;
+      for (const Layer& layer : graph.layers()) {
+        earlier.push_back(layer.name);
+      }
+      refuse("no earlier layer is called {}.{}", quote(name), suggestion(name, earlier));
+    }
+    inputs.push_back(*input);
+  }
+  return inputs;
+}
+
+void read_layer(const Json& object, Graph& graph) {
+  std::string label = fmt::format("number {}", graph.layers().size());
+  Layer layer;
+  try {
+    JsonFields fields(object);
+    layer.name = fields.text("name");
+    label = quote(layer.name);
+    layer.kind = kind_named(fields.text("type"));
+    std::visit([&](auto& kind) { read_settings(fields, kind); }, layer.kind);
+    if (const Json* inputs = fields.find("inputs")) {
+      layer.inputs = read_inputs(*inputs, graph);
+    }
+    fields.refuse_others();
+  } catch (const Error& error) {
+    refuse("layer {}: {}", label, error.what());
+  }
+  graph.add(layer.name, layer.kind, layer.inputs);
+}
+
+Shape read_input(const Json& value) {
+  const auto size = [](const Json& item) { return whole_value(item, "input", 1, kMaxCount); };
+  if (!value.is_array()) {
+    return {.channels = size(value)};
+  }
+  if (value.size() != 1 && value.size() != 3) {
+    refuse_value(value, "input", "[height, width, channels] or one number");
+  }
+  return value.size() == 1 ? Shape{.channels = size(value[0])}
+                           : Shape{size(value[0]), size(value[1]), size(value[2])};
+}
+
+std::vector<double> read_numbers(const Json& list, const std::string& key) {
+  if (!list.is_array()) {
+    refuse_value(list, key, "a list of numbers");
+  }
+  std::vector<double> numbers;
+  for (const Json& item : list) {
+    numbers.push_back(number_value(item, key, 0, 1e6));
+  }
+  return numbers;
+}
+
+Schedule read_schedule(const Json& value) {
+  if (!value.is_object()) {
+    return {.rates = {number_value(value, "learning_rate", 0, 1e6)}};
+  }
+  JsonFields fields(value);
+  Schedule schedule{.rates = read_numbers(fields.at("rates"), "rates")};
+  if (const Json* epochs = fields.find("boundary_epochs")) {
+    schedule.boundary_epochs = read_numbers(*epochs, "boundary_epochs");
+  }
+  const std::vector<double>& epochs = schedule.boundary_epochs;
+  if (schedule.rates.size() != epochs.size() + 1 || !std::is_sorted(epochs.begin(), epochs.end())) {
+    refuse("'boundary_epochs' must rise, and have one entry fewer than 'rates'");
+  }
+  schedule.reference_batch_size = fields.whole("reference_batch_size", 0, kMaxBatchSize, 0);
+  schedule.warmup_epochs = fields.number("warmup_epochs", 0, 1e6, 0);
+  schedule.decay_epochs = fields.number("decay_epochs", 0, 1e6, 0);
+  schedule.decay_factor = fields.number("decay_factor", 0, 1, 1);
+  schedule.minimum = fields.number("minimum", 0, 1e6, 0);
+  fields.refuse_others();
+  return schedule;
+}
+
+}  // namespace
+
+Model parse_model(const std::string& text) {
+  const Json document = parse_json(text);
+  JsonFields fields(document);
+  if (const int format = fields.whole("format", 1, kMaxCount); format != 1) {
+    refuse("it has format {}, and this cnnbench reads format 1: use a newer release", format);
+  }
+  Model model{.name = fields.text("name")};
+  model.data_name = fields.text("data_name", model.data_name);
+  require_plain_name(model.name);
+  require_plain_name(model.data_name);
+  model.default_batch_size =
+      fields.whole("default_batch_size", 1, kMaxBatchSize, model.default_batch_size);
+  if (const Json* schedule = fields.find("learning_rate")) {
+    model.learning_rate = read_schedule(*schedule);
+  }
+  model.graph = Graph(read_input(fields.at("input")));
+  const int classes = fields.whole("classes", 2, kMaxCount);
+  const Json& layers = fields.at("layers");
+  fields.refuse_others();
+  if (!layers.is_array() || layers.empty() || layers.size() > kMaxLayers) {
+    refuse_value(layers, "layers", fmt::format("a list of 1 to {} layers", kMaxLayers));
+  }
+  for (const Json& layer : layers) {
+    read_layer(layer, model.graph);
+  }
+  model.graph.require_classifier(classes);
+  return model;
+}
+
+Model read_model_file(const std::string& path) {
+  const std::string text = read_text_file(path, kMaxFileBytes);
+  try {
+    return parse_model(text);
+  } catch (const Error& error) {
+    refuse("model file {}: {}", quote(path), error.what());
+  }
+}
+
+}  // namespace cnnbench

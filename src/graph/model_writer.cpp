@@ -1,0 +1,108 @@
+#include "graph/model_file.h"
+#include "text/json_text.h"
+
+namespace cnnbench {
+namespace {
+
+Json extent_json(const Extent& extent) {
+  return extent.height == extent.width ? Json(extent.height) : Json{extent.height, extent.width};
+}
+
+Json padding_json(const Padding& padding) {
+  if (padding == kSame || padding == kValid) {
+    return padding == kSame ? "same" : "valid";
+  }
+  const auto& [top, bottom, left, right] = std::get<Margins>(padding);
+  return {top, bottom, left, right};
+}
+
+Json window_json(const Window& window) {
+  return {{"kernel", extent_json(window.kernel)},
+          {"stride", extent_json(window.stride)},
+          {"padding", padding_json(window.padding)}};
+}
+
+Json settings_json(const layer::Conv& conv) {
+  Json settings = {{"filters", conv.filters}};
+  settings.update(window_json(conv.window));
+  if (conv.groups != 1) {
+    settings["groups"] = conv.groups;
+  }
+  settings["bias"] = conv.bias;
+  return settings;
+}
+
+Json settings_json(const layer::Dense& dense) {
+  return {{"units", dense.units}, {"bias", dense.bias}};
+}
+
+Json settings_json(const layer::BatchNorm& norm) {
+  return {{"epsilon", norm.epsilon}, {"decay", norm.decay}, {"scale", norm.scale}};
+}
+
+Json settings_json(const layer::Pool& pool) {
+  return window_json(pool.window);
+}
+
+Json settings_json(const layer::PadChannels& pad) {
+  return {{"before", pad.before}, {"after", pad.after}};
+}
+
+Json settings_json(const layer::Dropout& dropout) {
+  return {{"rate", dropout.rate}};
+}
+
+Json settings_json(const layer::Lrn& lrn) {
+  return {{"radius", lrn.radius}, {"bias", lrn.bias}, {"alpha", lrn.alpha}, {"beta", lrn.beta}};
+}
+
+template <class LayerWithNoSettings>
+Json settings_json(const LayerWithNoSettings&) {
+  return Json::object();
+}
+
+Json layer_json(const Graph& graph, LayerId id) {
+  const Layer& layer = graph[id];
+  Json object = {{"name", layer.name}, {"type", type_name(layer.kind)}};
+  if (layer.inputs != std::vector{id - 1}) {
+    for (const LayerId input : layer.inputs) {
+      object["inputs"].push_back(graph[input].name);
+    }
+  }
+  object.update(std::visit([](const auto& kind) { return settings_json(kind); }, layer.kind));
+  return object;
+}
+
+Json schedule_json(const Schedule& schedule) {
+  if (schedule == Schedule{.rates = {schedule.rates[0]}}) {
+    return schedule.rates[0];
+  }
+  return {{"rates", schedule.rates},
+          {"boundary_epochs", schedule.boundary_epochs},
+          {"reference_batch_size", schedule.reference_batch_size},
+          {"warmup_epochs", schedule.warmup_epochs},
+          {"decay_epochs", schedule.decay_epochs},
+          {"decay_factor", schedule.decay_factor},
+          {"minimum", schedule.minimum}};
+}
+
+}  // namespace
+
+std::string model_json(const Model& model) {
+  const Shape input = model.graph[kInputLayer].output;
+  const bool flat = input.size() == input.channels;
+  Json document = {
+      {"format", 1},
+      {"name", model.name},
+      {"data_name", model.data_name},
+      {"default_batch_size", model.default_batch_size},
+      {"learning_rate", schedule_json(model.learning_rate)},
+      {"input", flat ? Json(input.channels) : Json{input.height, input.width, input.channels}},
+      {"classes", model.classes()}};
+  for (LayerId id = 1; id <= model.graph.last(); ++id) {
+    document["layers"].push_back(layer_json(model.graph, id));
+  }
+  return json_text(document);
+}
+
+}  // namespace cnnbench
