@@ -1,0 +1,156 @@
+#include "plan/fusion.h"
+
+#include <algorithm>
+
+namespace cnnbench {
+namespace {
+
+// Walks the steps once. Each chain takes steps for as long as they continue it.
+class Fuser {
+ public:
+  Fuser(const Plan& plan, const FusionRules& rules)
+      : plan_(plan), rules_(rules), readers_(readers(plan)) {}
+
+  std::vector<Fusion> run() {
+    std::vector<Fusion> fusions;
+    while (next_ < step_count()) {
+      first_ = next_;
+      Work work = std::visit([&](const auto& s) { return start(s); }, plan_.steps[next_].action);
+      fusions.push_back({{first_, next_}, std::move(work)});
+    }
+    return fusions;
+  }
+
+ private:
+  using Work = decltype(Fusion::work);
+
+  int step_count() const { return static_cast<int>(plan_.steps.size()); }
+  bool only_next_reads(TensorId tensor) const { return readers_[tensor] == std::vector{next_}; }
+
+  // Takes the next step if it is an S that starts the group or `continues` it.
+  template <class S, class Continues>
+  const S* take(const Continues& continues) {
+    const S* step = next_ < step_count() ? std::get_if<S>(&plan_.steps[next_].action) : nullptr;
+    if (step == nullptr || (next_ > first_ && !(rules_.enabled && continues(*step)))) {
+      return nullptr;
+    }
+    ++next_;
+    return step;
+  }
+
+  Work start(const step::Convolution& convolution) {
+    ++next_;
+    if (convolution.pass != Pass::kForward || !rules_.accepts) {
+      return ConvolutionChain{&convolution};
+    }
+    ConvolutionChain chain{&convolution};
+    chain.statistics = take<step::Statistics>([&](const auto& s) { return s.x == convolution.y; });
+    if (chain.statistics == nullptr) {
+      chain.bias = take<step::Bias>([&](const auto&) { return only_next_reads(convolution.y); });
+    }
+    if (chain.bias != nullptr) {
+      chain.relu = take<step::Activate>([&](const auto& s) {
+        return s.function == Activation::kRelu && only_next_reads(chain.bias->y);
+      });
+    }
+    if (next_ > first_ + 1 && rules_.accepts(chain)) {
+      return chain;
+    }
+    next_ = first_ + 1;
+    return ConvolutionChain{&convolution};
+  }
+
+  Work forward_chain() {
+    ForwardChain chain;
+    const auto extend = [&](TensorId x, TensorId y) {
+      chain.x = chain.x == kNoTensor ? x : chain.x;
+      chain.y = y;
+    };
+    const auto continues = [&](const auto&) {
+      return chain.y != kNoTensor && only_next_reads(chain.y);
+    };
+    const auto never = [](const auto&) { return false; };
+    chain.statistics = take<step::Statistics>(never);
+    if (chain.statistics != nullptr) {
+      chain.x = chain.statistics->x;
+    }
+    chain.normalize = take<step::Normalize>([&](const auto& s) { return s.x == chain.x; });
+    if (chain.normalize != nullptr) {
+      extend(chain.normalize->x, chain.normalize->y);
+    }
+    chain.bias = take<step::Bias>(never);
+    if (chain.bias != nullptr) {
+      extend(chain.bias->x, chain.bias->y);
+    }
+    if (const auto* add = take<step::Add>(continues)) {
+      chain.residual = add->b == chain.y ? add->a : add->b;
+      extend(add->a, add->y);
+    }
+    chain.activate = take<step::Activate>(continues);
+    if (chain.activate != nullptr) {
+      extend(chain.activate->x, chain.activate->y);
+    }
+    return chain;
+  }
+
+  Work backward_chain() {
+    BackwardChain chain;
+    if (const auto* add = take<step::Add>([](const auto&) { return false; })) {
+      chain = {.dy = add->a, .second_dy = add->b, .g = add->y};
+    }
+    chain.activate = take<step::ActivateGradient>(
+        [&](const auto& s) { return s.dy == chain.g && only_next_reads(chain.g); });
+    if (chain.activate != nullptr) {
+      chain.dy = chain.dy == kNoTensor ? chain.activate->dy : chain.dy;
+      chain.g = chain.activate->dx;
+    }
+    const auto reads_g = [&](const auto& s) { return s.dy == chain.g; };
+    chain.bias = take<step::BiasGradient>(reads_g);
+    chain.normalize = chain.bias == nullptr ? take<step::NormalizeGradient>(reads_g) : nullptr;
+    if (chain.dy == kNoTensor) {
+      chain.dy = chain.bias != nullptr ? chain.bias->dy : chain.normalize->dy;
+    }
+    chain.g_is_read_later = chain.g != kNoTensor && readers_[chain.g].back() >= next_;
+    return chain;
+  }
+
+  Work start(const step::Statistics&) { return forward_chain(); }
+  Work start(const step::Normalize&) { return forward_chain(); }
+  Work start(const step::Bias&) { return forward_chain(); }
+  Work start(const step::Activate&) { return forward_chain(); }
+  Work start(const step::ActivateGradient&) { return backward_chain(); }
+  Work start(const step::BiasGradient&) { return backward_chain(); }
+  Work start(const step::NormalizeGradient&) { return backward_chain(); }
+
+  Work start(const step::Add&) {
+    return plan_.steps[next_].phase == Phase::kForward ? forward_chain() : backward_chain();
+  }
+
+  Work start(const step::Update&) {
+    Updates updates;
+    for (; next_ < step_count(); ++next_) {
+      updates.steps.push_back(std::get<step::Update>(plan_.steps[next_].action));
+    }
+    return updates;
+  }
+
+  template <class StepOnItsOwn>
+  Work start(const StepOnItsOwn& step) {
+    ++next_;
+    return &step;
+  }
+
+  const Plan& plan_;
+  const FusionRules& rules_;
+  std::vector<std::vector<int>> readers_;
+  int first_ = 0;
+  int next_ = 0;
+};
+
+}  // namespace
+
+std::vector<Fusion> fuse(const Plan& plan, const FusionRules& rules) {
+  return Fuser(plan, rules).run();
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,295 @@
+#include "plan/lower.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "plan/plan_builder.h"
+
+namespace cnnbench {
+namespace {
+
+// A layer's backward rule: emits its steps, given the gradient of its output.
+using Backward = std::function<void(TensorId dy)>;
+
+// Each `lower` emits a layer's forward steps and returns its backward rule.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Training& training)
+      : graph_(graph),
+        training_(training),
+        builder_(training),
+        values_(graph.layers().size()),
+        consumers_(graph.layers().size()) {
+    for (LayerId id = 0; id <= graph.last(); ++id) {
+      builder_.add_layer(graph[id].name, type_name(graph[id].kind));
+      for (const LayerId input : graph[id].inputs) {
+        consumers_[input].push_back(id);
+      }
+    }
+  }
+
+  Plan run() {
+    std::vector<Backward> rules;
+    for (id_ = 0; id_ <= graph_.last(); ++id_) {
+      builder_.enter(id_, Phase::kForward);
+      const size_t tensors_before = builder_.plan().tensors.size();
+      rules.push_back(std::visit([&](const auto& kind) { return lower(kind); }, graph_[id_].kind));
+      values_[id_].learns = made_parameters(tensors_before) || any_input_learns();
+    }
+    lower_loss();
+    for (id_ = graph_.last(); id_ > 0 && !training_.forward_only; --id_) {
+      if (values_[id_].learns) {
+        builder_.enter(id_, Phase::kBackward);
+        rules[id_](summed_gradient());
+      }
+    }
+    return builder_.finish();
+  }
+
+ private:
+  struct Value {
+    TensorId tensor = kNoTensor;
+    bool learns = false;              // it depends on a parameter, so it needs a gradient
+    std::vector<TensorId> gradients;  // one from each consumer
+  };
+
+  Value& input(size_t i = 0) { return values_[graph_[id_].inputs[i]]; }
+  const Shape& input_shape() const { return graph_[graph_[id_].inputs[0]].output; }
+  size_t input_count() const { return graph_[id_].inputs.size(); }
+  Dims channel_dims() const { return {.c = graph_[id_].output.channels}; }
+
+  Dims output_dims() const {
+    const Shape& shape = graph_[id_].output;
+    return {training_.batch_size, shape.height, shape.width, shape.channels};
+  }
+
+  TensorId output() {
+    return values_[id_].tensor = builder_.tensor("", Role::kActivation, output_dims());
+  }
+
+  bool made_parameters(size_t first_tensor) {
+    const std::vector<Tensor>& tensors = builder_.plan().tensors;
+    return std::any_of(tensors.begin() + static_cast<ptrdiff_t>(first_tensor), tensors.end(),
+                       [](const Tensor& tensor) { return tensor.role == Role::kParameter; });
+  }
+
+  bool any_input_learns() const {
+    return std::ranges::any_of(graph_[id_].inputs, [&](LayerId id) { return values_[id].learns; });
+  }
+
+  // A new gradient for one input, or none where that input needs none.
+  TensorId input_gradient(size_t i = 0) {
+    if (!input(i).learns) {
+      return kNoTensor;
+    }
+    return input(i).gradients.emplace_back(builder_.gradient_of(input(i).tensor));
+  }
+
+  // Summed only now, next to its reader, so that the two can fuse.
+  TensorId summed_gradient() {
+    const Value& value = values_[id_];
+    TensorId sum = value.gradients[0];
+    for (size_t i = 1; i < value.gradients.size(); ++i) {
+      const TensorId next = builder_.gradient_of(value.tensor);
+      builder_.emit(step::Add{sum, value.gradients[i], next});
+      sum = next;
+    }
+    return sum;
+  }
+
+  void lower_loss() {
+    Value& logits = values_[graph_.last()];
+    Plan& plan = builder_.plan();
+    builder_.enter(builder_.add_layer("loss", "loss"), Phase::kForward);
+    plan.classes = graph_[graph_.last()].output.channels;
+    plan.labels = builder_.tensor("labels", Role::kLabels, {.n = training_.batch_size});
+    plan.loss = builder_.tensor("", Role::kResult, {});
+    plan.accuracy = builder_.tensor("accuracy", Role::kResult, {.c = 2});
+    const TensorId dlogits =
+        training_.forward_only ? kNoTensor : builder_.gradient_of(logits.tensor);
+    logits.gradients.push_back(dlogits);
+    builder_.emit(step::Loss{logits.tensor, plan.labels, plan.loss, plan.accuracy, dlogits});
+  }
+
+  // An image that only dense layers read is flat, so that no back end pads its three channels.
+  Backward lower(const layer::Input&) {
+    const bool flat = std::ranges::all_of(consumers_[id_], [&](LayerId id) {
+      return std::holds_alternative<layer::Dense>(graph_[id].kind);
+    });
+    const Dims dims =
+        flat ? Dims{.n = training_.batch_size, .c = graph_[id_].output.size()} : output_dims();
+    values_[id_].tensor = builder_.tensor("", Role::kInput, dims, {.deviation = 1});
+    builder_.plan().input = values_[id_].tensor;
+    return {};
+  }
+
+  // Keeps the signal's scale through a layer, and through a ReLU that follows it.
+  Initial initial_weights(const Dims& dims) const {
+    const bool rectified = std::ranges::any_of(consumers_[id_], [&](LayerId id) {
+      const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
+      return activate != nullptr && activate->function != Activation::kSigmoid;
+    });
+    return {.deviation = std::sqrt((rectified ? 2.0 : 1.0) / (dims.pixels() * dims.c))};
+  }
+
+  Backward lower_product(const Dims& w_dims, step::Convolution forward, bool has_bias) {
+    forward.x = input().tensor;
+    forward.w = builder_.tensor("weight", Role::kParameter, w_dims, initial_weights(w_dims));
+    forward.y = has_bias ? builder_.tensor("product", Role::kActivation, output_dims()) : output();
+    builder_.emit(forward);
+    TensorId bias = kNoTensor;
+    if (has_bias) {
+      bias = builder_.tensor("bias", Role::kParameter, channel_dims());
+      builder_.emit(step::Bias{forward.y, bias, output()});
+    }
+    return [this, forward, bias](TensorId dy) {
+      const auto emit_pass = [&](Pass pass, TensorId x, TensorId w) {
+        builder_.emit(
+            step::Convolution{pass, x, w, dy, forward.stride, forward.padding, forward.groups});
+      };
+      if (bias != kNoTensor) {
+        builder_.emit(step::BiasGradient{dy, builder_.parameter_gradient(bias, true)});
+      }
+      emit_pass(Pass::kWeightGradient, forward.x, builder_.parameter_gradient(forward.w, true));
+      if (const TensorId dx = input_gradient(); dx != kNoTensor) {
+        emit_pass(Pass::kDataGradient, dx, forward.w);
+      }
+    };
+  }
+
+  Backward lower(const layer::Conv& conv) {
+    const Window& window = conv.window;
+    const Dims w_dims{conv.filters, window.kernel.height, window.kernel.width,
+                      input_shape().channels / conv.groups};
+    const Margins padding = margins(window, input_shape());
+    return lower_product(w_dims, {Pass::kForward, 0, 0, 0, window.stride, padding, conv.groups},
+                         conv.bias);
+  }
+
+  Backward lower(const layer::Dense& dense) {
+    const Dims x = builder_.dims(input().tensor);
+    return lower_product({dense.units, x.h, x.w, x.c}, {Pass::kForward, 0, 0, 0, {}, {}, 1},
+                         dense.bias);
+  }
+
+  Backward lower(const layer::BatchNorm& norm) {
+    const auto per_channel = [&](const char* suffix, Role role, double initial = 0) {
+      return builder_.tensor(suffix, role, channel_dims(), {.constant = initial});
+    };
+    const TensorId x = input().tensor;
+    const TensorId gamma = norm.scale ? per_channel("gamma", Role::kParameter, 1) : kNoTensor;
+    const TensorId beta = per_channel("beta", Role::kParameter);
+    TensorId mean = per_channel("running_mean", Role::kState);
+    TensorId variance = per_channel("running_variance", Role::kState, 1);
+    if (!training_.forward_only) {
+      const step::Statistics statistics{x,
+                                        per_channel("mean", Role::kStatistic),
+                                        per_channel("variance", Role::kStatistic),
+                                        mean,
+                                        variance,
+                                        norm.decay};
+      builder_.emit(statistics);
+      mean = statistics.mean;
+      variance = statistics.variance;
+    }
+    builder_.emit(step::Normalize{x, mean, variance, gamma, beta, output(), norm.epsilon});
+    return [=, this](TensorId dy) {
+      builder_.emit(step::NormalizeGradient{
+          dy, x, mean, variance, gamma, input_gradient(), builder_.parameter_gradient(gamma, false),
+          builder_.parameter_gradient(beta, false), norm.epsilon});
+    };
+  }
+
+  Backward lower(const layer::Activate& activate) {
+    const TensorId y = output();
+    builder_.emit(step::Activate{activate.function, input().tensor, y});
+    return [=, this](TensorId dy) {
+      builder_.emit(step::ActivateGradient{activate.function, dy, y, input_gradient()});
+    };
+  }
+
+  Backward lower(const layer::Pool& pool) {
+    const step::PoolWindow window{pool.pooling, pool.window.kernel, pool.window.stride,
+                                  margins(pool.window, input_shape())};
+    const TensorId y = output();
+    builder_.emit(step::Pool{window, input().tensor, y});
+    return [=, this](TensorId dy) {
+      builder_.emit(step::PoolGradient{window, dy, input().tensor, y, input_gradient()});
+    };
+  }
+
+  Backward lower(const layer::GlobalAvgPool&) {
+    const Extent whole{static_cast<int>(input_shape().height),
+                       static_cast<int>(input_shape().width)};
+    return lower(layer::Pool{Pooling::kAverage, {whole, whole, kValid}});
+  }
+
+  Backward lower(const layer::Add&) {
+    TensorId sum = input().tensor;
+    for (size_t i = 1; i < input_count(); ++i) {
+      const TensorId next = output();
+      builder_.emit(step::Add{sum, input(i).tensor, next});
+      sum = next;
+    }
+    return [this](TensorId dy) {
+      for (size_t i = 0; i < input_count(); ++i) {
+        input(i).gradients.push_back(dy);
+      }
+    };
+  }
+
+  Backward lower_gather(int64_t first_offset) {
+    step::Gather gather{{}, output()};
+    for (size_t i = 0; i < input_count(); ++i) {
+      gather.parts.push_back({input(i).tensor, first_offset});
+      first_offset += builder_.dims(input(i).tensor).c;
+    }
+    builder_.emit(gather);
+    return [=, this](TensorId dy) {
+      for (size_t i = 0; i < input_count(); ++i) {
+        if (const TensorId dx = input_gradient(i); dx != kNoTensor) {
+          builder_.emit(step::Gather{{{dy, -gather.parts[i].offset}}, dx});
+        }
+      }
+    };
+  }
+
+  Backward lower(const layer::Concat&) { return lower_gather(0); }
+  Backward lower(const layer::PadChannels& pad) { return lower_gather(pad.before); }
+
+  Backward lower(const layer::Dropout& dropout) {
+    if (training_.forward_only) {
+      values_[id_].tensor = input().tensor;
+      return {};
+    }
+    const TensorId mask = builder_.tensor("mask", Role::kMask, output_dims());
+    const uint64_t key = training_.seed * (kMaxLayers + 1) + id_;
+    builder_.emit(step::Dropout{input().tensor, mask, output(), dropout.rate, key});
+    return [=, this](TensorId dy) {
+      builder_.emit(step::DropoutGradient{dy, mask, input_gradient(), dropout.rate});
+    };
+  }
+
+  Backward lower(const layer::Lrn& lrn) {
+    builder_.emit(step::Lrn{lrn, input().tensor, output()});
+    return [=, this](TensorId dy) {
+      builder_.emit(step::LrnGradient{lrn, dy, input().tensor, input_gradient()});
+    };
+  }
+
+  const Graph& graph_;
+  const Training& training_;
+  PlanBuilder builder_;
+  std::vector<Value> values_;
+  std::vector<std::vector<LayerId>> consumers_;
+  LayerId id_ = 0;  // the layer being lowered, forward or backward
+};
+
+}  // namespace
+
+Plan lower(const Graph& graph, const Training& training) {
+  return Lowering(graph, training).run();
+}
+
+}  // namespace cnnbench

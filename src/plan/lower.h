@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "plan/plan.h"
+
+namespace cnnbench {
+
+// The forward, loss, backward and update steps of a classifier.
+Plan lower(const Graph& graph, const Training& training);
+
+}  // namespace cnnbench
