@@ -1,0 +1,15 @@
+#include "kernels/cpu/prelude.h"
+
+#ifndef __clang__
+#pragma GCC target("avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl,prefer-vector-width=512")
+#endif
+#define CNNBENCH_LANES 16
+#include "kernels/cpu/table.h"
+
+namespace cnnbench::kernels::cpu {
+
+Kernels avx512_kernels(Element element) {
+  return kernel_table(element);
+}
+
+}  // namespace cnnbench::kernels::cpu

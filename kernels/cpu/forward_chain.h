@@ -1,0 +1,123 @@
+#pragma once
+
+#include "kernels/cpu/slices.h"
+
+namespace cnnbench::kernels::cpu {
+namespace {
+
+struct Moments {
+  Floats mean, variance;
+};
+
+// Written so that a NaN stays one.
+inline Floats activate(Function function, Floats x, Ints real) {
+  switch (function) {
+    case Function::kRelu:
+      return x < 0 ? Floats{} : x;
+    case Function::kRelu6:
+      x = x < 0 ? Floats{} : x;
+      return x > 6 ? splat(6) : x;
+    case Function::kSigmoid:
+      return real ? 1 / (1 + exponential(-x)) : Floats{};
+    case Function::kIdentity:
+      break;
+  }
+  return x;
+}
+
+// Returns run(first element, end element) for one block of channels.
+template <class T>
+auto forward_run(const ForwardChain& a, int64_t block, const Moments& moments) {
+  Floats scale = load_or(a.gamma, block * kLanes, 1);
+  if (a.variance != nullptr) {
+    scale *= inverse_root(moments.variance + a.epsilon);
+  }
+  return [x = static_cast<const T*>(a.x), residual = static_cast<const T*>(a.residual),
+          y = static_cast<T*>(a.y), function = a.function, mean = moments.mean, scale,
+          shift = load_or(a.shift, block * kLanes, 0),
+          real = real_lanes(a.images, block)](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; i += kLanes) {
+      Floats value = (load(x + i) - mean) * scale + shift;
+      if (residual != nullptr) {
+        value += load(residual + i);
+      }
+      store(y + i, activate(function, value, real));
+    }
+  };
+}
+
+// Sums are taken around one of the channel's own values, so that a large mean cancels nothing.
+template <class T>
+Floats pivot_of(const ForwardChain& a, int64_t block) {
+  const int64_t centre = int64_t{a.images.height / 2} * a.images.width + a.images.width / 2;
+  return load(static_cast<const T*>(a.x) + vector_at(a.images, 0, block, centre));
+}
+
+template <class T>
+Sums sum_around_pivot(const ForwardChain& a, const Slice& slice) {
+  const T* x = static_cast<const T*>(a.x);
+  const Floats pivot = pivot_of<T>(a, slice.block);
+  Sums sums{};
+  for_each_run(a.images, slice, [&](int64_t first, int64_t end) {
+    Floats sum{};
+    Floats squares{};
+    for (int64_t i = first; i < end; i += kLanes) {
+      const Floats difference = load(x + i) - pivot;
+      sum += difference;
+      squares += difference * difference;
+    }
+    sums.add(sum, squares);
+  });
+  return sums;
+}
+
+inline Moments moments_from(const Sums& sums, Floats pivot, double rows) {
+  Moments moments{};
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const double offset = sums.first[lane] / rows;
+    moments.mean[lane] = static_cast<float>(pivot[lane] + offset);
+    moments.variance[lane] =
+        static_cast<float>(std::max(sums.second[lane] / rows - offset * offset, 0.0));
+  }
+  return moments;
+}
+
+inline void record_moments(const ForwardChain& a, int64_t first, const Moments& moments,
+                           double rows) {
+  const auto keep = static_cast<float>(a.decay);
+  const auto take = static_cast<float>(1 - a.decay);
+  const auto unbias = static_cast<float>(rows / std::max(rows - 1, 1.0));
+  store(a.mean + first, moments.mean);
+  store(a.variance + first, moments.variance);
+  store(a.running_mean + first, keep * load(a.running_mean + first) + take * moments.mean);
+  store(a.running_variance + first,
+        keep * load(a.running_variance + first) + take * unbias * moments.variance);
+}
+
+template <class T>
+void forward_chain(const ForwardChain& a) {
+  if (a.running_mean == nullptr) {
+    for_each_plane(a.images, [&](int64_t image, int64_t block) {
+      const Moments moments{load_or(a.mean, block * kLanes, 0),
+                            load_or(a.variance, block * kLanes, 1)};
+      const int64_t first = vector_at(a.images, image, block, 0);
+      forward_run<T>(a, block, moments)(first, first + a.images.pixels() * kLanes);
+    });
+    return;
+  }
+  const auto rows = static_cast<double>(a.images.count * a.images.pixels());
+  reduce_then_apply(
+      a.images, [&](const Slice& slice) { return sum_around_pivot<T>(a, slice); },
+      [&](const Slice& slice, const Sums& sums) {
+        const Moments moments = moments_from(sums, pivot_of<T>(a, slice.block), rows);
+        if (slice.first == 0) {
+          record_moments(a, slice.block * kLanes, moments, rows);
+        }
+        if (a.y != nullptr) {
+          for_each_run(a.images, slice, forward_run<T>(a, slice.block, moments));
+        }
+      });
+}
+
+}  // namespace
+}  // namespace cnnbench::kernels::cpu

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/optimizer.h"
+#include "kernels/portable.h"
+
+// Images are stored as [image][block][height][width][lane]: channels in blocks of one vector, with
+// zeros past the last. Arrays with a value a channel are fp32 and padded alike. Every kernel runs
+// on all of OpenMP's threads, and a null pointer leaves its part of the work out.
+namespace cnnbench::kernels::cpu {
+
+struct Images {
+  int64_t count;
+  int height, width, channels;
+  int64_t pixels() const { return int64_t{height} * width; }
+};
+
+// y = function((x - mean) * gamma / sqrt(variance + epsilon) + shift + residual)
+struct ForwardChain {
+  Images images;
+  const void* x;
+  const void* residual;
+  void* y;
+  Function function;
+  float* mean;
+  float* variance;
+  const float* gamma;
+  const float* shift;
+  float epsilon;
+  // With these, mean and variance are first computed from x.
+  float* running_mean;
+  float* running_variance;
+  double decay;
+};
+
+// g = (dy + second_dy) * function'(y) and dshift = sum(g). With x, also a batch norm's gradients.
+struct BackwardChain {
+  Images images;
+  const void* dy;
+  const void* second_dy;
+  const void* y;
+  Function function;
+  void* g;
+  float* dshift;
+  const void* x;
+  const float* mean;
+  const float* variance;
+  const float* gamma;
+  float epsilon;
+  float* dgamma;
+  void* dx;
+};
+
+// Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
+struct Pool {
+  PoolWindow window;
+  Images in, out;
+  void* x;
+  void* y;
+  uint8_t* argmax;
+};
+
+// Channels [first, end) of y, from channels `offset` lower in x. Without x they become zero.
+struct CopyChannels {
+  Images in, out;
+  const void* x;
+  void* y;
+  int first, end, offset;
+};
+
+// y = x * mask / (1 - rate)
+struct Dropout {
+  Images images;
+  const void* x;
+  void* mask;
+  void* y;
+  float rate;
+};
+
+// With dy, `result` is the gradient with respect to x.
+struct Lrn {
+  Images images;
+  LrnRule rule;
+  const void* x;
+  const void* dy;
+  void* result;
+};
+
+struct Loss {
+  Images images;
+  const void* logits;
+  const int32_t* labels;
+  void* dlogits;
+  float* loss;
+  float* accuracy;
+};
+
+struct Update {
+  UpdateRule rule;
+  int64_t count;
+  float* weights;
+  const float* gradients;
+  float* first_moments;
+  float* second_moments;
+};
+
+// The kernels for one instruction set and one type of activation.
+struct Kernels {
+  int lanes;
+  void (*forward_chain)(const ForwardChain&);
+  void (*backward_chain)(const BackwardChain&);
+  void (*pool_forward)(const Pool&);
+  void (*pool_backward)(const Pool&);
+  void (*copy_channels)(const CopyChannels&);
+  void (*draw_mask)(const Dropout&, uint64_t key, uint64_t step);
+  void (*dropout)(const Dropout&);
+  void (*lrn)(const Lrn&);
+  void (*loss)(const Loss&);
+  // Returns the sum of the squares of the weights before the update.
+  double (*update)(const Update&, float rate);
+};
+
+enum class Element { kFloat, kBfloat16 };
+
+Kernels sse2_kernels(Element element);
+Kernels avx2_kernels(Element element);
+Kernels avx512_kernels(Element element);
+
+}  // namespace cnnbench::kernels::cpu

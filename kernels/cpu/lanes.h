@@ -1,0 +1,109 @@
+#pragma once
+
+#include "kernels/cpu/prelude.h"
+
+namespace cnnbench::kernels::cpu {
+namespace {
+
+constexpr int kLanes = CNNBENCH_LANES;
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
+using HalfWords = uint16_t __attribute__((vector_size(2 * kLanes)));
+using Bytes = uint8_t __attribute__((vector_size(kLanes)));
+
+struct Bfloat16 {
+  uint16_t bits;
+};
+
+inline Floats splat(float value) {
+  return value - Floats{};
+}
+
+inline Ints lane_numbers() {
+  Ints numbers{};
+  for (int lane = 0; lane < kLanes; ++lane) {
+    numbers[lane] = lane;
+  }
+  return numbers;
+}
+
+template <class Vector>
+Vector load_as(const void* address) {
+  Vector vector;
+  std::memcpy(&vector, address, sizeof vector);
+  return vector;
+}
+
+inline Floats load(const float* address) {
+  return load_as<Floats>(address);
+}
+
+inline Floats load(const Bfloat16* address) {
+  return reinterpret_cast<Floats>(__builtin_convertvector(load_as<HalfWords>(address), Words)
+                                  << 16);
+}
+
+inline void store(float* address, Floats values) {
+  std::memcpy(address, &values, sizeof values);
+}
+
+// To the nearest, ties to even. The NaNs that arithmetic makes stay NaN.
+inline void store(Bfloat16* address, Floats values) {
+  const auto bits = reinterpret_cast<Words>(values);
+  const auto rounded =
+      __builtin_convertvector((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, HalfWords);
+  std::memcpy(address, &rounded, sizeof rounded);
+}
+
+inline Floats load_or(const float* values, int64_t first, float fallback) {
+  return values != nullptr ? load(values + first) : splat(fallback);
+}
+
+inline float sum_of(Floats values) {
+  float sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    sum += values[lane];
+  }
+  return sum;
+}
+
+inline Floats inverse_root(Floats values) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    values[lane] = 1 / std::sqrt(values[lane]);
+  }
+  return values;
+}
+
+// e^x = 2^k * e^r with |r| <= ln(2) / 2, where Taylor's series to r^7 is exact in fp32.
+inline Floats exponential(Floats x) {
+  constexpr float kRounder = 0x1.8p23F;
+  x = x < -87.0F ? splat(-87.0F) : x;
+  x = x > 88.0F ? splat(88.0F) : x;
+  const Floats shifted = x * 1.44269504F + kRounder;
+  const Floats k = shifted - kRounder;
+  const Floats r = x - k * 0.693359375F + k * 2.12194440e-4F;
+  Floats series = splat(1.0F / 5040);
+  for (const float factor : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = series * r + factor;
+  }
+  return series * reinterpret_cast<Floats>((reinterpret_cast<Words>(shifted) + 127) << 23);
+}
+
+inline int64_t block_count(const Images& images) {
+  return (images.channels + kLanes - 1) / kLanes;
+}
+
+// The first element of a pixel's vector in one block of one image.
+inline int64_t vector_at(const Images& images, int64_t image, int64_t block, int64_t pixel) {
+  return ((image * block_count(images) + block) * images.pixels() + pixel) * kLanes;
+}
+
+// True in the lanes of a block that are channels, and not padding.
+inline Ints real_lanes(const Images& images, int64_t block) {
+  return lane_numbers() < static_cast<int32_t>(images.channels - block * kLanes);
+}
+
+}  // namespace
+}  // namespace cnnbench::kernels::cpu

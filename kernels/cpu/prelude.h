@@ -1,0 +1,16 @@
+#pragma once
+
+// Everything with external linkage that the kernels use. Each instruction set's file includes this
+// before it widens the target, so that the linker can never pick an AVX copy of a shared function.
+
+#include <omp.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/random.h"

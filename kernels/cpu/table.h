@@ -1,0 +1,37 @@
+#pragma once
+
+// Compiled once for each instruction set. All that it includes is in an unnamed namespace.
+
+#include "kernels/cpu/backward_chain.h"
+#include "kernels/cpu/copy_channels.h"
+#include "kernels/cpu/dropout.h"
+#include "kernels/cpu/forward_chain.h"
+#include "kernels/cpu/loss.h"
+#include "kernels/cpu/lrn.h"
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/update.h"
+
+namespace cnnbench::kernels::cpu {
+namespace {
+
+template <class T>
+Kernels kernels_for() {
+  return {kLanes,
+          forward_chain<T>,
+          backward_chain<T>,
+          pool_forward<T>,
+          pool_backward<T>,
+          copy_channels<T>,
+          draw_mask<T>,
+          dropout<T>,
+          lrn<T>,
+          loss<T>,
+          update};
+}
+
+inline Kernels kernel_table(Element element) {
+  return element == Element::kFloat ? kernels_for<float>() : kernels_for<Bfloat16>();
+}
+
+}  // namespace
+}  // namespace cnnbench::kernels::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+// Marks a function that the CPU kernels and the CUDA kernels share.
+#ifdef __CUDACC__
+#define CNNBENCH_PORTABLE __host__ __device__ __forceinline__
+#else
+#define CNNBENCH_PORTABLE inline __attribute__((always_inline))
+#endif
+
+namespace cnnbench::kernels {
+
+enum class Function { kIdentity, kRelu, kRelu6, kSigmoid };
+
+struct PoolWindow {
+  bool is_max;
+  int height, width;
+  int stride_height, stride_width;
+  int top, left;
+};
+
+// The positions [first, end) along one axis.
+struct Span {
+  int first, end;
+  CNNBENCH_PORTABLE int size() const { return end - first; }
+};
+
+// The inputs under output `at`, less the padding.
+CNNBENCH_PORTABLE Span covered(int at, int kernel, int stride, int padding, int inputs) {
+  const int first = at * stride - padding;
+  return {first < 0 ? 0 : first, first + kernel > inputs ? inputs : first + kernel};
+}
+
+// The outputs whose windows hold input `at`.
+CNNBENCH_PORTABLE Span covering(int at, int kernel, int stride, int padding, int outputs) {
+  const int padded = at + padding;
+  const int end = padded / stride + 1;
+  return {padded < kernel ? 0 : (padded - kernel) / stride + 1, end > outputs ? outputs : end};
+}
+
+struct LrnRule {
+  int radius;
+  float bias, alpha, beta;
+};
+
+}  // namespace cnnbench::kernels

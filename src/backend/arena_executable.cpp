@@ -1,0 +1,79 @@
+#include "backend/arena_executable.h"
+
+#include <algorithm>
+
+namespace cnnbench {
+namespace {
+
+// Repeated, it is a NaN in every floating-point type.
+constexpr uint8_t kPoison = 0xFF;
+
+}  // namespace
+
+ArenaExecutable::ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse)
+    : plan_(plan),
+      map_(std::move(map)),
+      reuse_(reuse),
+      arena_{nullptr, place(map_.lifetimes(), reuse)},
+      choices_{.operations = map_.operations(), .memory_bytes = arena_.placement.arena_bytes} {}
+
+void ArenaExecutable::adopt(void* memory) {
+  arena_.base = static_cast<std::byte*>(memory);
+  if (reuse_ == Reuse::kOffWithGuards) {
+    fill_bytes(arena_.base, arena_.placement.arena_bytes, kPoison);
+  }
+  for (int i = 0; i < std::ssize(map_.lifetimes()); ++i) {
+    if (map_.is_persistent({i})) {
+      fill_bytes(arena_.at<std::byte>({i}), map_.lifetimes()[i].bytes, 0);
+    }
+  }
+}
+
+double ArenaExecutable::scale_of(TensorId tensor) const {
+  const Role role = plan_.tensors[tensor].role;
+  return role == Role::kGradient || role == Role::kParameterGradient ? gradient_scale() : 1;
+}
+
+double ArenaExecutable::resolution(TensorId tensor) const {
+  const bool is_half = map_.storage(tensor).type == DataType::kHalf;
+  return is_half ? 0x1p-24 / scale_of(tensor) : Executable::resolution(tensor);
+}
+
+std::vector<float> ArenaExecutable::read(TensorId tensor) {
+  const Storage& storage = map_.storage(tensor);
+  std::vector<float> values;
+  load_bytes(arena_.at<std::byte>(map_.find(tensor)), storage.bytes(),
+             [&](const std::byte* bytes) { values = unpack(storage, bytes); });
+  if (const auto scale = static_cast<float>(scale_of(tensor)); scale != 1) {
+    for (float& value : values) {
+      value /= scale;
+    }
+  }
+  return values;
+}
+
+void ArenaExecutable::write(TensorId tensor, std::span<const float> values) {
+  const auto store = [&](Buffer buffer, const Storage& storage) {
+    store_bytes(arena_.at<std::byte>(buffer), storage.bytes(),
+                [&](std::byte* bytes) { pack(storage, values, bytes); });
+  };
+  store(map_.find(tensor), map_.storage(tensor));
+  if (const Buffer copy = map_.find(tensor, Companion::kNarrowCopy)) {
+    store(copy, map_.storage(tensor).as(stored_type(plan_.training.precision)));
+  }
+}
+
+std::vector<std::string> ArenaExecutable::overruns() {
+  std::vector<std::string> names;
+  for (int i = 0; reuse_ == Reuse::kOffWithGuards && i < std::ssize(map_.lifetimes()); ++i) {
+    const std::byte* guard = arena_.at<std::byte>({i}) + map_.lifetimes()[i].bytes;
+    load_bytes(guard, kArenaAlignment, [&](const std::byte* bytes) {
+      if (std::count(bytes, bytes + kArenaAlignment, std::byte{kPoison}) != kArenaAlignment) {
+        names.push_back(map_.name({i}));
+      }
+    });
+  }
+  return names;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/memory_map.h"
+
+namespace cnnbench {
+
+// The part of an executable that follows from a memory map: tensors in and out, and guards.
+class ArenaExecutable : public Executable {
+ public:
+  const Choices& choices() const override { return choices_; }
+  bool stores(TensorId tensor) const override { return static_cast<bool>(map_.find(tensor)); }
+  double resolution(TensorId tensor) const override;
+  std::vector<float> read(TensorId tensor) override;
+  void write(TensorId tensor, std::span<const float> values) override;
+  std::vector<std::string> overruns() override;
+
+ protected:
+  ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse);
+
+  // Takes the allocation, and gives persistent buffers zeros and, with guards, the rest NaN.
+  void adopt(void* memory);
+
+  // Each returns when the device is done with the bytes.
+  virtual void store_bytes(std::byte* address, size_t bytes,
+                           const std::function<void(std::byte*)>& produce) = 0;
+  virtual void load_bytes(const std::byte* address, size_t bytes,
+                          const std::function<void(const std::byte*)>& consume) = 0;
+  // May return before the device is done.
+  virtual void fill_bytes(std::byte* address, size_t bytes, uint8_t value) = 0;
+
+  // What the stored gradients are multiplied by.
+  virtual double gradient_scale() const { return 1; }
+
+  const Plan& plan() const { return plan_; }
+  const MemoryMap& map() const { return map_; }
+  const Arena& arena() const { return arena_; }
+  Choices& edit_choices() { return choices_; }
+
+ private:
+  double scale_of(TensorId tensor) const;
+
+  const Plan& plan_;
+  MemoryMap map_;
+  Reuse reuse_;
+  Arena arena_;
+  Choices choices_;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,183 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <dnnl.h>
+#include <omp.h>
+#include <pmmintrin.h>
+
+#include <cstring>
+
+#include "backend/arena_executable.h"
+#include "backend/cpu/program.h"
+#include "error/error.h"
+#include "system/host.h"
+#include "system/stopwatch.h"
+
+namespace cnnbench {
+namespace {
+
+// In oneDNN's numbering an instruction set has all the bits of those that it includes.
+bool has(dnnl_cpu_isa_t isa) {
+  return (dnnl_get_effective_cpu_isa() & isa) == isa;
+}
+
+struct VectorUnit {
+  const char* name;
+  kernels::cpu::Kernels (*kernels)(kernels::cpu::Element);
+};
+
+VectorUnit vector_unit() {
+  if (has(dnnl_cpu_isa_avx512_core)) {
+    return {"AVX-512", kernels::cpu::avx512_kernels};
+  }
+  if (has(dnnl_cpu_isa_avx2) && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
+    return {"AVX2", kernels::cpu::avx2_kernels};
+  }
+  return {"SSE2", kernels::cpu::sse2_kernels};
+}
+
+// The same batch repeats, so gradients shrink to denormals, which slow a CPU many times over.
+void start_threads(int threads) {
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
+#pragma omp parallel
+  {
+    _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+    _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+  }
+}
+
+class CpuExecutable : public ArenaExecutable {
+ public:
+  CpuExecutable(cpu::Program program, const PrepareOptions& options, int threads)
+      : ArenaExecutable(program.plan, std::move(program.map), options.reuse),
+        binders_(std::move(program.binders)),
+        threads_(threads) {
+    const bool narrow = plan().training.precision == Precision::kBf16;
+    edit_choices().layout = fmt::format("NCHW{}c", program.kernels.lanes);
+    edit_choices().arithmetic = narrow ? "bf16 with fp32 sums and master weights" : "fp32";
+  }
+
+  void bind() override {
+    start_threads(threads_);
+    // oneDNN may load a whole vector at the end of a tensor.
+    memory_ = system::allocate_pages(choices().memory_bytes + kArenaAlignment);
+    adopt(memory_.get());
+    for (const std::vector<cpu::Binder>& binders : binders_) {
+      std::vector<cpu::Launch>& launches = launches_.emplace_back();
+      for (const cpu::Binder& binder : binders) {
+        launches.push_back(binder(arena()));
+      }
+    }
+  }
+
+  void submit() override {
+    const Stopwatch stopwatch;
+    for (size_t i = 0; i < launches_.size(); ++i) {
+      run_operation(i);
+    }
+    seconds_ = stopwatch.seconds();
+  }
+
+  StepResult collect() override {
+    const float* accuracy = arena().at<float>(map().find(plan().accuracy));
+    const float loss = *arena().at<float>(map().find(plan().loss));
+    return {seconds_, loss, state_.decay_loss, accuracy[0], accuracy[1]};
+  }
+
+  std::vector<double> time_operations() override {
+    return time_each(launches_.size(), [&](size_t i) { run_operation(i); });
+  }
+
+  void run_operation(size_t index) override {
+    if (index == 0) {
+      omp_set_num_threads(threads_);
+      state_.decay_loss = 0;
+    }
+    for (const cpu::Launch& launch : launches_[index]) {
+      launch(state_);
+    }
+    state_.number += index + 1 == launches_.size() ? 1 : 0;
+  }
+
+ private:
+  void store_bytes(std::byte* address, size_t,
+                   const std::function<void(std::byte*)>& produce) override {
+    produce(address);
+  }
+
+  void load_bytes(const std::byte* address, size_t,
+                  const std::function<void(const std::byte*)>& consume) override {
+    consume(address);
+  }
+
+  void fill_bytes(std::byte* address, size_t bytes, uint8_t value) override {
+    std::memset(address, value, bytes);
+  }
+
+  std::vector<std::vector<cpu::Binder>> binders_;
+  int threads_;
+  system::Pages memory_;
+  std::vector<std::vector<cpu::Launch>> launches_;
+  cpu::StepState state_;
+  double seconds_ = 0;
+};
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(int threads) {
+    const dnnl_version_t& version = *dnnl_version();
+    const system::HostMemory memory = system::host_memory();
+    device_ = {.kind = "cpu",
+               .name = system::cpu_name(),
+               .memory_bytes = memory.total_bytes,
+               .usable_bytes = memory.usable_bytes,
+               .threads = threads > 0 ? threads : system::usable_cores(),
+               .instruction_set = vector_unit().name,
+               .libraries = {{"oneDNN", fmt::format("{}.{}.{}", version.major, version.minor,
+                                                    version.patch)}}};
+  }
+
+  const DeviceInfo& device() const override { return device_; }
+  Precision default_precision() const override { return Precision::kFp32; }
+
+  void require(Precision precision) const override {
+    const bool has_bf16 = has(dnnl_cpu_isa_avx512_core_bf16);
+    if (precision != Precision::kFp32 && !(precision == Precision::kBf16 && has_bf16)) {
+      refuse("{} is not available on this CPU ({}), which trains in {}", to_string(precision),
+             device_.name, has_bf16 ? "fp32 or bf16" : "fp32 alone: bf16 needs AVX-512 BF16");
+    }
+  }
+
+  // Values pass through the host in logical order on their way in, one tensor at a time.
+  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
+    int64_t staged = 0;
+    for (const Tensor& tensor : plan.tensors) {
+      staged = std::max(staged, tensor.persistent() ? tensor.dims.size() : 0);
+    }
+    const size_t arena = place(describe(plan, options).map.lifetimes(), options.reuse).arena_bytes;
+    return arena + staged * sizeof(float);
+  }
+
+  std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
+    return std::make_unique<CpuExecutable>(describe(plan, options), options, device_.threads);
+  }
+
+ private:
+  cpu::Program describe(const Plan& plan, const PrepareOptions& options) const {
+    using kernels::cpu::Element;
+    const bool narrow = plan.training.precision == Precision::kBf16;
+    omp_set_num_threads(device_.threads);
+    return cpu::describe_program(
+        plan, vector_unit().kernels(narrow ? Element::kBfloat16 : Element::kFloat), options.fuse);
+  }
+
+  DeviceInfo device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cpu_backend(int threads) {
+  return std::make_unique<CpuBackend>(threads);
+}
+
+}  // namespace cnnbench

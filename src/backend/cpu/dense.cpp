@@ -1,0 +1,74 @@
+#include "backend/cpu/primitive.h"
+#include "error/error.h"
+
+namespace cnnbench::cpu {
+namespace {
+
+// A tensor seen as a matrix with one row for each image or filter.
+struct Matrix {
+  TensorId tensor;
+  int64_t rows, columns, row_stride;
+  bool transposed = false;
+
+  Matrix t() const { return {tensor, rows, columns, row_stride, true}; }
+
+  dnnl::memory::desc desc(DataType type) const {
+    using Sizes = dnnl::memory::dims;
+    return {transposed ? Sizes{columns, rows} : Sizes{rows, columns}, onednn_type(type),
+            transposed ? Sizes{1, row_stride} : Sizes{row_stride, 1}};
+  }
+};
+
+// c = a * b
+void add_matmul(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
+  const DataType narrow = stored_type(program.plan.training.precision);
+  const auto stored = [&](const Matrix& m) { return m.desc(program.map.storage(m.tensor).type); };
+  const auto matmul = onednn::describe<dnnl::matmul>(engine(), onednn::attributes(), a.desc(narrow),
+                                                     b.desc(narrow), stored(c));
+  if (!matmul) {
+    fail(Status::kDevice, "oneDNN has no matrix product that makes {}",
+         program.plan.tensors[c.tensor].name);
+  }
+  add_primitive(program, matmul,
+                {{DNNL_ARG_SRC, a.tensor, stored(a)}, {DNNL_ARG_WEIGHTS, b.tensor, stored(b)}},
+                {DNNL_ARG_DST, c.tensor, stored(c)});
+}
+
+void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
+  const std::array buffers = {program.map.tensor(a.tensor), program.map.tensor(b.tensor),
+                              program.map.tensor(c.tensor)};
+  program.map.operation().engine = "oneDNN sgemm";
+  program.add([=](const Arena& arena) -> Launch {
+    return [=, &arena](StepState&) {
+      const dnnl::status status = dnnl::sgemm(
+          a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', c.rows, c.columns,
+          a.transposed ? a.rows : a.columns, 1, arena.at<float>(buffers[0]), a.row_stride,
+          arena.at<float>(buffers[1]), b.row_stride, 0, arena.at<float>(buffers[2]), c.row_stride);
+      if (status != dnnl::status::success) {
+        fail(Status::kDevice, "oneDNN's sgemm failed with status {}", static_cast<int>(status));
+      }
+    };
+  });
+}
+
+}  // namespace
+
+// Weights lie like one image of x, padding included, so rows of both are plain vectors.
+void describe_dense(Program& program, const step::Convolution& s) {
+  const Storage& out = program.map.storage(s.y);
+  const int64_t features = program.map.storage(s.x).image_size();
+  const Matrix x{s.x, out.dims.n, features, features};
+  const Matrix w{s.w, out.dims.c, features, features};
+  const Matrix y{s.y, out.dims.n, out.dims.c, out.padded.c};
+  const auto multiply = out.type == DataType::kFloat ? add_sgemm : add_matmul;
+  if (s.pass == Pass::kForward) {
+    multiply(program, x, w.t(), y);
+    clear_channels(program, s.y, out.dims.c, out.padded.c);
+  } else if (s.pass == Pass::kDataGradient) {
+    multiply(program, y, w, x);
+  } else {
+    multiply(program, y.t(), x, w);
+  }
+}
+
+}  // namespace cnnbench::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <dnnl.hpp>
+
+// The differences between oneDNN 2 and 3. A descriptor is empty where oneDNN has no implementation.
+namespace cnnbench::cpu::onednn {
+
+constexpr bool kAllowEmpty = true;
+
+template <class Primitive, class... Args>
+typename Primitive::primitive_desc describe(const dnnl::engine& engine,
+                                            const dnnl::primitive_attr& attributes,
+                                            const Args&... args) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine, args..., attributes, kAllowEmpty};
+#else
+  return {typename Primitive::desc(args...), attributes, engine, kAllowEmpty};
+#endif
+}
+
+template <class Primitive, class... Args>
+typename Primitive::primitive_desc describe_backward(
+    const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
+    const dnnl::convolution_forward::primitive_desc& forward, const Args&... args) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine, args..., forward, attributes, kAllowEmpty};
+#else
+  return {typename Primitive::desc(args...), attributes, engine, forward, kAllowEmpty};
+#endif
+}
+
+// Scratch memory comes from our arena, so that a step allocates nothing.
+inline dnnl::primitive_attr attributes(bool ends_with_relu = false) {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (ends_with_relu) {
+    dnnl::post_ops steps;
+#if DNNL_VERSION_MAJOR >= 3
+    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+#else
+    steps.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+#endif
+    result.set_post_ops(steps);
+  }
+  return result;
+}
+
+}  // namespace cnnbench::cpu::onednn

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/onednn.h"
+#include "backend/cpu/program.h"
+
+namespace cnnbench::cpu {
+
+const dnnl::engine& engine();
+dnnl::memory::data_type onednn_type(DataType type);
+
+struct Operand {
+  int argument;  // DNNL_ARG_*
+  TensorId tensor;
+  dnnl::memory::desc stored;
+};
+
+// Adds a primitive to the current operation. An operand that it wants in another layout or type
+// goes through a workspace.
+void add_primitive(Program& program, const dnnl::primitive_desc& primitive,
+                   const std::vector<Operand>& inputs, const Operand& output);
+
+}  // namespace cnnbench::cpu

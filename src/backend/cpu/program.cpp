@@ -1,0 +1,80 @@
+#include "backend/cpu/program.h"
+
+#include <algorithm>
+
+namespace cnnbench::cpu {
+namespace {
+
+Storage blocked(DataType type, const Dims& dims, int64_t c_block) {
+  return {type, dims, {dims.n, dims.h, dims.w, round_up(dims.c, c_block)}, c_block};
+}
+
+// oneDNN reads a few colour planes fastest as they are, with no padding to a whole vector.
+bool input_stays_planar(const Plan& plan, int lanes) {
+  const std::vector<int> steps = readers(plan)[plan.input];
+  return plan.dims(plan.input).c < lanes && std::ranges::all_of(steps, [&](int i) {
+           const auto* convolution = std::get_if<step::Convolution>(&plan.steps[i].action);
+           return convolution != nullptr && convolution->groups == 1 &&
+                  !is_dense(plan, *convolution);
+         });
+}
+
+// Weights lie as oneDNN's forward and weight-gradient kernels take them, which spares two reorders.
+Storage weight_storage(const Plan& plan, const step::Convolution& s, const Storage& x, int lanes) {
+  const Dims& dims = plan.dims(s.w);
+  if (is_dense(plan, s)) {
+    return blocked(DataType::kFloat, dims, lanes);
+  }
+  if (s.groups > 1) {
+    return blocked(DataType::kFloat, dims, dims.c);
+  }
+  Storage storage = blocked(DataType::kFloat, dims, x.c_block == 1 ? dims.c : lanes);
+  storage.padded.n = round_up(dims.n, lanes);
+  storage.n_block = lanes;
+  return storage;
+}
+
+std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
+  const DataType images_type = stored_type(plan.training.precision);
+  std::vector<Storage> storages;
+  for (const Tensor& tensor : plan.tensors) {
+    storages.push_back(
+        blocked(tensor.holds_images() ? images_type : DataType::kFloat, tensor.dims, lanes));
+  }
+  if (plan.labels != kNoTensor) {
+    storages[plan.labels] = blocked(DataType::kInt32, plan.dims(plan.labels), 1);
+  }
+  if (input_stays_planar(plan, lanes)) {
+    storages[plan.input] = blocked(images_type, plan.dims(plan.input), 1);
+  }
+  for (const Step& step : plan.steps) {
+    if (const auto* s = std::get_if<step::Convolution>(&step.action);
+        s && s->pass == Pass::kForward) {
+      storages[s->w] = weight_storage(plan, *s, storages[s->x], lanes);
+    }
+  }
+  for (TensorId id = 0; id < plan.tensor_count(); ++id) {
+    if (plan.tensors[id].parameter != kNoTensor) {
+      storages[id] = storages[plan.tensors[id].parameter];
+    }
+  }
+  return storages;
+}
+
+}  // namespace
+
+Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused) {
+  Program program{plan, kernels, MemoryMap(plan, choose_storage(plan, kernels.lanes))};
+  const auto accepts = [&](const ConvolutionChain& chain) {
+    return chain.statistics == nullptr && !is_dense(plan, *chain.convolution);
+  };
+  for (const Fusion& fusion : fuse(plan, {fused, accepts})) {
+    program.map.begin_operation(fusion.group);
+    program.map.operation().engine = "cnnbench";
+    program.binders.emplace_back();
+    std::visit([&](const auto& work) { describe(program, work); }, fusion.work);
+  }
+  return program;
+}
+
+}  // namespace cnnbench::cpu

@@ -1,0 +1,98 @@
+#include "backend/kernel_settings.h"
+
+#include <algorithm>
+
+namespace cnnbench {
+
+ChannelTensors channel_tensors(const ForwardChain& chain) {
+  ChannelTensors tensors;
+  if (const step::Normalize* s = chain.normalize) {
+    tensors = {.mean = s->mean,
+               .variance = s->variance,
+               .gamma = s->gamma,
+               .shift = s->beta,
+               .epsilon = static_cast<float>(s->epsilon)};
+  }
+  if (const step::Statistics* s = chain.statistics) {
+    tensors.mean = s->mean;
+    tensors.variance = s->variance;
+    tensors.running_mean = s->running_mean;
+    tensors.running_variance = s->running_variance;
+  }
+  if (chain.bias != nullptr) {
+    tensors.shift = chain.bias->bias;
+  }
+  return tensors;
+}
+
+step::NormalizeGradient normalize_gradient(const BackwardChain& chain) {
+  if (chain.normalize != nullptr) {
+    return *chain.normalize;
+  }
+  const TensorId none = kNoTensor;
+  return {none, none, none, none,
+          none, none, none, chain.bias != nullptr ? chain.bias->dbias : none,
+          0};
+}
+
+std::vector<ChannelRange> channel_ranges(const Plan& plan, const step::Gather& gather,
+                                         int64_t padded_channels) {
+  std::vector<ChannelRange> ranges;
+  int done = 0;
+  const auto add = [&](TensorId x, int64_t end, int64_t offset) {
+    if (end > done) {
+      ranges.push_back({x, done, static_cast<int>(end), static_cast<int>(offset)});
+      done = static_cast<int>(end);
+    }
+  };
+  for (const auto& [x, offset] : gather.parts) {
+    add(kNoTensor, offset, 0);
+    add(x, std::min(offset + plan.dims(x).c, plan.dims(gather.y).c), offset);
+  }
+  add(kNoTensor, padded_channels, 0);
+  return ranges;
+}
+
+kernels::PoolWindow kernel_window(const step::PoolWindow& window) {
+  return {window.pooling == Pooling::kMax,
+          window.kernel.height,
+          window.kernel.width,
+          window.stride.height,
+          window.stride.width,
+          window.padding.top,
+          window.padding.left};
+}
+
+kernels::LrnRule kernel_rule(const layer::Lrn& lrn) {
+  return {lrn.radius, static_cast<float>(lrn.bias), static_cast<float>(lrn.alpha),
+          static_cast<float>(lrn.beta)};
+}
+
+kernels::UpdateRule kernel_rule(const Training& training) {
+  const auto rule = [&](kernels::Method method, double first, double second, double epsilon) {
+    return kernels::UpdateRule{
+        method,
+        static_cast<float>(training.weight_decay),
+        training.gradient_clip > 0 ? static_cast<float>(training.gradient_clip) : INFINITY,
+        static_cast<float>(first),
+        static_cast<float>(1 - first),
+        static_cast<float>(second),
+        static_cast<float>(1 - second),
+        static_cast<float>(epsilon)};
+  };
+  switch (training.optimizer) {
+    case Optimizer::kMomentum:
+      return rule(kernels::Method::kMomentum, training.momentum, 0, 0);
+    case Optimizer::kRmsProp:
+      return rule(kernels::Method::kRmsProp, training.rmsprop_momentum, training.rmsprop_decay,
+                  training.rmsprop_epsilon);
+    case Optimizer::kAdam:
+      return rule(kernels::Method::kAdam, training.adam_beta1, training.adam_beta2,
+                  training.adam_epsilon);
+    case Optimizer::kSgd:
+      break;
+  }
+  return rule(kernels::Method::kSgd, 0, 0, 0);
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace cnnbench::reference {
+
+using Values = std::vector<double>;
+
+// Runs steps in fp64 with plain loops, on tensors in logical order. It shares no arithmetic with
+// the other back ends, so that it can judge them.
+class Evaluator {
+ public:
+  explicit Evaluator(const Plan& plan) : plan_(plan), values_(plan.tensors.size()) {}
+
+  Values& operator[](TensorId id) { return values_[id]; }
+
+  // The number of the training step, which decides the learning rate and the dropout masks, and
+  // how many updates came before it.
+  int64_t step_number = 0;
+  int64_t updates_done = 0;
+
+  // Reads the action's inputs and sets its outputs.
+  void run(const Action& action);
+
+  // Computes only these elements of the result, and leaves the rest zero.
+  void sample(const step::Convolution& convolution, std::span<const int64_t> elements);
+
+ private:
+  Values& fresh(TensorId id) { return values_[id] = Values(plan_.dims(id).size()); }
+
+  void evaluate(const step::Convolution& s);
+  void evaluate(const step::Bias& s);
+  void evaluate(const step::BiasGradient& s);
+  void evaluate(const step::Statistics& s);
+  void evaluate(const step::Normalize& s);
+  void evaluate(const step::NormalizeGradient& s);
+  void evaluate(const step::Activate& s);
+  void evaluate(const step::ActivateGradient& s);
+  void evaluate(const step::Add& s);
+  void evaluate(const step::Pool& s);
+  void evaluate(const step::PoolGradient& s);
+  void evaluate(const step::Gather& s);
+  void evaluate(const step::Dropout& s);
+  void evaluate(const step::DropoutGradient& s);
+  void evaluate(const step::Lrn& s);
+  void evaluate(const step::LrnGradient& s);
+  void evaluate(const step::Loss& s);
+  void evaluate(const step::Update& s);
+
+  const Plan& plan_;
+  std::vector<Values> values_;
+};
+
+}  // namespace cnnbench::reference

@@ -1,0 +1,37 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/reference/evaluator.h"
+
+namespace cnnbench::reference {
+
+void Evaluator::evaluate(const step::Loss& s) {
+  const Dims& dims = plan_.dims(s.logits);
+  double& loss = fresh(s.loss)[0];
+  Values& accuracy = fresh(s.accuracy);
+  Values dlogits(dims.size());
+  for (int64_t n = 0; n < dims.n; ++n) {
+    const std::span<const double> logits(&values_[s.logits][n * dims.c], dims.c);
+    const auto label = static_cast<int64_t>(values_[s.labels][n]);
+    const double largest = *std::max_element(logits.begin(), logits.end());
+    double sum = 0;
+    // Ties rank in class order, so that a network that says nothing is not always right.
+    int64_t rank = 0;
+    for (int64_t c = 0; c < dims.c; ++c) {
+      sum += std::exp(logits[c] - largest);
+      rank += logits[c] > logits[label] || (logits[c] == logits[label] && c < label) ? 1 : 0;
+    }
+    loss += (std::log(sum) + largest - logits[label]) / dims.n;
+    accuracy[0] += (rank < 1 ? 1.0 : 0.0) / dims.n;
+    accuracy[1] += (rank < 5 ? 1.0 : 0.0) / dims.n;
+    for (int64_t c = 0; c < dims.c; ++c) {
+      const double probability = std::exp(logits[c] - largest) / sum;
+      dlogits[n * dims.c + c] = (probability - (c == label ? 1 : 0)) / dims.n;
+    }
+  }
+  if (s.dlogits != kNoTensor) {
+    values_[s.dlogits] = std::move(dlogits);
+  }
+}
+
+}  // namespace cnnbench::reference

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+// Seeded values that are the same on every machine, back end and thread count.
+namespace cnnbench {
+
+// Evenly spread around `mean`. Each `stream` is independent of the others.
+std::vector<float> synthetic_values(uint64_t seed, uint64_t stream, int64_t count, double mean,
+                                    double deviation);
+
+// Whole numbers below `classes`.
+std::vector<float> synthetic_labels(uint64_t seed, uint64_t stream, int64_t count, int64_t classes);
+
+}  // namespace cnnbench
