@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/flags.h"
+
+namespace cnnbench::cli {
+
+struct Command {
+  std::string name;  // empty for the benchmark itself
+  std::string summary;
+  std::vector<FlagGroup> groups;
+  // Returns the exit status.
+  int (*run)(const Arguments&);
+  std::string operands{};  // as --help shows them; empty where it takes none
+};
+
+// One for each *_command.cpp.
+Command benchmark_command();
+Command check_command();
+Command models_command();
+Command plan_command();
+
+// The benchmark comes first.
+const std::vector<Command>& commands();
+
+std::string help_text(const Command& command);
+
+}  // namespace cnnbench::cli

@@ -1,0 +1,205 @@
+#include "harness/benchmark.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "harness/layer_rows.h"
+#include "harness/setup.h"
+#include "harness/step_dump.h"
+#include "harness/step_loop.h"
+#include "plan/lower.h"
+#include "system/host.h"
+#include "system/stopwatch.h"
+#include "system/version.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr int64_t kDefaultWarmupBatches = 10;
+constexpr double kClockRaisingSeconds = 1;
+constexpr double kShortSpanSeconds = 2;
+constexpr double kLayerPassSeconds = 5;
+
+struct InterruptedInSetUp {};
+
+record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads) {
+  const Training& training = settings.training;
+  const bool own_rate = training.learning_rate != model.learning_rate;
+  return {.model = model.name,
+          .data_name = model.data_name,
+          .batch_size = training.batch_size,
+          .num_batches = settings.num_batches,
+          .num_warmup_batches = settings.num_warmup_batches.value_or(kDefaultWarmupBatches),
+          .num_epochs = 1.0 * settings.num_batches * training.batch_size / training.epoch_images,
+          .forward_only = training.forward_only,
+          .precision = to_string(training.precision),
+          .optimizer = to_string(training.optimizer),
+          .init_learning_rate =
+              own_rate ? std::optional(training.learning_rate.rates[0]) : std::nullopt,
+          .weight_decay = training.weight_decay,
+          .num_intra_threads = threads,
+          .tf_random_seed = training.seed};
+}
+
+class Run {
+ public:
+  Run(Backend& backend, const Model& model, const BenchmarkSettings& settings,
+      const BenchmarkWatcher& watcher)
+      : backend_(backend),
+        model_(model),
+        settings_(settings),
+        watcher_(watcher),
+        plan_(lower(model.graph, settings.training)) {
+    record_.config = config_record(model, settings, backend.device().threads);
+    record_.device = device_record(backend.device());
+    record_.environment = {system::version(), system::cpu_name(), system::operating_system(),
+                           fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                           backend.device().libraries};
+    record_.model = {model.graph.parameters(), model.graph.forward_macs()};
+    record_.step_flops = flops(plan_, Group{0, static_cast<int>(plan_.steps.size())});
+  }
+
+  record::Record measure() {
+    try {
+      set_up_device();
+    } catch (const InterruptedInSetUp&) {
+      return record_;
+    }
+    watcher_.set_up(record_);
+    warm_up();
+    if (!watcher_.interrupted()) {
+      watcher_.warmed_up();
+      time_steps();
+    }
+    const bool on_gpu = record_.device.kind == "gpu";
+    record_.peak_memory_bytes =
+        on_gpu ? executable_->choices().memory_bytes : system::peak_resident_bytes();
+    if (settings_.time_layers && !watcher_.interrupted()) {
+      time_layers();
+    }
+    const std::vector<std::string>& notes = executable_->choices().notes;
+    record_.notes.insert(record_.notes.begin(), notes.begin(), notes.end());
+    record_.complete = !watcher_.interrupted();
+    return record_;
+  }
+
+ private:
+  void set_up_device() {
+    const Stopwatch stopwatch;
+    PrepareOptions options = settings_.prepare;
+    options.progress = [&](const std::string& activity) {
+      if (watcher_.interrupted()) {
+        throw InterruptedInSetUp{};
+      }
+      settings_.prepare.progress(activity);
+    };
+    require_fit(backend_, model_.graph, plan_.training, options);
+    executable_ = set_up(backend_, plan_, options);
+    record_.config.arithmetic = executable_->choices().arithmetic;
+    record_.config.data_format = executable_->choices().layout;
+    record_.setup_seconds = stopwatch.seconds();
+  }
+
+  // The run's first step is taken alone where it is to be dumped.
+  Span take_steps(int64_t count, const char* stage,
+                  const std::function<void(const StepResult&)>& on_step) {
+    if (dumped_ || settings_.dump_path.empty() || count == 0) {
+      return run_steps(*executable_, count, stage, on_step, watcher_.interrupted);
+    }
+    const Span first = run_steps(*executable_, 1, stage, on_step, [] { return false; });
+    write_step_dump(settings_.dump_path, model_, plan_, backend_.device(), *executable_);
+    dumped_ = true;
+    const Span rest = take_steps(count - 1, stage, on_step);
+    return {first.steps + rest.steps, first.device_seconds + rest.device_seconds,
+            first.host_seconds + rest.host_seconds};
+  }
+
+  void warm_up() {
+    const Stopwatch stopwatch;
+    if (!settings_.num_warmup_batches) {
+      executable_->raise_clocks(kClockRaisingSeconds);
+    }
+    take_steps(record_.config.num_warmup_batches, "warm-up", [](const StepResult&) {});
+    record_.warmup_seconds = stopwatch.seconds();
+  }
+
+  void time_steps() {
+    record_.step_seconds.reserve(settings_.num_batches);
+    record_.loss.reserve(settings_.num_batches);
+    const Span span = take_steps(settings_.num_batches, "timed", [&](const StepResult& result) {
+      record_.step_seconds.push_back(result.seconds);
+      record_.loss.push_back(result.loss + result.decay_loss);
+      watcher_.stepped(result);
+    });
+    if (span.steps > 0) {
+      record_.images_per_sec = span.steps * plan_.training.batch_size / elapsed_seconds(span);
+    }
+  }
+
+  // A GPU's own clock is trusted only while the host's agrees with it.
+  double elapsed_seconds(const Span& span) {
+    double seconds = record_.device.kind == "gpu" ? span.device_seconds : span.host_seconds;
+    if (std::abs(span.host_seconds - span.device_seconds) > 0.02 * seconds + 0.005) {
+      seconds = std::max(span.host_seconds, span.device_seconds);
+      record_.notes.push_back(
+          fmt::format("The steps add up to {:.3f} s and the host's clock says {:.3f} s; the total "
+                      "uses the longer.",
+                      span.device_seconds, span.host_seconds));
+    }
+    if (seconds < kShortSpanSeconds) {
+      record_.notes.push_back(fmt::format(
+          "The timed span was short ({:.2g} s); more --num_batches give a steadier figure.",
+          seconds));
+    }
+    return seconds;
+  }
+
+  void time_layers() {
+    const double step_seconds = plan_.training.batch_size / record_.images_per_sec;
+    const auto passes = static_cast<int>(std::clamp(kLayerPassSeconds / step_seconds, 3.0, 100.0));
+    const std::vector<Operation>& operations = executable_->choices().operations;
+    std::vector<double> seconds(operations.size());
+    for (int pass = 0; pass < passes; ++pass) {
+      if (watcher_.interrupted()) {
+        return;
+      }
+      settings_.prepare.progress(fmt::format("Timing the layers, pass {} of {}", pass + 1, passes));
+      const std::vector<double> once = executable_->time_operations();
+      for (size_t i = 0; i < once.size(); ++i) {
+        seconds[i] += once[i] / passes;
+      }
+    }
+    record_.layers = layer_table(plan_, operations, seconds);
+  }
+
+  Backend& backend_;
+  const Model& model_;
+  const BenchmarkSettings& settings_;
+  const BenchmarkWatcher& watcher_;
+  Plan plan_;
+  std::unique_ptr<Executable> executable_;
+  record::Record record_;
+  bool dumped_ = false;
+};
+
+}  // namespace
+
+record::Device device_record(const DeviceInfo& device) {
+  const int capability = device.compute_capability;
+  return {device.kind,
+          device.name,
+          device.index,
+          device.memory_bytes,
+          device.instruction_set,
+          capability == 0 ? "" : fmt::format("{}.{}", capability / 10, capability % 10),
+          device.multiprocessors};
+}
+
+record::Record run_benchmark(Backend& backend, const Model& model,
+                             const BenchmarkSettings& settings, const BenchmarkWatcher& watcher) {
+  return Run(backend, model, settings, watcher).measure();
+}
+
+}  // namespace cnnbench

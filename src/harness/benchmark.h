@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/backend.h"
+#include "graph/model.h"
+#include "record/record.h"
+
+namespace cnnbench {
+
+struct BenchmarkSettings {
+  Training training;
+  int64_t num_batches = 100;
+  // Absent, it is ten, after a second of work that raises a GPU's clocks.
+  std::optional<int64_t> num_warmup_batches{};
+  bool time_layers = false;
+  std::string dump_path{};
+  PrepareOptions prepare{};
+};
+
+// The run's events, in this order. The record holds what is known so far.
+struct BenchmarkWatcher {
+  std::function<void(const record::Record&)> set_up = [](const record::Record&) {};
+  std::function<void()> warmed_up = [] {};
+  std::function<void(const StepResult&)> stepped = [](const StepResult&) {};
+  // Once true, the run ends early with an incomplete record.
+  std::function<bool()> interrupted = [] { return false; };
+};
+
+// Sets up, warms up, times the steps, and then times the layers in a pass of their own.
+record::Record run_benchmark(Backend& backend, const Model& model,
+                             const BenchmarkSettings& settings,
+                             const BenchmarkWatcher& watcher = {});
+
+record::Device device_record(const DeviceInfo& device);
+
+}  // namespace cnnbench

@@ -1,0 +1,82 @@
+#include "harness/setup.h"
+
+#include <algorithm>
+
+#include "data/synthetic.h"
+#include "error/error.h"
+#include "graph/model.h"
+#include "plan/lower.h"
+#include "text/words.h"
+
+namespace cnnbench {
+namespace {
+
+// A plan whose largest tensor alone is too big is turned away before any library sees its shapes.
+size_t memory_needed(const Backend& backend, const Graph& graph, const Training& training,
+                     const PrepareOptions& options) {
+  const Plan plan = lower(graph, training);
+  size_t largest = 0;
+  for (const Tensor& tensor : plan.tensors) {
+    largest = std::max<size_t>(largest, tensor.dims.size() * sizeof(uint16_t));
+  }
+  return largest > backend.device().usable_bytes ? largest : backend.least_memory(plan, options);
+}
+
+}  // namespace
+
+int64_t largest_batch(const Backend& backend, const Graph& graph, Training training,
+                      const PrepareOptions& options) {
+  int64_t fits = 0;
+  for (int64_t too_big = kMaxBatchSize + 1; fits + 1 < too_big;) {
+    training.batch_size = std::min(4 * fits + 16, (fits + too_big) / 2);
+    const bool fitted =
+        memory_needed(backend, graph, training, options) <= backend.device().usable_bytes;
+    (fitted ? fits : too_big) = training.batch_size;
+  }
+  return fits;
+}
+
+void require_fit(const Backend& backend, const Graph& graph, const Training& training,
+                 const PrepareOptions& options) {
+  const DeviceInfo& device = backend.device();
+  const size_t needed = memory_needed(backend, graph, training, options);
+  if (needed <= device.usable_bytes) {
+    return;
+  }
+  const int64_t largest = largest_batch(backend, graph, training, options);
+  fail(Status::kOutOfMemory, "a batch of {} needs at least {}, and {} has {} to spare. {}",
+       training.batch_size, binary_size(needed), device.name, binary_size(device.usable_bytes),
+       largest == 0 ? "Not even one image fits."
+                    : fmt::format("The largest that fits is --batch_size={}", largest));
+}
+
+std::vector<float> initial_values(const Plan& plan, TensorId tensor) {
+  const auto& [name, role, dims, initial, parameter] = plan.tensors[tensor];
+  // By name, so that a weight starts alike in every plan that has it.
+  uint64_t stream = 0;
+  for (const unsigned char letter : name) {
+    stream = stream * 1000003 + letter;
+  }
+  const uint64_t seed = plan.training.seed;
+  return role == Role::kLabels
+             ? synthetic_labels(seed, stream, dims.size(), plan.classes)
+             : synthetic_values(seed, stream, dims.size(), initial.constant, initial.deviation);
+}
+
+std::unique_ptr<Executable> set_up(Backend& backend, const Plan& plan,
+                                   const PrepareOptions& options) {
+  std::unique_ptr<Executable> executable = backend.prepare(plan, options);
+  options.progress("Allocating memory");
+  executable->bind();
+  for (TensorId id = 0; id < plan.tensor_count(); ++id) {
+    const Tensor& tensor = plan.tensors[id];
+    const bool starts_at_zero = tensor.initial.constant == 0 && tensor.initial.deviation == 0;
+    if (tensor.persistent() && (tensor.role == Role::kLabels || !starts_at_zero)) {
+      options.progress("Initialising " + tensor.name);
+      executable->write(id, initial_values(plan, id));
+    }
+  }
+  return executable;
+}
+
+}  // namespace cnnbench

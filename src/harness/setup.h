@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "graph/graph.h"
+
+namespace cnnbench {
+
+// The largest batch size that fits the device with no optional workspace, or zero.
+int64_t largest_batch(const Backend& backend, const Graph& graph, Training training,
+                      const PrepareOptions& options);
+
+// Fails with Status::kOutOfMemory, naming the largest batch that fits. Nothing is allocated.
+void require_fit(const Backend& backend, const Graph& graph, const Training& training,
+                 const PrepareOptions& options);
+
+// What a persistent tensor holds before the first step.
+std::vector<float> initial_values(const Plan& plan, TensorId tensor);
+
+// Prepares and binds the plan, and gives its tensors their initial values.
+std::unique_ptr<Executable> set_up(Backend& backend, const Plan& plan,
+                                   const PrepareOptions& options);
+
+}  // namespace cnnbench

@@ -1,0 +1,115 @@
+#include "harness/step_dump.h"
+
+#include <fmt/core.h>
+
+#include "backend/storage.h"
+#include "graph/model_file.h"
+#include "harness/setup.h"
+#include "system/output_file.h"
+#include "text/json_text.h"
+
+namespace cnnbench {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+struct Entry {
+  std::string name;
+  Sizes sizes;
+  TensorId tensor;
+  bool before_the_step = false;
+};
+
+Sizes image_sizes(const Dims& dims) {
+  return dims.pixels() == 1 ? Sizes{dims.n, dims.c} : Sizes{dims.n, dims.h, dims.w, dims.c};
+}
+
+Sizes parameter_sizes(const Graph& graph, const Tensor& parameter) {
+  const Dims& dims = parameter.dims;
+  if (!parameter.name.ends_with(".weight")) {
+    return {dims.c};
+  }
+  const Layer& layer = graph[*graph.find(parameter.name.substr(0, parameter.name.rfind('.')))];
+  return std::holds_alternative<layer::Dense>(layer.kind) ? Sizes{dims.n, dims.pixels() * dims.c}
+                                                          : Sizes{dims.n, dims.h, dims.w, dims.c};
+}
+
+std::vector<Entry> entries(const Graph& graph, const Plan& plan) {
+  const Shape image = graph[kInputLayer].output;
+  const int64_t batch = plan.training.batch_size;
+  std::vector<Entry> list = {
+      {"input", image_sizes({batch, image.height, image.width, image.channels}), plan.input},
+      {"labels", {batch}, plan.labels},
+      {"loss", {1}, plan.loss}};
+  for (TensorId id = 0; id < plan.tensor_count(); ++id) {
+    const Tensor& tensor = plan.tensors[id];
+    if (tensor.role == Role::kMask) {
+      list.push_back({tensor.name, image_sizes(tensor.dims), id});
+    } else if (tensor.role == Role::kParameter) {
+      list.push_back({tensor.name, parameter_sizes(graph, tensor), id, true});
+    } else if (tensor.role == Role::kParameterGradient) {
+      const Tensor& parameter = plan.tensors[tensor.parameter];
+      list.push_back({tensor.name, parameter_sizes(graph, parameter), id});
+      list.push_back(
+          {"updated." + parameter.name, parameter_sizes(graph, parameter), tensor.parameter});
+    }
+  }
+  return list;
+}
+
+Json metadata(const Model& model, const Training& training, const DeviceInfo& device) {
+  const auto text = [](double number) { return fmt::format("{}", number); };
+  return {{"model", model_json(model)},
+          {"device", device.kind},
+          {"precision", to_string(training.precision)},
+          {"optimizer", to_string(training.optimizer)},
+          {"learning_rate", text(training.rate_at(0))},
+          {"weight_decay", text(training.weight_decay)},
+          {"momentum", text(training.momentum)},
+          {"rmsprop_decay", text(training.rmsprop_decay)},
+          {"rmsprop_momentum", text(training.rmsprop_momentum)},
+          {"rmsprop_epsilon", text(training.rmsprop_epsilon)},
+          {"adam_beta1", text(training.adam_beta1)},
+          {"adam_beta2", text(training.adam_beta2)},
+          {"adam_epsilon", text(training.adam_epsilon)},
+          {"gradient_clip", text(training.gradient_clip)}};
+}
+
+template <class T>
+std::string_view bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+}  // namespace
+
+void write_step_dump(const std::string& path, const Model& model, const Plan& plan,
+                     const DeviceInfo& device, Executable& executable) {
+  const std::vector<Entry> list = entries(model.graph, plan);
+  Json header = {{"__metadata__", metadata(model, plan.training, device)}};
+  int64_t offset = 0;
+  for (const Entry& entry : list) {
+    const int64_t end = offset + 4 * plan.dims(entry.tensor).size();
+    header[entry.name] = {{"dtype", entry.tensor == plan.labels ? "I32" : "F32"},
+                          {"shape", entry.sizes},
+                          {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  text.resize(round_up(std::ssize(text), 8), ' ');
+
+  system::OutputFile file(path);
+  file.append(bytes_of(std::vector<uint64_t>{text.size()}));
+  file.append(text);
+  for (const Entry& entry : list) {
+    const std::vector<float> values =
+        entry.before_the_step ? initial_values(plan, entry.tensor) : executable.read(entry.tensor);
+    if (entry.tensor == plan.labels) {
+      file.append(bytes_of(std::vector<int32_t>(values.begin(), values.end())));
+    } else {
+      file.append(bytes_of(values));
+    }
+  }
+  file.commit();
+}
+
+}  // namespace cnnbench

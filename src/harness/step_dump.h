@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "backend/backend.h"
+#include "graph/model.h"
+
+namespace cnnbench {
+
+// Writes the safetensors file of docs/records.md. `executable` has taken exactly one step.
+void write_step_dump(const std::string& path, const Model& model, const Plan& plan,
+                     const DeviceInfo& device, Executable& executable);
+
+}  // namespace cnnbench

@@ -1,0 +1,37 @@
+#include "harness/step_loop.h"
+
+#include <cmath>
+
+#include "error/error.h"
+#include "system/stopwatch.h"
+
+namespace cnnbench {
+
+Span run_steps(Executable& executable, int64_t count, const char* stage,
+               const std::function<void(const StepResult&)>& on_step,
+               const std::function<bool()>& stop) {
+  const Stopwatch stopwatch;
+  Span span;
+  for (int64_t started = 0;;) {
+    for (; started < count && started - span.steps < executable.steps_in_flight() && !stop();
+         ++started) {
+      executable.submit();
+    }
+    if (span.steps == started) {
+      return span;
+    }
+    const StepResult result = executable.collect();
+    span.host_seconds = stopwatch.seconds();
+    span.device_seconds += result.seconds;
+    ++span.steps;
+    if (!std::isfinite(result.loss + result.decay_loss)) {
+      fail(Status::kFailed,
+           "the loss is {} at {} step {}, so there is no result. Try a lower "
+           "--init_learning_rate; 'cnnbench check' with the same model tests the device",
+           std::isnan(result.loss + result.decay_loss) ? "NaN" : "infinite", stage, span.steps);
+    }
+    on_step(result);
+  }
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+// The result of one run. Members are named as their JSON keys; docs/records.md defines them.
+namespace cnnbench::record {
+
+constexpr int kFormat = 1;
+
+struct Config {
+  std::string model;
+  std::string data_name;
+  int64_t batch_size = 0;
+  int64_t num_batches = 0;
+  int64_t num_warmup_batches = 0;
+  double num_epochs = 0;
+  bool forward_only = false;
+  std::string precision;
+  std::string arithmetic;
+  std::string data_format;
+  std::string optimizer;
+  std::optional<double> init_learning_rate;
+  double weight_decay = 0;
+  int num_intra_threads = 0;
+  uint64_t tf_random_seed = 0;
+};
+
+struct Device {
+  std::string kind;
+  std::string name;
+  int index = 0;
+  uint64_t memory_bytes = 0;
+  std::string instruction_set;
+  std::string compute_capability;
+  int multiprocessors = 0;
+};
+
+using NamedValues = std::vector<std::pair<std::string, std::string>>;
+
+struct Environment {
+  std::string cnnbench;
+  std::string host_cpu;
+  std::string operating_system;
+  std::string date;
+  NamedValues libraries;
+};
+
+struct ModelCounts {
+  int64_t parameters = 0;
+  int64_t forward_macs = 0;
+};
+
+// One layer, or several that run fused, with their names and types joined by '+'.
+struct Layer {
+  std::string name;
+  std::string type;
+  double forward_seconds = 0;
+  double backward_seconds = 0;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+  std::vector<std::string> engines{};
+
+  double seconds() const { return forward_seconds + backward_seconds; }
+};
+
+struct Record {
+  bool complete = false;
+  Config config;
+  Device device;
+  Environment environment;
+  ModelCounts model;
+  double images_per_sec = 0;
+  int64_t step_flops = 0;
+  double setup_seconds = 0;
+  double warmup_seconds = 0;
+  uint64_t peak_memory_bytes = 0;
+  std::vector<double> step_seconds;
+  std::vector<double> loss;
+  std::vector<Layer> layers;
+  std::vector<std::string> notes;
+};
+
+}  // namespace cnnbench::record

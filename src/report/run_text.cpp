@@ -1,0 +1,88 @@
+#include "report/run_text.h"
+
+#include <fmt/core.h>
+
+#include "text/words.h"
+
+namespace cnnbench::report {
+namespace {
+
+std::string line(const std::string& label, const std::string& value) {
+  return fmt::format("{:<12} {}\n", label, value);
+}
+
+std::string percentiles_text(const std::vector<double>& seconds) {
+  const auto at = [&](double fraction) { return 1e3 * percentile(seconds, fraction); };
+  const int decimals = at(0.5) < 10 ? 3 : 1;
+  return fmt::format("min {1:.{0}f}, p50 {2:.{0}f}, p90 {3:.{0}f}, p99 {4:.{0}f}, max {5:.{0}f} ms",
+                     decimals, at(0), at(0.5), at(0.9), at(0.99), at(1));
+}
+
+}  // namespace
+
+std::string processor_text(const record::Device& device, int threads) {
+  if (device.kind == "gpu") {
+    return fmt::format("{}, compute capability {}, {}", device.name, device.compute_capability,
+                       binary_size(device.memory_bytes));
+  }
+  return fmt::format("{}, {} thread{}{}{}", device.name, threads, threads == 1 ? "" : "s",
+                     device.instruction_set.empty() ? "" : ", ", device.instruction_set);
+}
+
+std::string header_text(const record::Record& record) {
+  const record::Config& config = record.config;
+  std::vector<std::string> libraries;
+  for (const auto& [name, version] : record.environment.libraries) {
+    libraries.push_back(fmt::format("{} {}", name, version));
+  }
+  const char* kind = record.device.kind == "gpu" ? "gpu" : "cpu";
+  return line("cnnbench:", record.environment.cnnbench) + line("Model:", config.model) +
+         line("Dataset:", config.data_name + " (synthetic)") +
+         line("Mode:", config.forward_only ? "forward only" : "training") +
+         line("Batch size:", fmt::format("{} global", config.batch_size)) +
+         line("", fmt::format("{} per device", config.batch_size)) +
+         line("Num batches:", std::to_string(config.num_batches)) +
+         line("Num epochs:", fmt::format("{:.2f}", config.num_epochs)) +
+         line("Devices:", fmt::format("['/{}:{}']", kind, record.device.index)) +
+         line("Processor:", processor_text(record.device, config.num_intra_threads)) +
+         (libraries.empty() ? "" : line("Libraries:", join(libraries, ", "))) +
+         line("Precision:", config.arithmetic) + line("Data format:", config.data_format) +
+         line("Optimizer:", config.optimizer);
+}
+
+std::string step_heading(bool with_accuracy) {
+  return fmt::format("Step\tImg/sec\ttotal_loss{}\n",
+                     with_accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : "");
+}
+
+std::string step_text(const StepLine& line, const RunningSpeed& speed) {
+  return fmt::format(
+      "{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{:.3f}{}\n", line.step,
+      speed.images_per_sec(), speed.uncertainty(), speed.jitter(), line.loss,
+      line.with_accuracy ? fmt::format("\t{:.3f}\t{:.3f}", line.top_1, line.top_5) : "");
+}
+
+std::string summary_text(const record::Record& record) {
+  std::string text;
+  if (!record.step_seconds.empty()) {
+    const double steps_per_sec = record.images_per_sec / record.config.batch_size;
+    const char* memory = record.device.kind == "gpu" ? " of tensors and workspace" : " resident";
+    text =
+        fmt::format("{0:-<64}\ntotal images/sec: {1:.2f}\n{0:-<64}\n", "", record.images_per_sec) +
+        line("Step time:", percentiles_text(record.step_seconds)) +
+        line("Throughput:",
+             fmt::format("{:.3g} TFLOP/s", record.step_flops * steps_per_sec / 1e12)) +
+        line("Peak memory:", binary_size(record.peak_memory_bytes) + memory) +
+        line("Set-up:", fmt::format("{:.2f} s, then {:.2f} s of warm-up", record.setup_seconds,
+                                    record.warmup_seconds));
+  }
+  if (!record.layers.empty()) {
+    text += "\n" + layers_text(record);
+  }
+  for (const std::string& note : record.notes) {
+    text += "Note: " + note + "\n";
+  }
+  return text;
+}
+
+}  // namespace cnnbench::report

@@ -1,0 +1,145 @@
+#include "suite/check.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "harness/layer_rows.h"
+#include "harness/setup.h"
+#include "plan/lower.h"
+#include "suite/operation_check.h"
+
+namespace cnnbench {
+namespace {
+
+// With a rate of zero the update could not fail, and with a small one rounding would hide it.
+constexpr double kLeastRate = 0.05;
+
+// Biases of zero and scales of one would hide a kernel that ignores them.
+void disturb_constants(Plan& plan) {
+  for (Tensor& tensor : plan.tensors) {
+    if (tensor.name.starts_with("second_moment.") && tensor.initial.constant == 0) {
+      tensor.initial = {1e-3, 1e-4};
+    } else if (tensor.persistent() && tensor.initial.deviation == 0) {
+      tensor.initial.deviation = tensor.parameter == kNoTensor ? 0.1 : 0.01;
+    }
+  }
+}
+
+void enter(const Plan& plan, const TensorCheck& check, const std::string& engine, LayerCheck& row,
+           CheckResult& result) {
+  const auto& [typical, worst] = check.deviation;
+  const bool by_worst = worst / check.limit.worst > typical / check.limit.typical;
+  const std::string& tensor = plan.tensors[check.tensor].name;
+  ++result.tensors;
+  if (row.tensor.empty() || check.share() > row.error / row.limit) {
+    row.tensor = tensor;
+    row.error = by_worst ? worst : typical;
+    row.limit = by_worst ? check.limit.worst : check.limit.typical;
+  }
+  if (check.share() <= 1) {
+    return;
+  }
+  row.passed = false;
+  const std::string fault =
+      std::isnan(typical)
+          ? "holds a value that is not finite"
+          : fmt::format("is off by {:.2g} typically (limit {:g}) and {:.2g} at worst (limit {:g})",
+                        typical, check.limit.typical, worst, check.limit.worst);
+  result.failures.push_back(fmt::format("layer {}: {}, from its {} step on {}, {}", row.name,
+                                        tensor, action_name(plan.steps[check.step].action), engine,
+                                        fault));
+}
+
+// The loss, and an even sample of all the parameters' gradients.
+struct Outcome {
+  float loss;
+  std::vector<float> gradients;
+};
+
+Outcome outcome_of(const Plan& plan, Executable& executable) {
+  constexpr size_t kSamplesATensor = 4096;
+  Outcome outcome{executable.read(plan.loss)[0], {}};
+  for (TensorId id = 0; id < plan.tensor_count(); ++id) {
+    if (plan.tensors[id].role == Role::kParameterGradient) {
+      const std::vector<float> values = executable.read(id);
+      for (size_t i = 0; i < values.size(); i += (values.size() / kSamplesATensor) | 1) {
+        outcome.gradients.push_back(values[i]);
+      }
+    }
+  }
+  return outcome;
+}
+
+Outcome check_operations(Backend& backend, const Plan& plan, const PrepareOptions& options,
+                         CheckResult& result) {
+  const std::unique_ptr<Executable> executable = set_up(backend, plan, options);
+  const Choices& choices = executable->choices();
+  const LayerRows rows = layer_rows(plan, choices.operations);
+  result = {.arithmetic = choices.arithmetic, .layout = choices.layout, .notes = choices.notes};
+  for (const auto& [name, type] : rows.labels) {
+    result.layers.push_back({name, type});
+  }
+  for (size_t i = 0; i < choices.operations.size(); ++i) {
+    LayerCheck& row = result.layers[rows.row_of_operation[i]];
+    options.progress(
+        fmt::format("Checking {} of {}: {}", i + 1, choices.operations.size(), row.name));
+    for (const TensorCheck& check : check_operation(plan, *executable, i)) {
+      enter(plan, check, choices.operations[i].engine, row, result);
+    }
+  }
+  for (const std::string& buffer : executable->overruns()) {
+    result.failures.push_back("something wrote past the end of " + buffer);
+  }
+  return outcome_of(plan, *executable);
+}
+
+// Engines that add in no fixed order make two runs differ by rounding. In the forward pass that
+// flips ReLUs, after which gradients differ widely, so they count only where the losses are equal.
+void check_real_step(Backend& backend, const Plan& plan, const PrepareOptions& options,
+                     const Outcome& stepwise, CheckResult& result) {
+  const std::unique_ptr<Executable> executable = set_up(backend, plan, options);
+  executable->submit();
+  executable->collect();
+  const Outcome real = outcome_of(plan, *executable);
+  const double limit = tolerance(plan.training.precision).worst;
+  if (!(std::abs(real.loss - stepwise.loss) <= limit * (1 + stepwise.loss))) {
+    result.failures.push_back(fmt::format(
+        "the step as the benchmark runs it has a loss of {}, and operation by operation one of {}",
+        real.loss, stepwise.loss));
+  } else if (real.loss != stepwise.loss) {
+    result.notes.emplace_back(
+        "The forward pass is not repeatable to the bit, so the step as the "
+        "benchmark runs it was compared by its loss alone.");
+  } else if (!real.gradients.empty()) {
+    const std::vector<double> expected(stepwise.gradients.begin(), stepwise.gradients.end());
+    const double error = measure({expected, real.gradients}).typical;
+    if (!(error <= limit)) {
+      result.failures.push_back(fmt::format(
+          "the step as the benchmark runs it has gradients {:.2g} away from those found operation "
+          "by operation (limit {:g})",
+          error, limit));
+    }
+  }
+}
+
+}  // namespace
+
+CheckResult check_step(Backend& backend, const Graph& graph, Training training,
+                       PrepareOptions options) {
+  training.learning_rate = {.rates = {std::max(training.rate_at(0), kLeastRate)}};
+  training.loss_scale.automatic = false;
+  options.reuse = Reuse::kOffWithGuards;
+  require_fit(backend, graph, training, options);
+  Plan plan = lower(graph, training);
+  disturb_constants(plan);
+  CheckResult result;
+  const Outcome stepwise = check_operations(backend, plan, options, result);
+  if (result.passed()) {
+    options.reuse = Reuse::kOn;
+    check_real_step(backend, plan, options, stepwise, result);
+  }
+  return result;
+}
+
+}  // namespace cnnbench
