@@ -86,6 +86,8 @@ target_sources(cnnbench_system PRIVATE "${version_source}")
 add_executable(cnnbench src/cli/main.cpp)
 target_link_libraries(cnnbench PRIVATE cnnbench_cli)
 
+include(CudaModules)
+
 if(CNNBENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)

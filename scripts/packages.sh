@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing, and says so on standard error.
+
+say() {
+  printf '%s\n' "$*" >&2
+}
+
+die() {
+  say "$0: $*"
+  exit 2
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "this needs root, and there is no sudo. As root, run: $*"
+  fi
+}
+
+# Takes Debian package names. Without apt, the build itself says what it cannot find.
+install_packages() {
+  command -v dpkg-query >/dev/null || return 0
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing ${missing[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  as_root "${apt[@]}" update >&2 || say "The package lists could not be updated; trying the old ones"
+  as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "could not install ${missing[*]}"
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build libdnnl-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
+}
+
+install_test_packages() {
+  install_build_packages
+  install_packages python3 libgtest-dev libgmock-dev libboost-context-dev dataset-fashion-mnist
+}
+
+# install_python_packages FOLDER REQUIREMENT...: a virtual environment, remade when the list changes.
+install_python_packages() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/requirements" 2>/dev/null) == "$*" ]] && return 0
+  install_packages python3-venv
+  say "Installing $* into $folder"
+  python3 -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  printf '%s\n' "$*" >"$folder/requirements"
+}

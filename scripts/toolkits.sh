@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Sourced by build.sh: finds CUDA toolkits that have cuDNN 9, and fetches one where it is needed.
+
+# cuDNN 9.10 is the last for cards below compute capability 7.5.
+declare -A toolkit_versions=([12]="cuda-version=12.9 cudnn=9.10.2.21" [13]="cuda-version=13.0 cudnn=9")
+toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvml-dev"
+
+toolkit_major() {
+  "$1/bin/nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p'
+}
+
+# 90100 for the cuDNN 9.1 that goes with a toolkit, or 0.
+cudnn_version() {
+  local header
+  for header in {"${CUDNN_ROOT:-$1}"/include,"$1"/include,/usr/include{,/x86_64-linux-gnu}}/cudnn_version{,_v9}.h; do
+    if [[ -f $header ]]; then
+      awk '$2 == "CUDNN_MAJOR" {v += 10000 * $3} $2 == "CUDNN_MINOR" {v += 100 * $3} END {print v}' "$header"
+      return
+    fi
+  done
+  echo 0
+}
+
+# The folder of a usable toolkit of this major version, or nothing. Our own comes first.
+toolkit_root() {
+  local root on_path
+  on_path=$(dirname "$(dirname "$(realpath "$(command -v nvcc || echo /)")")")
+  for root in "$PWD/.tools/cuda$1" "${CUDA_HOME:-}" "$on_path" /usr/local/cuda /usr/local/cuda-"$1"*; do
+    if [[ $(toolkit_major "$root") == "$1" ]] && (($(cudnn_version "$root") >= 90000)); then
+      echo "$root"
+      return
+    fi
+  done
+}
+
+# As a CMake list. CNNBENCH_CUDA=off leaves CUDA out.
+toolkit_roots() {
+  [[ ${CNNBENCH_CUDA:-} == off ]] || { toolkit_root 12 && toolkit_root 13; } | paste -sd ';'
+}
+
+fetch_toolkit() {
+  [[ -n ${toolkit_versions[$1]:-} ]] || die "CNNBENCH_FETCH_CUDA must be 12, 13 or \"12 13\", not '$1'"
+  local folder=$PWD/.tools/cuda$1 installer packages
+  read -ra packages <<<"${toolkit_versions[$1]} $toolkit_parts"
+  installer=$(command -v micromamba mamba conda | head -n 1) || true
+  if [[ -z $installer ]]; then
+    say "CUDA $1 with cuDNN 9 is needed and was not found. Either install micromamba, mamba or conda"
+    say "and run this again, which fetches from conda-forge: ${packages[*]}"
+    say "or install NVIDIA's packages cuda-toolkit-$1 and cudnn9-cuda-$1 (for a card below compute"
+    say "capability 7.5, cuDNN 9.10 or older)."
+    return
+  fi
+  say "Fetching CUDA $1 and cuDNN from conda-forge into .tools/cuda$1 (about 2.5 GB)"
+  rm -rf "$folder"
+  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    "${packages[@]}" >&2 || {
+    rm -rf "$folder"
+    die "could not fetch CUDA $1"
+  }
+}
+
+# "61 535" for each card: its compute capability and the driver's release.
+cards() {
+  PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader \
+    2>/dev/null | sed -nE 's/^([0-9]+)\.([0-9]), ([0-9]+).*/\1\2 \3/p' || true
+}
+
+# Whether a toolkit here serves a card of this compute capability under this driver.
+card_is_served() {
+  local root
+  if (($1 >= 75 && $2 >= 580)) && [[ -n $(toolkit_root 13) ]]; then
+    return 0
+  fi
+  root=$(toolkit_root 12)
+  [[ -n $root ]] && (($1 >= 75 || $(cudnn_version "$root") < 91100))
+}
+
+# Fetches the toolkits that CNNBENCH_FETCH_CUDA names, and one for any card here that lacks it.
+provide_toolkits() {
+  local major capability driver
+  [[ ${CNNBENCH_CUDA:-} != off ]] || return 0
+  for major in ${CNNBENCH_FETCH_CUDA:-}; do
+    [[ $(toolkit_major ".tools/cuda$major") == "$major" ]] || fetch_toolkit "$major"
+  done
+  while read -r capability driver; do
+    if ((capability >= 50)) && ! card_is_served "$capability" "$driver"; then
+      fetch_toolkit $((capability >= 75 && driver >= 580 ? 13 : 12))
+    fi
+  done < <(cards | sort -u)
+}
+
+# What to compile kernels for: the cards here, or with none an old and a new architecture.
+card_architectures() {
+  local found
+  found=$(cards | cut -d ' ' -f 1 | sort -un | paste -sd ';')
+  echo "${found:-ends}"
+}

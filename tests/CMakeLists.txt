@@ -1,0 +1,39 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# A test whose suite's name starts with Slow runs only under scripts/test --full.
+function(cnnbench_add_gtest name)
+  add_test(NAME ${name} COMMAND ${ARGN} --gtest_filter=-Slow*:*/Slow*)
+  add_test(NAME ${name}_slow COMMAND ${ARGN} --gtest_filter=Slow*:*/Slow*)
+  set_tests_properties(${name}_slow PROPERTIES LABELS slow)
+endfunction()
+
+# The folders mirror src. `support` holds what several tests share.
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda)/")
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE cnnbench_cli GTest::gmock GTest::gtest_main)
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
+cnnbench_add_gtest(unit unit_tests)
+
+# Python drives the program as a user's script would. A file named test_slow_* is slow, and runs
+# with PyTorch at hand.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE "/test_(.*)\\.py" "_\\1" name "${script}")
+  set(python "${Python3_EXECUTABLE}")
+  set(labels "")
+  if(script MATCHES "/test_slow_")
+    set(python "${PROJECT_SOURCE_DIR}/.tools/peer/bin/python")
+    set(labels slow)
+  endif()
+  cmake_path(GET script PARENT_PATH folder)
+  cmake_path(GET script FILENAME file)
+  add_test(NAME ${name} COMMAND "${python}" -m unittest discover -p "${file}"
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+  set_tests_properties(
+    ${name}
+    PROPERTIES LABELS "${labels}" ENVIRONMENT
+               "CNNBENCH=$<TARGET_FILE:cnnbench>;PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts")
+endforeach()
