@@ -34,6 +34,7 @@ class Net {
 
   LayerId top() const { return top_; }
   int channels() const { return static_cast<int>(graph_[top_].output.channels); }
+  Shape shape() const { return graph_[top_].output; }
   Net& from(LayerId layer);
 
   // With a norm set, convolutions are followed by it and have no bias.

@@ -37,3 +37,9 @@ foreach(script IN LISTS scripts)
     PROPERTIES LABELS "${labels}" ENVIRONMENT
                "CNNBENCH=$<TARGET_FILE:cnnbench>;PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts")
 endforeach()
+
+# oneDNN's cap also picks the width of our own kernels, so any machine proves the narrower ones.
+foreach(isa AVX2 SSE41)
+  add_test(NAME cpu_${isa} COMMAND unit_tests --gtest_filter=Cpu*)
+  set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+endforeach()

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "tests/support/cases.h"
+
+// What every back end must do with every case.
+namespace cnnbench::support {
+
+// Each operation agrees with the reference on the inputs that it really had.
+void expect_check_passes(Backend& backend, const Case& c, Precision precision,
+                         const PrepareOptions& options = {});
+
+// Trains several steps as the benchmark does, and says where losses, parameters or running
+// statistics part from the reference's. The tolerances allow for ReLUs that rounding flips, so this
+// finds faults of wiring, lifetimes and state, and `check` those of arithmetic.
+std::vector<std::string> training_disagreements(Backend& backend, const Case& c,
+                                                Precision precision,
+                                                const PrepareOptions& options = {});
+
+void expect_training_agrees(Backend& backend, const Case& c, Precision precision,
+                            const PrepareOptions& options = {});
+
+}  // namespace cnnbench::support

@@ -1,0 +1,383 @@
+#include "tests/support/cases.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "kernels/random.h"
+#include "models/net.h"
+
+namespace cnnbench::support {
+namespace {
+
+using zoo::kResNetNorm;
+using zoo::Net;
+using zoo::square;
+
+constexpr layer::Activate kSigmoid{Activation::kSigmoid};
+constexpr layer::Activate kRelu6{Activation::kRelu6};
+constexpr layer::BatchNorm kUnscaled{.epsilon = 0.001, .decay = 0.99, .scale = false};
+constexpr layer::Lrn kLrn{.radius = 2, .bias = 1.5, .alpha = 0.2, .beta = 0.75};
+
+// The decay is large enough to be seen, and Adam's epsilon to keep rounding from deciding a step.
+Training training_at(int64_t batch_size) {
+  return {.batch_size = batch_size,
+          .learning_rate = {.rates = {0.01}},
+          .weight_decay = 0.02,
+          .adam_epsilon = 0.01};
+}
+
+// Starts with a convolution, so that what follows needs its input's gradient.
+Net stem(int height, int width, int channels) {
+  Net net({height, width, 3});
+  net.conv(channels, square(1));
+  return net;
+}
+
+Case finish(std::string name, Net& net, int64_t batch_size, int classes = 7) {
+  return {std::move(name), net.classify(classes), training_at(batch_size)};
+}
+
+// Bias, batch norm, sum and ReLU in each of their fused forms.
+void add_chains(Net& net) {
+  const LayerId shortcut = net.relu();
+  net.add(kResNetNorm);
+  net.add(layer::Add{}, {net.top(), shortcut});
+  net.relu();
+}
+
+void add_size_cases(std::vector<Case>& all) {
+  for (const int channels : {1, 3, 5, 8, 17, 31, 32, 33, 255, 256, 257, 513, 1023, 1024, 1025}) {
+    Net net = stem(3, channels < 255 ? 5 : 2, channels);
+    add_chains(net);
+    net.max_pool(square(2));
+    net.add(layer::GlobalAvgPool{});
+    all.push_back(finish(fmt::format("channels_{}", channels), net, 3));
+    // So many features that are all alike would make training swing.
+    all.back().training.learning_rate.rates[0] /= channels < 255 ? 1 : 10;
+  }
+  // Batch, height and width.
+  constexpr std::array<std::array<int, 3>, 11> kRows{{{1, 1, 31},
+                                                      {2, 4, 4},
+                                                      {3, 11, 1},
+                                                      {3, 5, 17},
+                                                      {4, 8, 8},
+                                                      {1, 257, 1},
+                                                      {7, 1, 73},
+                                                      {3, 9, 19},
+                                                      {3, 11, 31},
+                                                      {4, 16, 16},
+                                                      {5, 5, 41}}};
+  for (const auto& [batch, height, width] : kRows) {
+    Net net = stem(height, width, batch % 2 == 0 ? 8 : 5);
+    add_chains(net);
+    net.add(layer::GlobalAvgPool{});
+    all.push_back(finish(fmt::format("rows_{}", batch * height * width), net, batch));
+  }
+  for (const auto& [classes, batch] :
+       {std::pair{2, 257}, {31, 33}, {33, 1}, {256, 32}, {1001, 5}, {1025, 2}, {3, 1025}}) {
+    Net net({.channels = 9});
+    all.push_back(finish(fmt::format("classes_{}_batch_{}", classes, batch), net, batch, classes));
+  }
+}
+
+void add_convolution_cases(std::vector<Case>& all) {
+  const auto add = [&](const char* name, int channels, const layer::Conv& conv) {
+    Net net = stem(9, 8, channels);
+    net.add(conv);
+    net.relu();
+    all.push_back(finish(fmt::format("conv_{}", name), net, 2));
+  };
+  add("1x1", 16, {32, square(1)});
+  add("1x1_stride_2", 16, {24, square(1, 2)});
+  add("1x1_odd", 17, {5, square(1), 1, false});
+  add("3x3", 16, {16, square(3)});
+  add("3x3_odd", 5, {17, square(3)});
+  add("3x3_stride_2", 8, {33, square(3, 2)});
+  add("5x5_valid_stride_3", 3, {8, square(5, 3, kValid)});
+  add("2x2_stride_past_kernel", 8, {8, square(2, 3, kValid)});
+  add("1x7", 8, {8, {{1, 7}, {1, 1}}});
+  add("3x1_uneven_strides", 5, {8, {{3, 1}, {1, 2}}});
+  add("padded_above_and_right", 8, {5, square(3, 1, Margins{2, 0, 0, 1})});
+  add("padded_below_and_left", 5, {8, square(3, 2, Margins{0, 2, 1, 0})});
+  add("whole_image", 5, {17, {{9, 8}, {1, 1}, kValid}});
+  add("groups_2", 16, {32, square(3), 2});
+  add("groups_3_odd", 9, {15, square(3, 2), 3});
+  add("depthwise", 16, {16, square(3), 16});
+  add("depthwise_odd_stride_2", 17, {17, square(3, 2), 17, false});
+  add("depthwise_times_2", 5, {10, square(3), 5});
+
+  Net first({15, 13, 3});
+  first.conv_relu(16, zoo::centred(7, 2));
+  all.push_back(finish("conv_7x7_on_the_image", first, 2));
+  Net grey({9, 9, 1});
+  grey.conv_relu(5, square(5));
+  all.push_back(finish("conv_on_a_grey_image", grey, 1));
+}
+
+void add_single_layer_cases(std::vector<Case>& all) {
+  const auto add = [&](const char* name, const LayerKind& kind) {
+    for (const int channels : {5, 16}) {
+      Net net = stem(7, 6, channels);
+      net.add(kind);
+      all.push_back(finish(fmt::format("{}_{}", name, channels), net, 3));
+    }
+  };
+  add("sigmoid", kSigmoid);
+  add("batch_norm_unscaled", kUnscaled);
+  add("max_pool_2x2", layer::Pool{Pooling::kMax, square(2, 2, kValid)});
+  add("max_pool_3x3_stride_2", layer::Pool{Pooling::kMax, square(3, 2)});
+  add("max_pool_one_sided", layer::Pool{Pooling::kMax, {{3, 2}, {1, 3}, Margins{2, 0, 0, 1}}});
+  add("avg_pool_same", layer::Pool{Pooling::kAverage, square(3)});
+  add("avg_pool_stride_past_kernel", layer::Pool{Pooling::kAverage, square(2, 3, kValid)});
+  add("pad_channels", layer::PadChannels{3, 8});
+  add("dropout", layer::Dropout{0.3});
+  add("lrn", kLrn);
+}
+
+void add_wiring_cases(std::vector<Case>& all) {
+  for (const int channels : {3, 16}) {
+    Net net = stem(5, 4, channels);
+    const LayerId fork = net.top();
+    const LayerId left = net.conv_relu(channels + channels / 2, square(3));
+    const LayerId right = net.from(fork).avg_pool(square(3));
+    net.add(layer::Concat{}, {left, right, fork, kInputLayer, left});
+    all.push_back(finish(fmt::format("concat_{}", channels), net, 2));
+  }
+
+  // Eight times a unit signal passes 6.
+  Net sums = stem(5, 4, 17);
+  const LayerId twice = sums.add(layer::Add{}, {sums.top(), sums.top()});
+  sums.add(layer::Add{}, {twice, twice, twice, twice});
+  sums.add(kRelu6);
+  sums.add(layer::GlobalAvgPool{});
+  all.push_back(finish("sums_of_one_tensor_and_relu6", sums, 3));
+
+  // Each tensor that a fusion would keep to itself has a second reader.
+  Net shared = stem(5, 4, 8);
+  const LayerId biased = shared.top();
+  const LayerId rectified = shared.relu();
+  const LayerId normal = shared.add(kResNetNorm);
+  const LayerId sum = shared.add(layer::Add{}, {normal, biased});
+  shared.add(layer::Add{}, {shared.add(kSigmoid), sum, normal, rectified});
+  all.push_back(finish("fan_out_inside_chains", shared, 3));
+
+  Net unlearned({6, 5, 3});
+  unlearned.max_pool(square(2));
+  unlearned.add(kLrn);
+  unlearned.add(layer::Dropout{0.2});
+  unlearned.add(kResNetNorm);
+  unlearned.add(kRelu6);
+  all.push_back(finish("layers_before_the_first_parameter", unlearned, 3));
+
+  Net flat({5, 7, 3});
+  flat.dense_relu(33);
+  flat.add(layer::Dense{17, false});
+  flat.add(kResNetNorm);
+  flat.add(kSigmoid);
+  all.push_back(finish("dense_on_the_image", flat, 16));
+
+  // Four sigmoids leave a mean of 260 deviations, where E[x^2] - E[x]^2 keeps two digits in fp32.
+  Net offset({16, 17, 5});
+  for (int i = 0; i < 4; ++i) {
+    offset.add(kSigmoid);
+  }
+  offset.add(layer::BatchNorm{.epsilon = 1e-9});
+  all.push_back(finish("batch_norm_with_a_large_mean", offset, 4));
+  all.back().drowns_in_16_bits = true;
+}
+
+Case small_resnet_v1() {
+  Net net({16, 16, 3});
+  net.set_norm(kResNetNorm);
+  net.conv_relu(8, zoo::centred(3, 1));
+  net.max_pool(square(3, 2));
+  for (const int stride : {2, 1}) {
+    const LayerId input = net.top();
+    const LayerId shortcut = stride == 1 ? input : net.conv(32, square(1, stride));
+    net.from(input).conv_relu(8, square(1));
+    net.conv_relu(8, zoo::centred(3, stride));
+    net.add(layer::Add{}, {net.conv(32, square(1)), shortcut});
+    net.relu();
+  }
+  net.add(layer::GlobalAvgPool{});
+  return finish("resnet_v1", net, 4, 11);
+}
+
+Case small_resnet_v2() {
+  Net net({12, 12, 3});
+  net.bare_conv(8, square(3));
+  net.set_norm(kResNetNorm);
+  for (const int stride : {2, 1}) {
+    const LayerId input = net.top();
+    net.add(kUnscaled);
+    const LayerId activated = net.relu();
+    const LayerId shortcut = stride == 1 ? input : net.bare_conv(16, square(1, stride));
+    net.from(activated).conv_relu(8, square(3, stride));
+    net.add(layer::Add{}, {net.bare_conv(16, square(1)), shortcut});
+  }
+  net.add(kUnscaled);
+  net.relu();
+  net.add(layer::GlobalAvgPool{});
+  return finish("resnet_v2", net, 4, 11);
+}
+
+Case small_vgg() {
+  Net net({12, 12, 3});
+  for (const int filters : {8, 16}) {
+    net.conv_relu(filters, square(3));
+    net.conv_relu(filters, square(3));
+    net.max_pool(square(2, 2, kValid));
+  }
+  net.dense_relu(64);
+  net.add(layer::Dropout{0.5});
+  return finish("vgg", net, 4, 11);
+}
+
+Case small_mlp() {
+  Net net({.channels = 49});
+  for (const int units : {50, 131, 20}) {
+    net.add(layer::Dense{units});
+    net.add(kSigmoid);
+  }
+  return finish("mlp", net, 10, 10);
+}
+
+void add_training_cases(std::vector<Case>& all) {
+  Net net = stem(5, 4, 9);
+  add_chains(net);
+  net.add(layer::Dropout{0.25});
+  net.add(layer::Dense{37});
+  net.add(kSigmoid);
+  const Case base = finish("", net, 6);
+  const auto vary = [&](std::string name) -> Training& {
+    return all.emplace_back(Case{std::move(name), base.graph, base.training}).training;
+  };
+  for (const Optimizer optimizer :
+       {Optimizer::kSgd, Optimizer::kMomentum, Optimizer::kRmsProp, Optimizer::kAdam}) {
+    vary(to_string(optimizer)).optimizer = optimizer;
+    Training& clipped = vary(fmt::format("{}_clipped", to_string(optimizer)));
+    clipped.optimizer = optimizer;
+    clipped.gradient_clip = 0.02;
+  }
+  Training& scheduled = vary("rate_that_changes_each_step");
+  scheduled.epoch_images = scheduled.batch_size;
+  scheduled.learning_rate = {.rates = {0.03, 0.003}, .boundary_epochs = {3}, .warmup_epochs = 2};
+  vary("automatic_loss_scale").loss_scale = {.automatic = true, .steps_to_double = 2};
+}
+
+// Every draw is a statement of its own or in braces, so that compilers agree on their order.
+class RandomNetwork {
+ public:
+  explicit RandomNetwork(uint64_t seed)
+      : seed_(seed), net_({between(3, 12), between(3, 12), channels()}) {}
+
+  Case build() {
+    for (int layers = between(3, 8); layers > 0; --layers) {
+      add_block();
+    }
+    if (between(0, 2) == 0) {
+      net_.add(layer::GlobalAvgPool{});
+    }
+    if (between(0, 2) == 0) {
+      net_.add(layer::Dense{channels(), between(0, 1) == 0});
+    }
+    Case c{fmt::format("random_{}", seed_), net_.classify(between(2, 12)), training_at(batch_)};
+    c.training.seed = seed_;
+    c.training.optimizer = static_cast<Optimizer>(between(0, 3));
+    c.training.forward_only = between(0, 7) == 0;
+    return c;
+  }
+
+ private:
+  int between(int least, int most) {
+    return least + static_cast<int>(kernels::random_bits(seed_, draws_++) % (most - least + 1));
+  }
+
+  int channels() { return std::array{2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 33}[between(0, 10)]; }
+  Shape shape() const { return net_.shape(); }
+
+  Window window() {
+    const Extent kernel{between(1, std::min<int>(4, shape().height)),
+                        between(1, std::min<int>(4, shape().width))};
+    const Extent stride{between(1, shape().height > 4 ? 3 : 1),
+                        between(1, shape().width > 4 ? 2 : 1)};
+    const Margins margins{between(0, kernel.height - 1), between(0, kernel.height - 1),
+                          between(0, kernel.width - 1), between(0, kernel.width - 1)};
+    return {kernel, stride, between(0, 2) == 0 ? kSame : margins};
+  }
+
+  void add_convolution() {
+    int groups = between(0, 1) == 0 ? 1 : between(1, net_.channels());
+    while (net_.channels() % groups != 0) {
+      ++groups;
+    }
+    net_.add(layer::Conv{groups == 1 ? channels() : groups * between(1, 2), window(), groups,
+                         between(0, 1) == 0});
+  }
+
+  // Of a handful of values, a batch norm only magnifies the rounding.
+  void add_norm() {
+    if (batch_ * shape().height * shape().width >= 16) {
+      net_.add(between(0, 1) == 0 ? kResNetNorm : kUnscaled);
+    }
+  }
+
+  void add_activation() { net_.add(layer::Activate{static_cast<Activation>(between(0, 2))}); }
+
+  void add_fork(const LayerKind& join) {
+    const LayerId fork = net_.top();
+    net_.add(layer::Conv{net_.channels(), square(between(1, 3)), 1, between(0, 1) == 0});
+    add_norm();
+    net_.add(join,
+             between(0, 1) == 0 ? std::vector{net_.top(), fork} : std::vector{fork, net_.top()});
+  }
+
+  void add_block() {
+    const int choice = between(0, 10);
+    if (choice < 3 || net_.channels() > 40) {
+      add_convolution();
+    } else if (choice == 3) {
+      add_norm();
+    } else if (choice < 6) {
+      net_.add(layer::Pool{static_cast<Pooling>(between(0, 1)), window()});
+    } else if (choice < 8) {
+      add_fork(choice == 6 ? LayerKind(layer::Add{}) : layer::Concat{});
+    } else if (choice == 8) {
+      net_.add(layer::PadChannels{between(0, 3), between(1, 3)});
+    } else {
+      net_.add(choice == 9 ? LayerKind(layer::Dropout{0.25}) : kLrn);
+    }
+    if (between(0, 2) == 0) {
+      add_activation();
+    }
+  }
+
+  uint64_t seed_;
+  uint64_t draws_ = 0;
+  int batch_ = std::max(between(0, 5), 1);
+  Net net_;
+};
+
+}  // namespace
+
+std::vector<Case> cases() {
+  std::vector<Case> all{small_resnet_v1(), small_resnet_v2(), small_vgg(), small_mlp()};
+  for (Case inference : std::vector(all)) {
+    inference.name += "_forward_only";
+    inference.training.forward_only = true;
+    all.push_back(std::move(inference));
+  }
+  add_size_cases(all);
+  add_convolution_cases(all);
+  add_single_layer_cases(all);
+  add_wiring_cases(all);
+  add_training_cases(all);
+  return all;
+}
+
+Case random_case(uint64_t seed) {
+  return RandomNetwork(seed).build();
+}
+
+}  // namespace cnnbench::support
