@@ -28,7 +28,7 @@ Desc weight_desc(const Storage& storage, int groups) {
   const bool wide = storage.n_block == 16;
   Tag tag = wide ? Tag::OIhw16i16o : Tag::OIhw8i8o;
   if (groups > 1) {
-    tag = Tag::gohwi;
+    tag = storage.n_block == 1 ? Tag::gohwi : (wide ? Tag::Goihw16g : Tag::Goihw8g);
   } else if (storage.c_block != storage.n_block) {
     tag = wide ? Tag::Ohwi16o : Tag::Ohwi8o;
   }

@@ -25,10 +25,11 @@ Storage weight_storage(const Plan& plan, const step::Convolution& s, const Stora
   if (is_dense(plan, s)) {
     return blocked(DataType::kFloat, dims, lanes);
   }
-  if (s.groups > 1) {
+  const bool depthwise = s.groups > 1 && s.groups == dims.n && dims.c == 1;
+  if (s.groups > 1 && !depthwise) {
     return blocked(DataType::kFloat, dims, dims.c);
   }
-  Storage storage = blocked(DataType::kFloat, dims, x.c_block == 1 ? dims.c : lanes);
+  Storage storage = blocked(DataType::kFloat, dims, x.c_block == 1 || depthwise ? dims.c : lanes);
   storage.padded.n = round_up(dims.n, lanes);
   storage.n_block = lanes;
   return storage;
