@@ -1,14 +1,32 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "graph/model.h"
 
 namespace cnnbench::zoo {
 
+// A model whose graph is built only when it is asked for.
+struct Entry {
+  std::string name;
+  std::string data_name;
+  int default_batch_size;
+  Schedule learning_rate;
+  std::function<Graph()> graph;
+
+  Model build() const { return {name, data_name, default_batch_size, learning_rate, graph()}; }
+};
+
 // One function for each file of this folder. Each appends its family.
-void add_perceptrons(std::vector<Model>& models);
-void add_resnets(std::vector<Model>& models);
-void add_vggs(std::vector<Model>& models);
+void add_cifar_resnets(std::vector<Entry>& zoo);
+void add_densenets(std::vector<Entry>& zoo);
+void add_early_nets(std::vector<Entry>& zoo);
+void add_inceptions(std::vector<Entry>& zoo);
+void add_mobilenet(std::vector<Entry>& zoo);
+void add_official_resnets(std::vector<Entry>& zoo);
+void add_perceptrons(std::vector<Entry>& zoo);
+void add_resnets(std::vector<Entry>& zoo);
+void add_vggs(std::vector<Entry>& zoo);
 
 }  // namespace cnnbench::zoo

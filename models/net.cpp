@@ -37,6 +37,28 @@ LayerId Net::dense_relu(int units) {
   return relu();
 }
 
+LayerId Net::norm_relu(const layer::BatchNorm& norm) {
+  add(norm);
+  return relu();
+}
+
+void Net::close_block(int filters, const Window& window, LayerId shortcut, Version version) {
+  if (version == Version::kV2) {
+    add(layer::Add{}, {bare_conv(filters, window), shortcut});
+    return;
+  }
+  add(layer::Add{}, {conv(filters, window), shortcut});
+  relu();
+}
+
+Graph Net::classify_with_dropout(const std::vector<int>& hidden_units, int classes) {
+  for (const int units : hidden_units) {
+    dense_relu(units);
+    add(layer::Dropout{0.5});
+  }
+  return classify(classes);
+}
+
 Graph Net::classify(int classes) {
   add(layer::Dense{classes});
   graph_.require_classifier(classes);

@@ -26,6 +26,13 @@ constexpr Window centred(int kernel, int stride) {
   return square(kernel, stride, stride == 1 ? kSame : Margins{half, half, half, half});
 }
 
+// A ResNet of version 1 normalises after each convolution, and one of version 2 before.
+enum class Version { kV1, kV2 };
+
+constexpr const char* suffix(Version version) {
+  return version == Version::kV2 ? "_v2" : "";
+}
+
 // Builds a graph top down. Each call adds to `top` and returns the new top. Layers are numbered by
 // type: conv1, bn1, relu1, conv2.
 class Net {
@@ -45,12 +52,19 @@ class Net {
   LayerId conv(int filters, const Window& window, int groups = 1);
   LayerId conv_relu(int filters, const Window& window);
   LayerId dense_relu(int units);
+  LayerId norm_relu(const layer::BatchNorm& norm);
   LayerId relu() { return add(layer::Activate{Activation::kRelu}); }
   LayerId max_pool(const Window& window) { return add(layer::Pool{Pooling::kMax, window}); }
   LayerId avg_pool(const Window& window) { return add(layer::Pool{Pooling::kAverage, window}); }
 
+  // A residual block's last convolution and its sum. The shortcut is built before the block, so
+  // that the last batch norm, the sum and the ReLU are neighbours and run as one kernel.
+  void close_block(int filters, const Window& window, LayerId shortcut, Version version);
+
   // Ends the network with a dense layer of one unit a class.
   Graph classify(int classes);
+  // The same after hidden dense layers, each of which drops half of its values.
+  Graph classify_with_dropout(const std::vector<int>& hidden_units, int classes);
 
  private:
   Graph graph_;

@@ -22,9 +22,10 @@ Graph mlp() {
 
 }  // namespace
 
-void add_perceptrons(std::vector<Model>& models) {
-  models.push_back({"trivial", "imagenet", 32, {}, trivial(227, kImageNetClasses)});
-  models.push_back({"mlp", "mnist", 500, {}, mlp()});
+void add_perceptrons(std::vector<Entry>& zoo) {
+  zoo.push_back({"trivial", "imagenet", 32, {}, [] { return trivial(227, kImageNetClasses); }});
+  zoo.push_back({"trivial", "cifar10", 32, {}, [] { return trivial(32, kCifarClasses); }});
+  zoo.push_back({"mlp", "mnist", 500, {}, mlp});
 }
 
 }  // namespace cnnbench::zoo

@@ -9,8 +9,6 @@ namespace {
 using Block = void (*)(Net& net, int width, int stride);
 using Depths = std::array<int, 4>;
 
-// Each block builds its shortcut first, so that the last batch norm, the sum and the ReLU are
-// neighbours and run as one kernel.
 void post_activation_block(Net& net, int width, int first_stride, int second_stride) {
   const LayerId input = net.top();
   const LayerId shortcut = net.channels() == 4 * width
@@ -18,8 +16,7 @@ void post_activation_block(Net& net, int width, int first_stride, int second_str
                                : net.conv(4 * width, square(1, first_stride * second_stride));
   net.from(input).conv_relu(width, square(1, first_stride));
   net.conv_relu(width, centred(3, second_stride));
-  net.add(layer::Add{}, {net.conv(4 * width, square(1)), shortcut});
-  net.relu();
+  net.close_block(4 * width, square(1), shortcut, Version::kV1);
 }
 
 void block_v1(Net& net, int width, int stride) {
@@ -32,13 +29,12 @@ void block_v1_5(Net& net, int width, int stride) {
 
 void block_v2(Net& net, int width, int stride) {
   const LayerId input = net.top();
-  net.add(kUnscaledNorm);
-  const LayerId activated = net.relu();
+  const LayerId activated = net.norm_relu(kUnscaledNorm);
   const LayerId shortcut =
       net.channels() == 4 * width ? input : net.bare_conv(4 * width, square(1, stride));
   net.from(activated).conv_relu(width, square(1, stride));
   net.conv_relu(width, square(3));
-  net.add(layer::Add{}, {net.bare_conv(4 * width, square(1)), shortcut});
+  net.close_block(4 * width, square(1), shortcut, Version::kV2);
 }
 
 Graph resnet(const Depths& depths, Block block) {
@@ -52,8 +48,7 @@ Graph resnet(const Depths& depths, Block block) {
     }
   }
   if (block == block_v2) {
-    net.add(kUnscaledNorm);
-    net.relu();
+    net.norm_relu(kUnscaledNorm);
   }
   net.add(layer::GlobalAvgPool{});
   return net.classify(kImageNetClasses);
@@ -61,13 +56,13 @@ Graph resnet(const Depths& depths, Block block) {
 
 }  // namespace
 
-void add_resnets(std::vector<Model>& models) {
+void add_resnets(std::vector<Entry>& zoo) {
   const Schedule schedule{.rates = {0.128, 0.0128, 0.00128, 0.000128, 0.0000128},
                           .boundary_epochs = {30, 60, 80, 90},
                           .reference_batch_size = 256,
                           .warmup_epochs = 5};
   const auto add = [&](const char* name, int batch_size, const Depths& depths, Block block) {
-    models.push_back({name, "imagenet", batch_size, schedule, resnet(depths, block)});
+    zoo.push_back({name, "imagenet", batch_size, schedule, [=] { return resnet(depths, block); }});
   };
   add("resnet50", 64, {3, 4, 6, 3}, block_v1);
   add("resnet50_v1.5", 64, {3, 4, 6, 3}, block_v1_5);

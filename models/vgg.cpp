@@ -17,19 +17,15 @@ Graph vgg(const std::array<int, 5>& convs_a_stage) {
     net.max_pool(square(2, 2, kValid));
     filters = std::min(2 * filters, 512);
   }
-  for (int i = 0; i < 2; ++i) {
-    net.dense_relu(4096);
-    net.add(layer::Dropout{0.5});
-  }
-  return net.classify(kImageNetClasses);
+  return net.classify_with_dropout({4096, 4096}, kImageNetClasses);
 }
 
 }  // namespace
 
-void add_vggs(std::vector<Model>& models) {
-  models.push_back({"vgg11", "imagenet", 64, {}, vgg({1, 1, 2, 2, 2})});
-  models.push_back({"vgg16", "imagenet", 64, {}, vgg({2, 2, 3, 3, 3})});
-  models.push_back({"vgg19", "imagenet", 64, {}, vgg({2, 2, 4, 4, 4})});
+void add_vggs(std::vector<Entry>& zoo) {
+  zoo.push_back({"vgg11", "imagenet", 64, {}, [] { return vgg({1, 1, 2, 2, 2}); }});
+  zoo.push_back({"vgg16", "imagenet", 64, {}, [] { return vgg({2, 2, 3, 3, 3}); }});
+  zoo.push_back({"vgg19", "imagenet", 64, {}, [] { return vgg({2, 2, 4, 4, 4}); }});
 }
 
 }  // namespace cnnbench::zoo

@@ -1,17 +1,43 @@
 #include "models/zoo.h"
 
+#include <algorithm>
+#include <array>
+
 #include "error/error.h"
 #include "graph/model_file.h"
 #include "models/families.h"
 #include "text/words.h"
 
 namespace cnnbench::zoo {
+namespace {
+
+struct LeftOut {
+  std::string_view name;
+  std::string_view reason;
+};
+
+constexpr std::array<LeftOut, 5> kLeftOut{
+    {{"nasnet", "it needs drop path and an auxiliary loss"},
+     {"nasnetlarge", "it needs drop path and an auxiliary loss"},
+     {"ssd300", "it detects objects, and these networks classify images"},
+     {"ncf", "it recommends items, and these networks classify images"},
+     {"deepspeech2", "it recognises speech, and these networks classify images"}}};
+
+std::vector<Entry> entries() {
+  std::vector<Entry> zoo;
+  for (const auto add_family :
+       {add_perceptrons, add_early_nets, add_vggs, add_inceptions, add_resnets,
+        add_official_resnets, add_mobilenet, add_cifar_resnets, add_densenets}) {
+    add_family(zoo);
+  }
+  return zoo;
+}
+
+}  // namespace
 
 std::vector<Model> all_models() {
   std::vector<Model> models;
-  for (const auto add_family : {add_perceptrons, add_resnets, add_vggs}) {
-    add_family(models);
-  }
+  std::ranges::transform(entries(), std::back_inserter(models), &Entry::build);
   return models;
 }
 
@@ -19,16 +45,21 @@ Model find_model(const std::string& name, const std::string& data_name) {
   if (lower_case(name).ends_with(".json") || name.find('/') != std::string::npos) {
     return read_model_file(name);
   }
+  for (const LeftOut& model : kLeftOut) {
+    if (model.name == name) {
+      refuse("tf_cnn_benchmarks' model {} is not supported: {}", quote(name), model.reason);
+    }
+  }
   std::vector<std::string> names;
   std::vector<std::string> its_data_names;
-  for (Model& model : all_models()) {
-    if (model.name == name && (data_name.empty() || model.data_name == data_name)) {
-      return std::move(model);
+  for (const Entry& entry : entries()) {
+    if (entry.name == name && (data_name.empty() || entry.data_name == data_name)) {
+      return entry.build();
     }
-    if (model.name == name) {
-      its_data_names.push_back(model.data_name);
+    if (entry.name == name) {
+      its_data_names.push_back(entry.data_name);
     }
-    names.push_back(model.name);
+    names.push_back(entry.name);
   }
   if (!its_data_names.empty()) {
     refuse("model {} is made for {}, not for {}", quote(name), join(its_data_names, " and "),
