@@ -6,7 +6,8 @@
 #include <utility>
 #include <vector>
 
-// The result of one run. Members are named as their JSON keys; docs/records.md defines them.
+// The result of one run. Members are named as their JSON keys; docs/records.md defines them. A new
+// member needs one line in record_keys.h to be both written and read.
 namespace cnnbench::record {
 
 constexpr int kFormat = 1;
@@ -27,6 +28,7 @@ struct Config {
   double weight_decay = 0;
   int num_intra_threads = 0;
   uint64_t tf_random_seed = 0;
+  bool largest_batch = false;  // a sweep chose batch_size as the largest that fits
 };
 
 struct Device {
@@ -67,6 +69,22 @@ struct Layer {
   double seconds() const { return forward_seconds + backward_seconds; }
 };
 
+// A reading of a GPU's sensors. A card or driver may lack any of them.
+struct Telemetry {
+  double seconds = 0;  // from the start of the timed span
+  std::optional<double> sm_clock_mhz{};
+  std::optional<double> memory_clock_mhz{};
+  std::optional<double> temperature_c{};
+  std::optional<double> power_watts{};
+  std::vector<std::string> throttle_reasons{};
+};
+
+// Why a run of a sweep gave no result.
+struct Failure {
+  int exit_status = 0;
+  std::string message;
+};
+
 struct Record {
   bool complete = false;
   Config config;
@@ -82,6 +100,8 @@ struct Record {
   std::vector<double> loss;
   std::vector<Layer> layers;
   std::vector<std::string> notes;
+  std::vector<Telemetry> telemetry;
+  std::optional<Failure> failure;
 };
 
 }  // namespace cnnbench::record

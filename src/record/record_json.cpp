@@ -1,93 +1,169 @@
 #include "record/record_json.h"
 
-#include "text/json_text.h"
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "error/error.h"
+#include "record/record_keys.h"
+#include "text/json_fields.h"
+#include "text/text_file.h"
+#include "text/words.h"
 
 namespace cnnbench::record {
 namespace {
 
-Json as_json(const Config& config) {
-  return {
-      {"model", config.model},
-      {"data_name", config.data_name},
-      {"batch_size", config.batch_size},
-      {"num_batches", config.num_batches},
-      {"num_warmup_batches", config.num_warmup_batches},
-      {"num_epochs", config.num_epochs},
-      {"forward_only", config.forward_only},
-      {"precision", config.precision},
-      {"arithmetic", config.arithmetic},
-      {"data_format", config.data_format},
-      {"optimizer", config.optimizer},
-      {"init_learning_rate", config.init_learning_rate ? Json(*config.init_learning_rate) : Json()},
-      {"weight_decay", config.weight_decay},
-      {"num_intra_threads", config.num_intra_threads},
-      {"tf_random_seed", config.tf_random_seed}};
+template <class T>
+constexpr bool kIsOptional = requires(T value) {
+  value.has_value();
+};
+
+template <class T>
+constexpr bool kIsPlain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
+
+template <class T>
+constexpr bool kIsList = !kIsPlain<T> && requires(T value) {
+  value.emplace_back();
+};
+
+template <class T>
+Json written(T& value) {
+  if constexpr (kIsPlain<T>) {
+    return value;
+  } else if constexpr (kIsOptional<T>) {
+    return value ? written(*value) : Json();
+  } else if constexpr (std::is_same_v<T, NamedValues>) {
+    return Json::object_t(value.begin(), value.end());
+  } else if constexpr (kIsList<T>) {
+    Json list = Json::array();
+    for (auto& item : value) {
+      list.push_back(written(item));
+    }
+    return list;
+  } else {
+    Json object = Json::object();
+    list_keys(value, [&]<class M>(const char* key, M& member, Presence presence = {}) {
+      M unset{};
+      if (Json json = written(member); presence != Presence::kIfSet || json != written(unset)) {
+        object[key] = std::move(json);
+      }
+    });
+    return object;
+  }
 }
 
-Json as_json(const Environment& environment) {
-  Json libraries = Json::object();
-  for (const auto& [name, version] : environment.libraries) {
-    libraries[name] = version;
+void require(bool holds, const Json& json, const std::string& path, const char* wanted) {
+  if (!holds) {
+    refuse_value(json, path, wanted);
   }
-  return {{"cnnbench", environment.cnnbench},
-          {"host_cpu", environment.host_cpu},
-          {"operating_system", environment.operating_system},
-          {"date", environment.date},
-          {"libraries", libraries}};
 }
 
-Json as_json(const std::vector<Layer>& layers) {
-  Json list = Json::array();
-  for (const Layer& layer : layers) {
-    list.push_back({{"name", layer.name},
-                    {"type", layer.type},
-                    {"forward_seconds", layer.forward_seconds},
-                    {"backward_seconds", layer.backward_seconds},
-                    {"flops", layer.flops},
-                    {"bytes", layer.bytes},
-                    {"engines", layer.engines}});
+template <class T>
+T read_plain(const Json& json, const std::string& path) {
+  if constexpr (std::is_same_v<T, bool>) {
+    require(json.is_boolean(), json, path, "true or false");
+  } else if constexpr (std::is_integral_v<T>) {
+    const double number = json.is_number() ? json.get<double>() : -1;
+    require(number >= 0 && number == std::floor(number) &&
+                number < static_cast<double>(std::numeric_limits<T>::max()),
+            json, path, "a whole number, zero or more");
+  } else if constexpr (std::is_floating_point_v<T>) {
+    require(json.is_number(), json, path, "a number");
+  } else {
+    require(json.is_string(), json, path, "text");
   }
-  return list;
+  return json.get<T>();
+}
+
+template <class T>
+void read_value(const Json& json, const std::string& path, T& value) {
+  if constexpr (kIsPlain<T>) {
+    value = read_plain<T>(json, path);
+  } else if constexpr (kIsOptional<T>) {
+    read_value(json, path, value.emplace());
+  } else if constexpr (std::is_same_v<T, NamedValues>) {
+    require(json.is_object(), json, path, "an object");
+    for (const auto& [name, text] : json.items()) {
+      value.emplace_back(name, read_plain<std::string>(text, path));
+    }
+  } else if constexpr (kIsList<T>) {
+    require(json.is_array(), json, path, "a list");
+    for (const Json& item : json) {
+      read_value(item, path, value.emplace_back());
+    }
+  } else {
+    require(json.is_object(), json, path, "an object");
+    list_keys(value, [&](const char* key, auto& member, Presence presence = {}) {
+      const std::string inner = path.empty() ? key : path + "." + key;
+      if (const auto found = json.find(key); found != json.end() && !found->is_null()) {
+        read_value(*found, inner, member);
+      } else if (presence == Presence::kRequired) {
+        refuse("'{}' is missing", inner);
+      }
+    });
+  }
+}
+
+void require_known_format(const Json& json) {
+  const int format = json.contains("format") ? whole_value(json["format"], "format", 1, 1000) : 0;
+  if (format > kFormat) {
+    refuse("written in format {} by a newer cnnbench; this one reads format {}", format, kFormat);
+  }
+  if (format == 0 || !json.contains("images_per_sec")) {
+    refuse("not the record of a run: it lacks '{}'", format == 0 ? "format" : "images_per_sec");
+  }
+}
+
+// The bounds are far beyond any run's, and keep every sum and ratio of these figures finite.
+void require_possible_figures(const Record& record) {
+  const auto within = [](double value, const char* key, double least) {
+    number_value(value, key, least, 1e15);
+  };
+  within(record.config.batch_size, "config.batch_size", record.failure ? 0 : 1);
+  within(record.images_per_sec, "images_per_sec", record.complete ? 1e-15 : 0);
+  for (const double seconds : record.step_seconds) {
+    within(seconds, "step_seconds", 0);
+  }
+  for (const Layer& layer : record.layers) {
+    within(layer.forward_seconds, "layers.forward_seconds", 0);
+    within(layer.backward_seconds, "layers.backward_seconds", 0);
+  }
 }
 
 }  // namespace
 
 Json as_json(const Device& device) {
-  Json object = {{"kind", device.kind},
-                 {"name", device.name},
-                 {"index", device.index},
-                 {"memory_bytes", device.memory_bytes}};
-  if (!device.instruction_set.empty()) {
-    object["instruction_set"] = device.instruction_set;
-  }
-  if (!device.compute_capability.empty()) {
-    object["compute_capability"] = device.compute_capability;
-    object["multiprocessors"] = device.multiprocessors;
-  }
-  return object;
+  Device copy = device;
+  return written(copy);
 }
 
 Json as_json(const Record& record) {
-  return {{"format", kFormat},
-          {"complete", record.complete},
-          {"config", as_json(record.config)},
-          {"device", as_json(record.device)},
-          {"environment", as_json(record.environment)},
-          {"model",
-           {{"parameters", record.model.parameters}, {"forward_macs", record.model.forward_macs}}},
-          {"images_per_sec", record.images_per_sec},
-          {"step_flops", record.step_flops},
-          {"setup_seconds", record.setup_seconds},
-          {"warmup_seconds", record.warmup_seconds},
-          {"peak_memory_bytes", record.peak_memory_bytes},
-          {"notes", record.notes},
-          {"step_seconds", record.step_seconds},
-          {"loss", record.loss},
-          {"layers", as_json(record.layers)}};
+  Record copy = record;
+  Json json = {{"format", kFormat}};
+  json.update(written(copy));
+  return json;
 }
 
 std::string record_text(const Record& record) {
   return json_text(as_json(record));
+}
+
+Record parse_record(const std::string& text) {
+  const Json json = parse_json(text);
+  require_known_format(json);
+  Record record;
+  read_value(json, "", record);
+  require_possible_figures(record);
+  return record;
+}
+
+Record read_record_file(const std::string& path) {
+  const std::string text = read_text_file(path, kMaxRecordBytes);
+  try {
+    return parse_record(text);
+  } catch (const Error& error) {
+    refuse("{}: {}", quote(path), error.what());
+  }
 }
 
 }  // namespace cnnbench::record

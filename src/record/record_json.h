@@ -6,9 +6,18 @@
 
 namespace cnnbench::record {
 
+constexpr size_t kMaxRecordBytes = size_t{512} << 20;
+
 nlohmann::ordered_json as_json(const Device& device);
 nlohmann::ordered_json as_json(const Record& record);
 
 std::string record_text(const Record& record);
+
+// Ignores unknown keys and gives absent optional ones their defaults. Refuses a newer format, and
+// names the key of any value that a run cannot have written.
+Record parse_record(const std::string& text);
+
+// As parse_record, with the path at the start of a refusal.
+Record read_record_file(const std::string& path);
 
 }  // namespace cnnbench::record

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "record/record.h"
+
+// The record's JSON keys, in the order in which they are written. The writer and the reader both
+// walk these lists, passing `key(name, member, presence)`.
+namespace cnnbench::record {
+
+enum class Presence {
+  kUsual,     // always written; a file that lacks it reads as the member's default
+  kRequired,  // always written; a file that lacks it is refused
+  kIfSet,     // left out while it is empty, zero or false
+};
+
+void list_keys(Config& config, const auto& key) {
+  key("model", config.model, Presence::kRequired);
+  key("data_name", config.data_name);
+  key("batch_size", config.batch_size, Presence::kRequired);
+  key("largest_batch", config.largest_batch, Presence::kIfSet);
+  key("num_batches", config.num_batches);
+  key("num_warmup_batches", config.num_warmup_batches);
+  key("num_epochs", config.num_epochs);
+  key("forward_only", config.forward_only);
+  key("precision", config.precision);
+  key("arithmetic", config.arithmetic);
+  key("data_format", config.data_format);
+  key("optimizer", config.optimizer);
+  key("init_learning_rate", config.init_learning_rate);
+  key("weight_decay", config.weight_decay);
+  key("num_intra_threads", config.num_intra_threads);
+  key("tf_random_seed", config.tf_random_seed);
+}
+
+void list_keys(Device& device, const auto& key) {
+  key("kind", device.kind, Presence::kRequired);
+  key("name", device.name);
+  key("index", device.index);
+  key("memory_bytes", device.memory_bytes);
+  key("instruction_set", device.instruction_set, Presence::kIfSet);
+  key("compute_capability", device.compute_capability, Presence::kIfSet);
+  key("multiprocessors", device.multiprocessors, Presence::kIfSet);
+}
+
+void list_keys(Environment& environment, const auto& key) {
+  key("cnnbench", environment.cnnbench);
+  key("host_cpu", environment.host_cpu);
+  key("operating_system", environment.operating_system);
+  key("date", environment.date);
+  key("libraries", environment.libraries);
+}
+
+void list_keys(ModelCounts& model, const auto& key) {
+  key("parameters", model.parameters);
+  key("forward_macs", model.forward_macs);
+}
+
+void list_keys(Layer& layer, const auto& key) {
+  key("name", layer.name, Presence::kRequired);
+  key("type", layer.type);
+  key("forward_seconds", layer.forward_seconds);
+  key("backward_seconds", layer.backward_seconds);
+  key("flops", layer.flops);
+  key("bytes", layer.bytes);
+  key("engines", layer.engines);
+}
+
+void list_keys(Telemetry& reading, const auto& key) {
+  key("seconds", reading.seconds, Presence::kRequired);
+  key("sm_clock_mhz", reading.sm_clock_mhz, Presence::kIfSet);
+  key("memory_clock_mhz", reading.memory_clock_mhz, Presence::kIfSet);
+  key("temperature_c", reading.temperature_c, Presence::kIfSet);
+  key("power_watts", reading.power_watts, Presence::kIfSet);
+  key("throttle_reasons", reading.throttle_reasons, Presence::kIfSet);
+}
+
+void list_keys(Failure& failure, const auto& key) {
+  key("exit_status", failure.exit_status);
+  key("message", failure.message);
+}
+
+void list_keys(Record& record, const auto& key) {
+  key("complete", record.complete, Presence::kRequired);
+  key("failure", record.failure, Presence::kIfSet);
+  key("config", record.config, Presence::kRequired);
+  key("device", record.device, Presence::kRequired);
+  key("environment", record.environment);
+  key("model", record.model);
+  key("images_per_sec", record.images_per_sec, Presence::kRequired);
+  key("step_flops", record.step_flops);
+  key("setup_seconds", record.setup_seconds);
+  key("warmup_seconds", record.warmup_seconds);
+  key("peak_memory_bytes", record.peak_memory_bytes);
+  key("notes", record.notes);
+  key("step_seconds", record.step_seconds);
+  key("loss", record.loss);
+  key("layers", record.layers);
+  key("telemetry", record.telemetry, Presence::kIfSet);
+}
+
+}  // namespace cnnbench::record
