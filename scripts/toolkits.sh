@@ -3,7 +3,7 @@
 
 # cuDNN 9.10 is the last for cards below compute capability 7.5.
 declare -A toolkit_versions=([12]="cuda-version=12.9 cudnn=9.10.2.21" [13]="cuda-version=13.0 cudnn=9")
-toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvml-dev"
+toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvml-dev cuda-nvtx-dev"
 
 toolkit_major() {
   "$1/bin/nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p'

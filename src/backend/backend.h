@@ -101,9 +101,14 @@ struct PrepareOptions {
   // With guards, buffers also start as NaN.
   Reuse reuse = Reuse::kOn;
   LayoutRequest layout = LayoutRequest::kFastest;  // of a GPU
+  // Only engines that give the same bits in every run, though others may be faster.
+  bool deterministic = false;
   // Told of each piece of a long set-up. It may throw to end it.
   std::function<void(const std::string& activity)> progress = [](const std::string&) {};
 };
+
+// What least_memory says of a plan with a tensor of more values than the device can count.
+constexpr size_t kBeyondIndexing = SIZE_MAX;
 
 class Backend {
  public:

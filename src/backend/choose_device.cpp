@@ -44,7 +44,7 @@ ChosenDevice open_gpu(const DeviceRequest& request) {
   }
   const system::DriverGpu& gpu = driver.gpus[request.gpu_index];
   return {load_cuda_module({gpu.name, gpu.compute_capability, driver.cuda_version})
-              .open(request.gpu_index)};
+              .open(request.gpu_index, request.memory_fraction)};
 }
 
 }  // namespace

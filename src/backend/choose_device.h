@@ -11,6 +11,7 @@ struct DeviceRequest {
   int threads = 0;
   // One of card_names(): plan for that card instead of opening a device.
   std::string card{};
+  double memory_fraction = 0;  // of a GPU's memory that may be used; zero for no cap
 };
 
 // auto, gpu, gpu:N, cpu or reference, in any letter case.

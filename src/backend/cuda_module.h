@@ -12,7 +12,8 @@ namespace cnnbench {
 
 class CudaModule {
  public:
-  virtual std::unique_ptr<Backend> open(int gpu_index) const = 0;
+  // Above zero, `memory_fraction` caps the arena and workspace at that share of the card's memory.
+  virtual std::unique_ptr<Backend> open(int gpu_index, double memory_fraction) const = 0;
   // A back end that plans for `card` with the real cuDNN, and cannot bind.
   virtual std::unique_ptr<Backend> describe(const Card& card) const = 0;
 

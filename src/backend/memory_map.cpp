@@ -70,6 +70,11 @@ Buffer MemoryMap::companion(TensorId id, Companion kind, size_t bytes) {
   return use(buffer);
 }
 
+Buffer MemoryMap::argmax(const step::PoolWindow& window, TensorId y) {
+  const bool is_needed = window.pooling == Pooling::kMax && !plan_->training.forward_only;
+  return is_needed ? companion(y, Companion::kArgmax, storages_[y].padded.size()) : Buffer{};
+}
+
 Buffer MemoryMap::workspace(size_t bytes) {
   if (bytes == 0) {
     return {};

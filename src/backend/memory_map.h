@@ -37,6 +37,8 @@ class MemoryMap {
   Buffer tensor(TensorId id);
   Buffer changed(TensorId id);  // read and written in place: two passes
   Buffer companion(TensorId id, Companion kind, size_t bytes);
+  // A byte for each output `y` of a pool. Absent unless a max pool is being trained.
+  Buffer argmax(const step::PoolWindow& window, TensorId y);
   Buffer workspace(size_t bytes);
   // Lasts for the whole run and starts as zeros.
   Buffer fixture(const std::string& name, size_t bytes);

@@ -44,8 +44,12 @@ void require_fit(const Backend& backend, const Graph& graph, const Training& tra
     return;
   }
   const int64_t largest = largest_batch(backend, graph, training, options);
-  fail(Status::kOutOfMemory, "a batch of {} needs at least {}, and {} has {} to spare. {}",
-       training.batch_size, binary_size(needed), device.name, binary_size(device.usable_bytes),
+  const std::string cause =
+      needed == kBeyondIndexing
+          ? "has a tensor of 2^31 values or more, which is past the limit on a GPU"
+          : fmt::format("needs at least {}, and {} has {} to spare", binary_size(needed),
+                        device.name, binary_size(device.usable_bytes));
+  fail(Status::kOutOfMemory, "a batch of {} {}. {}", training.batch_size, cause,
        largest == 0 ? "Not even one image fits."
                     : fmt::format("The largest that fits is --batch_size={}", largest));
 }
