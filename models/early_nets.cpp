@@ -4,6 +4,9 @@
 namespace cnnbench::zoo {
 namespace {
 
+// The paper's. From larger weights both AlexNets can diverge within ten steps.
+constexpr double kAlexNetDeviation = 0.01;
+
 Graph lenet() {
   Net net({28, 28, 3});
   for (const int filters : {32, 64}) {
@@ -17,6 +20,7 @@ Graph lenet() {
 Graph alexnet() {
   constexpr Window kPool = square(3, 2, kValid);
   Net net({227, 227, 3});
+  net.set_weight_deviation(kAlexNetDeviation);
   net.conv_relu(64, square(11, 4, kValid));
   net.max_pool(kPool);
   net.conv_relu(192, square(5));
@@ -31,6 +35,7 @@ Graph alexnet() {
 Graph cifar_alexnet() {
   constexpr layer::Lrn kLrn{.radius = 4, .bias = 1, .alpha = 0.001 / 9, .beta = 0.75};
   Net net({32, 32, 3});
+  net.set_weight_deviation(kAlexNetDeviation);
   net.conv_relu(64, square(5));
   net.max_pool(square(3, 2));
   net.add(kLrn);

@@ -1,5 +1,7 @@
 #include "models/net.h"
 
+#include <cmath>
+
 namespace cnnbench::zoo {
 
 Net& Net::from(LayerId layer) {
@@ -28,12 +30,19 @@ LayerId Net::conv(int filters, const Window& window, int groups) {
 }
 
 LayerId Net::conv_relu(int filters, const Window& window) {
-  conv(filters, window);
+  if (norm_) {
+    conv(filters, window);
+    return relu();
+  }
+  // No gain for the ReLU: tf_cnn_benchmarks has none, and its learning rates count on that.
+  const double fan_in = window.kernel.height * window.kernel.width * channels();
+  const double deviation = weight_deviation_ > 0 ? weight_deviation_ : 1 / std::sqrt(fan_in);
+  add(layer::Conv{.filters = filters, .window = window, .weight_deviation = deviation});
   return relu();
 }
 
 LayerId Net::dense_relu(int units) {
-  add(layer::Dense{units});
+  add(layer::Dense{.units = units, .weight_deviation = weight_deviation_});
   return relu();
 }
 

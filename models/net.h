@@ -47,6 +47,9 @@ class Net {
   // With a norm set, convolutions are followed by it and have no bias.
   void set_norm(const layer::BatchNorm& norm) { norm_ = norm; }
 
+  // Hidden layers with no norm start with weights of this deviation.
+  void set_weight_deviation(double deviation) { weight_deviation_ = deviation; }
+
   LayerId add(const LayerKind& kind, const std::vector<LayerId>& inputs = {});
   LayerId bare_conv(int filters, const Window& window);
   LayerId conv(int filters, const Window& window, int groups = 1);
@@ -70,6 +73,7 @@ class Net {
   Graph graph_;
   LayerId top_ = kInputLayer;
   std::optional<layer::BatchNorm> norm_;
+  double weight_deviation_ = 0;
   std::map<std::string, int> counts_;
 };
 

@@ -61,12 +61,14 @@ struct Conv {
   Window window;
   int groups = 1;
   bool bias = true;
+  double weight_deviation = 0;  // of the first weights; zero suits it to the layer's inputs
   bool operator==(const Conv&) const = default;
 };
 
 struct Dense {
   int units = 1;
   bool bias = true;
+  double weight_deviation = 0;
   bool operator==(const Dense&) const = default;
 };
 

@@ -46,11 +46,13 @@ void read_settings(JsonFields& fields, layer::Conv& conv) {
   conv.window = read_window(fields, kSame);
   conv.groups = fields.whole("groups", 1, kMaxCount, conv.groups);
   conv.bias = fields.truth("bias", conv.bias);
+  conv.weight_deviation = fields.number("weight_deviation", 0, 1e3, 0);
 }
 
 void read_settings(JsonFields& fields, layer::Dense& dense) {
   dense.units = fields.whole("units", 1, kMaxCount);
   dense.bias = fields.truth("bias", dense.bias);
+  dense.weight_deviation = fields.number("weight_deviation", 0, 1e3, 0);
 }
 
 void read_settings(JsonFields& fields, layer::BatchNorm& norm) {

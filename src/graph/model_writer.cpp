@@ -22,6 +22,13 @@ Json window_json(const Window& window) {
           {"padding", padding_json(window.padding)}};
 }
 
+Json with_deviation(Json settings, double weight_deviation) {
+  if (weight_deviation > 0) {
+    settings["weight_deviation"] = weight_deviation;
+  }
+  return settings;
+}
+
 Json settings_json(const layer::Conv& conv) {
   Json settings = {{"filters", conv.filters}};
   settings.update(window_json(conv.window));
@@ -29,11 +36,11 @@ Json settings_json(const layer::Conv& conv) {
     settings["groups"] = conv.groups;
   }
   settings["bias"] = conv.bias;
-  return settings;
+  return with_deviation(settings, conv.weight_deviation);
 }
 
 Json settings_json(const layer::Dense& dense) {
-  return {{"units", dense.units}, {"bias", dense.bias}};
+  return with_deviation({{"units", dense.units}, {"bias", dense.bias}}, dense.weight_deviation);
 }
 
 Json settings_json(const layer::BatchNorm& norm) {

@@ -125,7 +125,10 @@ class Lowering {
   }
 
   // Keeps the signal's scale through a layer, and through a ReLU that follows it.
-  Initial initial_weights(const Dims& dims) const {
+  Initial initial_weights(const Dims& dims, double deviation) const {
+    if (deviation > 0) {
+      return {.deviation = deviation};
+    }
     const bool rectified = std::ranges::any_of(consumers_[id_], [&](LayerId id) {
       const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
       return activate != nullptr && activate->function != Activation::kSigmoid;
@@ -133,9 +136,11 @@ class Lowering {
     return {.deviation = std::sqrt((rectified ? 2.0 : 1.0) / (dims.pixels() * dims.c))};
   }
 
-  Backward lower_product(const Dims& w_dims, step::Convolution forward, bool has_bias) {
+  Backward lower_product(const Dims& w_dims, step::Convolution forward, const auto& layer) {
+    const bool has_bias = layer.bias;
     forward.x = input().tensor;
-    forward.w = builder_.tensor("weight", Role::kParameter, w_dims, initial_weights(w_dims));
+    forward.w = builder_.tensor("weight", Role::kParameter, w_dims,
+                                initial_weights(w_dims, layer.weight_deviation));
     forward.y = has_bias ? builder_.tensor("product", Role::kActivation, output_dims()) : output();
     builder_.emit(forward);
     TensorId bias = kNoTensor;
@@ -164,13 +169,12 @@ class Lowering {
                       input_shape().channels / conv.groups};
     const Margins padding = margins(window, input_shape());
     return lower_product(w_dims, {Pass::kForward, 0, 0, 0, window.stride, padding, conv.groups},
-                         conv.bias);
+                         conv);
   }
 
   Backward lower(const layer::Dense& dense) {
     const Dims x = builder_.dims(input().tensor);
-    return lower_product({dense.units, x.h, x.w, x.c}, {Pass::kForward, 0, 0, 0, {}, {}, 1},
-                         dense.bias);
+    return lower_product({dense.units, x.h, x.w, x.c}, {Pass::kForward, 0, 0, 0, {}, {}, 1}, dense);
   }
 
   Backward lower(const layer::BatchNorm& norm) {

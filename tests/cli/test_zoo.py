@@ -116,6 +116,13 @@ class Zoo(ProgramTest):
                 (self.folder / "model.json").write_text(json.dumps(model))
                 self.assertEqual(self.json("models", "--export=model.json"), model)
 
+    def test_the_alexnets_stay_finite_at_their_own_rates(self):
+        for data_name, batch_size, steps in ("cifar10", 8, 20), ("imagenet", 2, 6):
+            model = "--model=alexnet", f"--data_name={data_name}", f"--batch_size={batch_size}"
+            length = "--num_warmup_batches=0", f"--num_batches={steps}"
+            losses = self.json(*model, *length, "--device=cpu")["loss"]
+            self.assertLess(max(losses), 3 * losses[0])
+
     def test_a_name_alone_means_imagenet_where_there_is_a_choice(self):
         for name, data_name in ("alexnet", "imagenet"), ("resnet20", "cifar10"):
             self.assertEqual(self.json("models", f"--export={name}")["data_name"], data_name)
