@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "cli/command.h"
@@ -15,7 +16,7 @@
 namespace cnnbench::cli {
 namespace {
 
-constexpr double kMostBatches = 1e7;
+constexpr int64_t kMostBatches = 10'000'000;
 
 // Refuses outputs that cannot be written, or that would replace each other or the model file.
 void require_output_paths(const Arguments& arguments) {
@@ -23,7 +24,7 @@ void require_output_paths(const Arguments& arguments) {
     system::require_writable(*arguments.text("dump_step"));
   }
   std::map<std::filesystem::path, std::string> flag_of_path;
-  for (const char* flag : {"model", "json", "dump_step"}) {
+  for (const char* flag : {"model", "json", "dump_step", "trace_file"}) {
     const std::string path = arguments.text(flag).value_or("");
     std::error_code unreadable;
     const auto full =
@@ -39,6 +40,9 @@ std::string header_notes(const Job& job, const Arguments& arguments) {
   if (!job.device.fallback.empty()) {
     text += "Note: " + job.device.fallback + "\n";
   }
+  for (const std::string& note : job.idle_flags) {
+    text += "Note: " + note + "\n";
+  }
   if (!arguments.has("model")) {
     text +=
         "Note: The default model, trivial, has no convolution; --model=resnet50 is a real CNN.\n";
@@ -46,22 +50,58 @@ std::string header_notes(const Job& job, const Arguments& arguments) {
   return text;
 }
 
-int run(const Arguments& arguments) {
-  const Output output(arguments);
-  require_output_paths(arguments);
-  const Job job = open_job(arguments);
-  system::ProgressLine progress;
-  BenchmarkSettings settings{.training = job.training,
-                             .num_batches = arguments.integer("num_batches").value_or(100),
+// tf_cnn_benchmarks makes the trace's folder too.
+void prepare_trace_path(const std::string& path) {
+  std::error_code reported_below;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_below);
+  system::require_writable(path);
+}
+
+int64_t timed_batches(const Arguments& arguments, const Training& training) {
+  const double epochs = arguments.number("num_epochs").value_or(0);
+  if (epochs == 0) {
+    return arguments.integer("num_batches").value_or(100);
+  }
+  if (arguments.has("num_batches")) {
+    refuse("--num_batches and --num_epochs both set the run's length: give one of them");
+  }
+  const double images = std::floor(epochs * training.epoch_images);
+  const double batches = std::max(std::ceil(images / training.batch_size), 1.0);
+  if (batches > kMostBatches) {
+    refuse("--num_epochs={} at batch {} is more than the limit of {} steps", epochs,
+           training.batch_size, with_commas(kMostBatches));
+  }
+  return static_cast<int64_t>(batches);
+}
+
+BenchmarkSettings read_settings(const Arguments& arguments, const Training& training) {
+  BenchmarkSettings settings{.training = training,
+                             .num_batches = timed_batches(arguments, training),
                              .num_warmup_batches = arguments.integer("num_warmup_batches"),
                              .time_layers = arguments.is_on("layers"),
-                             .dump_path = arguments.text("dump_step").value_or("")};
-  settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
+                             .dump_path = arguments.text("dump_step").value_or(""),
+                             .trace_path = arguments.text("trace_file").value_or("")};
+  if (!settings.trace_path.empty()) {
+    prepare_trace_path(settings.trace_path);
+  }
+  return settings;
+}
 
-  const bool forward_only = job.training.forward_only;
-  const int64_t display_every = arguments.integer("display_every").value_or(10);
-  RunningSpeed speed(job.training.batch_size);
-  int64_t step = 0;
+report::StepLineOptions step_line_options(const Arguments& arguments, const Training& training) {
+  return {.batch_size = training.batch_size,
+          .display_every = arguments.integer("display_every").value_or(10),
+          .with_decay_loss = arguments.text("loss_type_to_report") != "base_loss",
+          .with_accuracy = training.forward_only || arguments.is_on("print_training_accuracy"),
+          .ewma_weight = arguments.number("display_perf_ewma").value_or(0)};
+}
+
+// Prints the header and the step lines as they come.
+record::Record run_aloud(const Job& job, const Arguments& arguments, const Output& output) {
+  system::ProgressLine progress;
+  BenchmarkSettings settings = read_settings(arguments, job.training);
+  settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
+  report::StepLines lines(step_line_options(arguments, job.training));
+  int64_t skipped = 0;
   const BenchmarkWatcher watcher{
       .set_up =
           [&](const record::Record& record) {
@@ -69,29 +109,45 @@ int run(const Arguments& arguments) {
             output.print(report::header_text(record) + header_notes(job, arguments) +
                          "==========\nRunning warm up\n");
           },
-      .warmed_up = [&] { output.print("Done warm up\n" + report::step_heading(forward_only)); },
+      .warmed_up = [&] { output.print("Done warm up\n" + lines.heading()); },
       .stepped =
-          [&](const StepResult& result) {
-            speed.add(result.seconds);
-            if (++step == 1 || step % display_every == 0) {
-              const double loss = forward_only ? 0 : result.loss + result.decay_loss;
-              output.print(
-                  report::step_text({step, loss, forward_only, result.top_1, result.top_5}, speed));
-            }
+          [&](const StepResult& step) {
+            skipped += step.skipped ? 1 : 0;
+            // tf_cnn_benchmarks prints a loss of zero for inference.
+            const double loss = job.training.forward_only ? 0 : step.loss;
+            output.print(lines.add({step.seconds, loss, step.decay_loss, step.top_1, step.top_5}));
           },
       .interrupted = [] { return system::interrupt_signal() != 0; }};
 
   system::catch_interrupts();
   record::Record record = run_benchmark(job.backend(), job.model, settings, watcher);
   progress.clear();
-  if (!record.complete) {
-    record.notes.push_back(
-        fmt::format("Interrupted after {} of {} timed steps.", step, settings.num_batches));
+  if (skipped > 0) {
+    record.notes.push_back(fmt::format(
+        "{} of the timed steps overflowed, and skipped the update to lower the loss scale.",
+        skipped));
   }
-  if (!job.device.fallback.empty()) {
-    record.notes.push_back(job.device.fallback);
+  if (!record.complete) {
+    record.notes.push_back(fmt::format("Interrupted after {} of {} timed steps.",
+                                       record.step_seconds.size(), settings.num_batches));
+  }
+  return record;
+}
+
+int run(const Arguments& arguments) {
+  const Output output(arguments);
+  require_output_paths(arguments);
+  const Job job = open_job(arguments);
+  record::Record record = run_aloud(job, arguments, output);
+  if (record.device.kind == "gpu") {
+    record.config.gpu_memory_frac_for_testing =
+        arguments.number("gpu_memory_frac_for_testing").value_or(0);
   }
   output.print(report::summary_text(record));
+  if (!job.device.fallback.empty()) {
+    output.print("Note: " + job.device.fallback + "\n");
+    record.notes.push_back(job.device.fallback);
+  }
   output.write_json(record::record_text(record));
   return record.complete ? 0 : 128 + system::interrupt_signal();
 }
@@ -102,12 +158,18 @@ Command benchmark_command() {
   const FlagGroup timing{
       "Timing",
       {integer_flag("num_batches", 1, kMostBatches, "timed steps; default 100"),
+       number_flag("num_epochs", 0, 1e6, "or as many as make this many epochs"),
        integer_flag("num_warmup_batches", 0, kMostBatches, "steps before those; default 10"),
-       integer_flag("display_every", 1, kMostBatches, "steps between lines; default 10")}};
+       integer_flag("display_every", 1, kMostBatches, "steps between lines; default 10"),
+       rare(number_flag("display_perf_ewma", 0, 1, "the newest step's weight in a line's speed"))}};
   const FlagGroup outputs{
       "Output",
       {boolean_flag("layers", "add each layer's time, TFLOP/s and GB/s"), json_flag(),
-       text_flag("dump_step", "FILE", "write the first step's tensors as safetensors")}};
+       text_flag("dump_step", "FILE", "write the first step's tensors as safetensors"),
+       may_be_empty(text_flag("trace_file", "FILE", "write one step as a Chrome trace")),
+       rare(boolean_flag("print_training_accuracy", "add top-1 and top-5 to the step lines")),
+       rare(choice_flag("loss_type_to_report", {"total_loss", "base_loss"},
+                        "the second leaves out weight decay"))}};
   return {"",
           "Trains a network on a GPU or the CPU and reports images/sec.",
           {model_flags(), device_flags(), timing, training_flags(), outputs},

@@ -25,6 +25,8 @@ Command plan_command();
 // The benchmark comes first.
 const std::vector<Command>& commands();
 
-std::string help_text(const Command& command);
+enum class Help { kNone, kShort, kFull };
+
+std::string help_text(const Command& command, Help help);
 
 }  // namespace cnnbench::cli

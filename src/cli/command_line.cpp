@@ -1,12 +1,21 @@
 #include "cli/command_line.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <deque>
 
+#include "cli/pasted_text.h"
+#include "cli/tf_flags.h"
 #include "error/error.h"
+#include "text/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench::cli {
 namespace {
+
+constexpr size_t kMaxFlagFileBytes = size_t{64} << 10;
+constexpr int kMaxFlagFileDepth = 8;
+constexpr int kMaxFlagFiles = 64;
 
 const Flag* find_flag(const Command& command, const std::string& name) {
   for (const FlagGroup& group : command.groups) {
@@ -55,22 +64,70 @@ bool is_flag(const std::string& word) {
   return word.size() > 1 && word[0] == '-';
 }
 
+std::string current_name(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return name == "learning_rate" ? "init_learning_rate" : name;
+}
+
+// A shell leaves the tilde of --flagfile=~/flags as it is, and Abseil expands it.
+std::string with_home_folder(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return path.starts_with("~/") && home != nullptr ? home + path.substr(1) : path;
+}
+
+struct Word {
+  std::string text;
+  std::string place{};  // the flag file and line that it stands in
+  int depth = 0;        // of that file
+};
+
+std::vector<Word> flag_file_words(const std::string& path, int depth) {
+  const std::string content = read_text_file(path, kMaxFlagFileBytes);
+  const char line_end = content.find('\n') == std::string::npos ? '\r' : '\n';
+  std::vector<Word> words;
+  int number = 0;
+  for (const std::string& line : split(content, line_end)) {
+    ++number;
+    for (std::string& text : words_of_line(line)) {
+      words.push_back({std::move(text), fmt::format("{}, line {}: ", quote(path), number), depth});
+    }
+  }
+  return words;
+}
+
 class Parser {
  public:
-  explicit Parser(std::vector<std::string> words) : words_(std::move(words)) {
-    const bool has_command = !words_.empty() && !is_flag(words_[0]);
-    line_.command = &find_command(has_command ? words_[next_++] : "");
+  explicit Parser(const std::vector<std::string>& words) {
+    for (std::string& text : words_as_meant(words)) {
+      words_.push_back({std::move(text)});
+    }
+    const bool has_command = !words_.empty() && !is_flag(words_.front().text);
+    line_.command = &find_command(has_command ? take().text : "");
   }
 
   CommandLine parse() {
-    while (next_ < words_.size()) {
-      const std::string word = words_[next_++];
-      is_flag(word) ? read_flag(word) : read_operand(word);
+    while (!words_.empty()) {
+      const Word word = take();
+      try {
+        is_flag(word.text) ? read_flag(word) : read_operand(word.text);
+      } catch (const Error& error) {
+        fail(error.status(), "{}{}", word.place, error.what());
+      }
+    }
+    if (line_.help == Help::kNone && !line_.wants_version) {
+      refuse_unsupported_flags(unhonoured_);
+      line_.warning = ignored_flags_line(unhonoured_);
     }
     return line_;
   }
 
  private:
+  Word take() {
+    Word word = std::move(words_.front());
+    words_.pop_front();
+    return word;
+  }
+
   void read_operand(const std::string& word) {
     if (line_.command->operands.empty()) {
       refuse("unexpected argument {}: a command comes first, and flags are written --name=value",
@@ -79,39 +136,72 @@ class Parser {
     line_.arguments.operands.push_back(word);
   }
 
-  void read_flag(const std::string& word) {
-    const size_t start = word.starts_with("--") ? 2 : 1;
-    const size_t equals = std::min(word.find('='), word.size());
-    std::string name = word.substr(start, equals - start);
-    std::ranges::replace(name, '-', '_');
-    if (name == "help" || name == "h" || name == "version") {
-      (name == "version" ? line_.wants_version : line_.wants_help) = true;
-    } else if (const Flag* flag = find_flag(*line_.command, name)) {
-      const std::string value = equals < word.size() ? word.substr(equals + 1) : value_after(*flag);
-      if (value.empty()) {
-        refuse("--{} needs a value", name);
+  void read_flag(const Word& word) {
+    const std::string& text = word.text;
+    const size_t start = text.starts_with("--") ? 2 : 1;
+    const size_t equals = std::min(text.find('='), text.size());
+    const std::string name = current_name(text.substr(start, equals - start));
+    const auto value = [&](const Flag& flag) {
+      return equals < text.size() ? text.substr(equals + 1) : value_after(flag);
+    };
+    if (name == "help" || name == "h" || name == "helpshort" || name == "helpfull") {
+      line_.help = name == "helpfull" ? Help::kFull : Help::kShort;
+    } else if (name == "version") {
+      line_.wants_version = true;
+    } else if (name == "flagfile") {
+      read_flag_file(value(text_flag(name, "FILE", "")), word.depth + 1);
+    } else if (const Flag* flag = find(name)) {
+      set(*flag, value(*flag));
+    } else if (const Flag* negated = find_negated(name)) {
+      if (equals < text.size()) {
+        refuse("--{} takes no value: write it alone, or --{}=true or false", name, negated->name);
       }
-      line_.arguments.set(*flag, value);
-    } else if (const Flag* negated = find_negated(name); negated && equals == word.size()) {
-      line_.arguments.set(*negated, "false");
+      set(*negated, "false");
     } else {
       refuse_flag(*line_.command, name);
     }
   }
 
+  void read_flag_file(const std::string& path, int depth) {
+    if (path.empty()) {
+      refuse("--flagfile needs a value");
+    }
+    if (depth > kMaxFlagFileDepth) {
+      refuse("flag files are nested more than {} deep. Does {} include itself?", kMaxFlagFileDepth,
+             quote(path));
+    }
+    if (++flag_files_ > kMaxFlagFiles) {
+      refuse("more than {} flag files are read", kMaxFlagFiles);
+    }
+    const std::vector<Word> words = flag_file_words(with_home_folder(path), depth);
+    words_.insert(words_.begin(), words.begin(), words.end());
+  }
+
+  // Every command that takes a model takes the command lines written for tf_cnn_benchmarks.
+  const Flag* find(const std::string& name) const {
+    const Flag* own = find_flag(*line_.command, name);
+    return own == nullptr && find_flag(*line_.command, "model") ? find_unhonoured_flag(name) : own;
+  }
+
   const Flag* find_negated(const std::string& name) const {
     const size_t prefix = name.starts_with("no_") ? 3 : 2;
-    const Flag* flag =
-        name.starts_with("no") ? find_flag(*line_.command, name.substr(prefix)) : nullptr;
+    const Flag* flag = name.starts_with("no") ? find(name.substr(prefix)) : nullptr;
     return flag != nullptr && flag->type == FlagType::kBoolean ? flag : nullptr;
   }
 
+  void set(const Flag& flag, const std::string& value) {
+    (find_flag(*line_.command, flag.name) ? line_.arguments : unhonoured_).set(flag, value);
+  }
+
   std::string value_after(const Flag& flag) {
-    const std::string next = next_ < words_.size() ? words_[next_] : "";
+    const std::string next = words_.empty() ? "--" : words_.front().text;
     if (flag.type != FlagType::kBoolean) {
-      return next.empty() || next.starts_with("--") ? "" : words_[next_++];
+      if (next.starts_with("--")) {
+        refuse("--{} needs a value", flag.name);
+      }
+      return take().text;
     }
-    for (const char* truth : {"true", "false", "0", "1"}) {
+    for (const char* truth : {"true", "false", "t", "f", "0", "1"}) {
       if (lower_case(next) == truth) {
         refuse("'--{0} {1}' would not set the flag: write --{0}={1}", flag.name, next);
       }
@@ -119,15 +209,16 @@ class Parser {
     return "true";
   }
 
-  std::vector<std::string> words_;
-  size_t next_ = 0;
+  std::deque<Word> words_;
+  int flag_files_ = 0;
+  Arguments unhonoured_;
   CommandLine line_{};
 };
 
 }  // namespace
 
-CommandLine parse_command_line(std::vector<std::string> words) {
-  return Parser(std::move(words)).parse();
+CommandLine parse_command_line(const std::vector<std::string>& words) {
+  return Parser(words).parse();
 }
 
 }  // namespace cnnbench::cli

@@ -7,12 +7,14 @@ namespace cnnbench::cli {
 struct CommandLine {
   const Command* command;
   Arguments arguments{};
-  bool wants_help = false;
+  Help help = Help::kNone;
   bool wants_version = false;
+  std::string warning{};  // one line for standard error
 };
 
 // Reads flags as Abseil does, since that is how tf_cnn_benchmarks' users write them: --flag=value,
-// --flag value, -flag value, --flag, --noflag and --flag=False. Hyphens may stand for underscores.
-CommandLine parse_command_line(std::vector<std::string> words);
+// --flag value, -flag value, --flag, --noflag and --flag=False. Hyphens may stand for underscores,
+// and --flagfile=FILE for the flags in that file.
+CommandLine parse_command_line(const std::vector<std::string>& words);
 
 }  // namespace cnnbench::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "cli/pasted_text.h"
 #include "error/error.h"
 #include "text/words.h"
 
@@ -10,7 +11,10 @@ namespace cnnbench::cli {
 namespace {
 
 template <class Number>
-std::optional<double> parse_number(std::string_view text) {
+std::optional<double> parse_number(std::string_view typed) {
+  std::string plain = with_hyphens(typed);
+  plain.erase(plain.find_last_not_of(' ') + 1).erase(0, plain.find_first_not_of(' '));
+  std::string_view text = plain;
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -75,7 +79,28 @@ Flag text_flag(const std::string& name, const std::string& placeholder, const st
   return {name, FlagType::kText, help, placeholder};
 }
 
+Flag rare(Flag flag) {
+  flag.is_rare = true;
+  return flag;
+}
+
+Flag may_be_empty(Flag flag) {
+  flag.takes_empty = flag.type == FlagType::kText;
+  return flag;
+}
+
+std::optional<double> number_in(std::string_view text) {
+  return parse_number<double>(text);
+}
+
 void Arguments::set(const Flag& flag, const std::string& value) {
+  if (value.empty()) {
+    if (!flag.takes_empty) {
+      refuse("--{} needs a value", flag.name);
+    }
+    values_.erase(flag.name);
+    return;
+  }
   switch (flag.type) {
     case FlagType::kBoolean:
       values_[flag.name] = checked_boolean(flag, value);

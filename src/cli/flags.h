@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace cnnbench::cli {
@@ -18,6 +21,8 @@ struct Flag {
   double least = 0;
   double most = 0;
   std::vector<std::string> choices{};
+  bool is_rare = false;
+  bool takes_empty = false;
 };
 
 Flag boolean_flag(const std::string& name, const std::string& help);
@@ -26,6 +31,20 @@ Flag number_flag(const std::string& name, double least, double most, const std::
 Flag choice_flag(const std::string& name, const std::vector<std::string>& choices,
                  const std::string& help);
 Flag text_flag(const std::string& name, const std::string& placeholder, const std::string& help);
+
+// Only --helpfull lists it.
+Flag rare(Flag flag);
+// An empty text is its default, so `--flag=` is as if it had not been given.
+Flag may_be_empty(Flag flag);
+
+// Empty where `text` is not a number.
+std::optional<double> number_in(std::string_view text);
+
+// The enumerator of a checked choice.
+template <class Enum, size_t kCount>
+Enum named(const std::array<const char*, kCount>& names, const std::string& name) {
+  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
+}
 
 struct FlagGroup {
   std::string title;

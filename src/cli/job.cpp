@@ -1,17 +1,13 @@
 #include "cli/job.h"
 
-#include <algorithm>
+#include <cstdlib>
 
 #include "error/error.h"
 #include "models/zoo.h"
+#include "text/words.h"
 
 namespace cnnbench::cli {
 namespace {
-
-template <class Enum, size_t kCount>
-Enum named(const std::array<const char*, kCount>& names, const std::string& name) {
-  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
-}
 
 std::optional<Precision> asked_precision(const Arguments& arguments) {
   const std::optional<std::string> name = arguments.text("precision");
@@ -24,20 +20,50 @@ std::optional<Precision> asked_precision(const Arguments& arguments) {
   return Precision::kFp16;
 }
 
-Training read_training(const Arguments& arguments, const Model& model) {
-  Training training{.learning_rate = model.learning_rate, .epoch_images = model.epoch_images()};
-  const int64_t batch_size = arguments.integer("batch_size").value_or(0);
-  training.batch_size = batch_size > 0 ? batch_size : model.default_batch_size;
-  training.forward_only = arguments.is_on("forward_only");
-  training.seed = arguments.integer("tf_random_seed").value_or(training.seed);
-  training.optimizer =
-      named<Optimizer>(kOptimizerNames, arguments.text("optimizer").value_or("sgd"));
-  training.momentum = arguments.number("momentum").value_or(training.momentum);
-  training.weight_decay = arguments.number("weight_decay").value_or(training.weight_decay);
-  if (const std::optional<double> rate = arguments.number("init_learning_rate")) {
-    training.learning_rate = {.rates = {*rate}};
+// Under mpirun each process would train alone and print a total that looks like the whole job's.
+void require_one_device(const Arguments& arguments) {
+  if (const int64_t count = arguments.integer("num_gpus").value_or(1); count > 1) {
+    refuse("--num_gpus={} is not supported: a run uses one GPU, which --device=gpu:N picks", count);
   }
-  return training;
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    const char* processes = std::getenv(variable);
+    if (arguments.text("variable_update") == "horovod" && processes != nullptr &&
+        number_in(processes) > 1) {
+      refuse(
+          "--variable_update=horovod is not supported on several processes ({} is {}): a run "
+          "uses one GPU",
+          variable, processes);
+    }
+  }
+}
+
+void read_gpu_indices(const std::string& list, DeviceRequest& request) {
+  if (list.find(',') != std::string::npos) {
+    refuse("--gpu_indices names several GPUs in {}, and a run uses one", quote(list));
+  }
+  Arguments checked;
+  checked.set(integer_flag("gpu_indices", 0, 9999, ""), list);
+  request.gpu_index = static_cast<int>(*checked.integer("gpu_indices"));
+}
+
+DeviceRequest read_device_request(const Arguments& arguments) {
+  require_one_device(arguments);
+  const std::string device = arguments.text("device").value_or("auto");
+  DeviceRequest request = parse_device(device);
+  if (const std::optional<std::string> list = arguments.text("gpu_indices")) {
+    const int named_index = request.gpu_index;
+    read_gpu_indices(*list, request);
+    if (device.find(':') != std::string::npos && request.gpu_index != named_index) {
+      refuse("--device={} and --gpu_indices={} disagree: give one of them", device, *list);
+    }
+  }
+  request.threads = static_cast<int>(arguments.integer("num_intra_threads").value_or(0));
+  request.memory_fraction = arguments.number("gpu_memory_frac_for_testing").value_or(0);
+  request.card = arguments.text("card").value_or("");
+  if (!request.card.empty() && request.memory_fraction > 0) {
+    refuse("--gpu_memory_frac_for_testing caps a real card, so it does not go with --card");
+  }
+  return request;
 }
 
 }  // namespace
@@ -46,9 +72,12 @@ FlagGroup model_flags() {
   return {
       "Model",
       {text_flag("model", "NAME", "a model of the zoo, or FILE.json; default trivial"),
-       text_flag("data_name", "NAME", "imagenet, cifar10 or mnist, where a name has several"),
+       may_be_empty(
+           text_flag("data_name", "NAME", "imagenet, cifar10 or mnist, where a name has several")),
        integer_flag("batch_size", 0, kMaxBatchSize, "images a step; default or 0: the model's own"),
-       boolean_flag("forward_only", "inference, with running statistics and no dropout")}};
+       boolean_flag("forward_only", "inference, with running statistics and no dropout"),
+       rare(
+           may_be_empty(text_flag("data_dir", "FOLDER", "not supported: the data is synthetic")))}};
 }
 
 FlagGroup device_flags() {
@@ -58,30 +87,36 @@ FlagGroup device_flags() {
        choice_flag("precision", {"fp32", "tf32", "fp16", "bf16"},
                    "default tf32 where the card has it"),
        boolean_flag("use_fp16", "the same as --precision=fp16"),
-       integer_flag("num_intra_threads", 0, 1024, "CPU threads; default or 0: one a usable core")}};
-}
-
-FlagGroup training_flags() {
-  return {
-      "Training",
-      {choice_flag("optimizer", {kOptimizerNames.begin(), kOptimizerNames.end()}, "default sgd"),
-       number_flag("init_learning_rate", 0, 1e6, "default: the model's own schedule"),
-       number_flag("momentum", 0, 1, "Nesterov's; default 0.9"),
-       number_flag("weight_decay", 0, 1e3, "default 4e-5"),
-       integer_flag("tf_random_seed", 0, 0x1p53, "seeds weights, data and dropout; default 1234")}};
+       integer_flag("num_intra_threads", 0, 1024, "CPU threads; default or 0: one a usable core"),
+       rare(integer_flag("num_gpus", 1, 1024, "only 1 is supported")),
+       rare(may_be_empty(text_flag("gpu_indices", "N", "the GPU to use"))),
+       rare(number_flag("gpu_memory_frac_for_testing", 0, 1,
+                        "use at most this share of its memory")),
+       rare(choice_flag(
+           "variable_update",
+           {"parameter_server", "replicated", "independent", "horovod", "distributed_replicated",
+            "distributed_all_reduce", "collective_all_reduce"},
+           "alike on one GPU"))}};
 }
 
 Job open_job(const Arguments& arguments) {
+  if (arguments.has("data_dir")) {
+    refuse("--data_dir is not supported: leave it out to train on synthetic data");
+  }
   Job job{.model = zoo::find_model(arguments.text("model").value_or("trivial"),
                                    arguments.text("data_name").value_or(""))};
   job.training = read_training(arguments, job.model);
   const std::optional<Precision> precision = asked_precision(arguments);
-  DeviceRequest request = parse_device(arguments.text("device").value_or("auto"));
-  request.threads = static_cast<int>(arguments.integer("num_intra_threads").value_or(0));
-  request.card = arguments.text("card").value_or("");
+  const DeviceRequest request = read_device_request(arguments);
   job.device = choose_device(request);
   job.training.precision = precision.value_or(job.backend().default_precision());
   job.backend().require(job.training.precision);
+  job.idle_flags = idle_training_flags(arguments, job.model, job.training);
+  if (job.backend().device().kind != "gpu" &&
+      (arguments.has("gpu_indices") || request.memory_fraction > 0)) {
+    job.idle_flags.emplace_back(
+        "--gpu_indices and --gpu_memory_frac_for_testing have no effect on a CPU.");
+  }
   return job;
 }
 

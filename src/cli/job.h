@@ -2,6 +2,7 @@
 
 #include "backend/choose_device.h"
 #include "cli/flags.h"
+#include "cli/training_flags.h"
 #include "graph/model.h"
 
 // The flags that the benchmark, `check` and `plan` share, and what they ask for.
@@ -9,12 +10,12 @@ namespace cnnbench::cli {
 
 FlagGroup model_flags();
 FlagGroup device_flags();
-FlagGroup training_flags();
 
 struct Job {
   Model model;
   Training training;
   ChosenDevice device;
+  std::vector<std::string> idle_flags{};  // a sentence for each given flag that has no effect
 
   Backend& backend() const { return *device.backend; }
 };

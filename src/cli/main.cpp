@@ -9,13 +9,16 @@ namespace {
 
 using cnnbench::Status;
 
-int run(std::vector<std::string> words) {
-  const cnnbench::cli::CommandLine line = cnnbench::cli::parse_command_line(std::move(words));
-  if (line.wants_help) {
-    fmt::print("{}", help_text(*line.command));
+int run(const std::vector<std::string>& words) {
+  const cnnbench::cli::CommandLine line = cnnbench::cli::parse_command_line(words);
+  if (line.help != cnnbench::cli::Help::kNone) {
+    fmt::print("{}", help_text(*line.command, line.help));
   } else if (line.wants_version) {
     fmt::print("cnnbench {}\n", cnnbench::system::version());
   } else {
+    if (!line.warning.empty()) {
+      fmt::print(stderr, "cnnbench: {}\n", line.warning);
+    }
     return line.command->run(line.arguments);
   }
   return 0;

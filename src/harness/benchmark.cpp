@@ -5,43 +5,26 @@
 #include <algorithm>
 #include <ctime>
 
+#include "harness/config_record.h"
 #include "harness/layer_rows.h"
 #include "harness/setup.h"
 #include "harness/step_dump.h"
 #include "harness/step_loop.h"
+#include "harness/step_trace.h"
 #include "plan/lower.h"
 #include "system/host.h"
+#include "system/output_file.h"
 #include "system/stopwatch.h"
 #include "system/version.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr int64_t kDefaultWarmupBatches = 10;
 constexpr double kClockRaisingSeconds = 1;
 constexpr double kShortSpanSeconds = 2;
 constexpr double kLayerPassSeconds = 5;
 
 struct InterruptedInSetUp {};
-
-record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads) {
-  const Training& training = settings.training;
-  const bool own_rate = training.learning_rate != model.learning_rate;
-  return {.model = model.name,
-          .data_name = model.data_name,
-          .batch_size = training.batch_size,
-          .num_batches = settings.num_batches,
-          .num_warmup_batches = settings.num_warmup_batches.value_or(kDefaultWarmupBatches),
-          .num_epochs = 1.0 * settings.num_batches * training.batch_size / training.epoch_images,
-          .forward_only = training.forward_only,
-          .precision = to_string(training.precision),
-          .optimizer = to_string(training.optimizer),
-          .init_learning_rate =
-              own_rate ? std::optional(training.learning_rate.rates[0]) : std::nullopt,
-          .weight_decay = training.weight_decay,
-          .num_intra_threads = threads,
-          .tf_random_seed = training.seed};
-}
 
 class Run {
  public:
@@ -78,6 +61,11 @@ class Run {
         on_gpu ? executable_->choices().memory_bytes : system::peak_resident_bytes();
     if (settings_.time_layers && !watcher_.interrupted()) {
       time_layers();
+    }
+    if (!settings_.trace_path.empty() && !watcher_.interrupted()) {
+      system::write_file(settings_.trace_path,
+                         trace_text(plan_, executable_->choices().operations,
+                                    executable_->time_operations(), record_.device.name));
     }
     const std::vector<std::string>& notes = executable_->choices().notes;
     record_.notes.insert(record_.notes.begin(), notes.begin(), notes.end());

@@ -15,6 +15,7 @@ struct BenchmarkSettings {
   std::optional<int64_t> num_warmup_batches{};
   bool time_layers = false;
   std::string dump_path{};
+  std::string trace_path{};
   PrepareOptions prepare{};
 };
 

@@ -29,6 +29,26 @@ struct Config {
   int num_intra_threads = 0;
   uint64_t tf_random_seed = 0;
   bool largest_batch = false;  // a sweep chose batch_size as the largest that fits
+
+  // Each of these is set only where it takes part in the run.
+  std::string piecewise_learning_rate_schedule{};
+  double num_epochs_per_decay = 0;
+  double learning_rate_decay_factor = 0;
+  double minimum_learning_rate = 0;
+  double num_learning_rate_warmup_epochs = 0;
+  double resnet_base_lr = 0;
+  double gradient_clip = 0;
+  std::optional<double> momentum{};
+  std::optional<double> rmsprop_decay{};
+  std::optional<double> rmsprop_momentum{};
+  std::optional<double> rmsprop_epsilon{};
+  std::optional<double> adam_beta1{};
+  std::optional<double> adam_beta2{};
+  std::optional<double> adam_epsilon{};
+  double fp16_loss_scale = 0;
+  bool fp16_enable_auto_loss_scale = false;
+  int fp16_inc_loss_scale_every_n = 0;
+  double gpu_memory_frac_for_testing = 0;
 };
 
 struct Device {

@@ -29,6 +29,25 @@ void list_keys(Config& config, const auto& key) {
   key("weight_decay", config.weight_decay);
   key("num_intra_threads", config.num_intra_threads);
   key("tf_random_seed", config.tf_random_seed);
+  key("piecewise_learning_rate_schedule", config.piecewise_learning_rate_schedule,
+      Presence::kIfSet);
+  key("num_epochs_per_decay", config.num_epochs_per_decay, Presence::kIfSet);
+  key("learning_rate_decay_factor", config.learning_rate_decay_factor, Presence::kIfSet);
+  key("minimum_learning_rate", config.minimum_learning_rate, Presence::kIfSet);
+  key("num_learning_rate_warmup_epochs", config.num_learning_rate_warmup_epochs, Presence::kIfSet);
+  key("resnet_base_lr", config.resnet_base_lr, Presence::kIfSet);
+  key("gradient_clip", config.gradient_clip, Presence::kIfSet);
+  key("momentum", config.momentum, Presence::kIfSet);
+  key("rmsprop_decay", config.rmsprop_decay, Presence::kIfSet);
+  key("rmsprop_momentum", config.rmsprop_momentum, Presence::kIfSet);
+  key("rmsprop_epsilon", config.rmsprop_epsilon, Presence::kIfSet);
+  key("adam_beta1", config.adam_beta1, Presence::kIfSet);
+  key("adam_beta2", config.adam_beta2, Presence::kIfSet);
+  key("adam_epsilon", config.adam_epsilon, Presence::kIfSet);
+  key("fp16_loss_scale", config.fp16_loss_scale, Presence::kIfSet);
+  key("fp16_enable_auto_loss_scale", config.fp16_enable_auto_loss_scale, Presence::kIfSet);
+  key("fp16_inc_loss_scale_every_n", config.fp16_inc_loss_scale_every_n, Presence::kIfSet);
+  key("gpu_memory_frac_for_testing", config.gpu_memory_frac_for_testing, Presence::kIfSet);
 }
 
 void list_keys(Device& device, const auto& key) {

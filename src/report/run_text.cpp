@@ -50,16 +50,23 @@ std::string header_text(const record::Record& record) {
          line("Optimizer:", config.optimizer);
 }
 
-std::string step_heading(bool with_accuracy) {
-  return fmt::format("Step\tImg/sec\ttotal_loss{}\n",
-                     with_accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : "");
+std::string StepLines::heading() const {
+  return fmt::format("Step\tImg/sec\t{}{}\n", options_.with_decay_loss ? "total_loss" : "base_loss",
+                     options_.with_accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : "");
 }
 
-std::string step_text(const StepLine& line, const RunningSpeed& speed) {
+std::string StepLines::add(const StepFigures& step) {
+  speed_.add(step.seconds);
+  weighted_seconds_ = (1 - options_.ewma_weight) * weighted_seconds_ + step.seconds;
+  weights_ = (1 - options_.ewma_weight) * weights_ + 1;
+  if (++steps_ > 1 && steps_ % options_.display_every != 0) {
+    return "";
+  }
   return fmt::format(
-      "{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{:.3f}{}\n", line.step,
-      speed.images_per_sec(), speed.uncertainty(), speed.jitter(), line.loss,
-      line.with_accuracy ? fmt::format("\t{:.3f}\t{:.3f}", line.top_1, line.top_5) : "");
+      "{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{:.3f}{}\n", steps_,
+      options_.batch_size * weights_ / weighted_seconds_, speed_.uncertainty(), speed_.jitter(),
+      step.loss + (options_.with_decay_loss ? step.decay_loss : 0),
+      options_.with_accuracy ? fmt::format("\t{:.3f}\t{:.3f}", step.top_1, step.top_5) : "");
 }
 
 std::string summary_text(const record::Record& record) {
@@ -67,20 +74,22 @@ std::string summary_text(const record::Record& record) {
   if (!record.step_seconds.empty()) {
     const double steps_per_sec = record.images_per_sec / record.config.batch_size;
     const char* memory = record.device.kind == "gpu" ? " of tensors and workspace" : " resident";
-    text =
-        fmt::format("{0:-<64}\ntotal images/sec: {1:.2f}\n{0:-<64}\n", "", record.images_per_sec) +
-        line("Step time:", percentiles_text(record.step_seconds)) +
-        line("Throughput:",
-             fmt::format("{:.3g} TFLOP/s", record.step_flops * steps_per_sec / 1e12)) +
-        line("Peak memory:", binary_size(record.peak_memory_bytes) + memory) +
-        line("Set-up:", fmt::format("{:.2f} s, then {:.2f} s of warm-up", record.setup_seconds,
-                                    record.warmup_seconds));
+    text = line("Step time:", percentiles_text(record.step_seconds)) +
+           line("Throughput:",
+                fmt::format("{:.3g} TFLOP/s", record.step_flops * steps_per_sec / 1e12)) +
+           line("Peak memory:", binary_size(record.peak_memory_bytes) + memory) +
+           line("Set-up:", fmt::format("{:.2f} s, then {:.2f} s of warm-up", record.setup_seconds,
+                                       record.warmup_seconds));
   }
   if (!record.layers.empty()) {
     text += "\n" + layers_text(record);
   }
   for (const std::string& note : record.notes) {
     text += "Note: " + note + "\n";
+  }
+  if (!record.step_seconds.empty()) {
+    text +=
+        fmt::format("{0:-<64}\ntotal images/sec: {1:.2f}\n{0:-<64}\n", "", record.images_per_sec);
   }
   return text;
 }

@@ -5,7 +5,7 @@
 #include "record/record.h"
 #include "record/statistics.h"
 
-// A run as text. Up to the total, scripts written for tf_cnn_benchmarks read these lines.
+// A run as text. Scripts written for tf_cnn_benchmarks read these lines.
 namespace cnnbench::report {
 
 // "Tesla P40, compute capability 6.1, 22.38 GiB", or a CPU with its threads.
@@ -13,18 +13,43 @@ std::string processor_text(const record::Device& device, int threads);
 
 std::string header_text(const record::Record& record);
 
-std::string step_heading(bool with_accuracy);
+struct StepLineOptions {
+  int64_t batch_size;
+  int64_t display_every = 10;
+  bool with_decay_loss = true;
+  bool with_accuracy = false;
+  // The weight of the newest step in a moving average of step times; zero for their plain mean.
+  double ewma_weight = 0;
+};
 
-struct StepLine {
-  int64_t step;
+struct StepFigures {
+  double seconds;
   double loss;
-  bool with_accuracy;
+  double decay_loss;
   double top_1;
   double top_5;
 };
-std::string step_text(const StepLine& line, const RunningSpeed& speed);
 
-// The total, then step-time percentiles, TFLOP/s, memory, any layers and the notes.
+class StepLines {
+ public:
+  explicit StepLines(const StepLineOptions& options)
+      : options_(options), speed_(options.batch_size) {}
+
+  std::string heading() const;
+
+  // Counts the step, and returns its line where one is due.
+  std::string add(const StepFigures& step);
+
+ private:
+  StepLineOptions options_;
+  RunningSpeed speed_;
+  int64_t steps_ = 0;
+  double weighted_seconds_ = 0;
+  double weights_ = 0;
+};
+
+// Step-time percentiles, TFLOP/s, memory, any layers, the notes, and last the total, which scripts
+// take from the last line but one.
 std::string summary_text(const record::Record& record);
 
 // Each layer's times and rates, totals by type, and the sum beside the real step time.

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backend/backend.h"
+
+namespace cnnbench {
+
+// One step in Chrome's trace format, with a slice for each layer in each phase. The operations were
+// timed one by one, so the slices are laid end to end.
+std::string trace_text(const Plan& plan, const std::vector<Operation>& operations,
+                       const std::vector<double>& seconds, const std::string& device_name);
+
+}  // namespace cnnbench
