@@ -82,11 +82,13 @@ struct Word {
 };
 
 std::vector<Word> flag_file_words(const std::string& path, int depth) {
-  const std::string content = read_text_file(path, kMaxFlagFileBytes);
-  const char line_end = content.find('\n') == std::string::npos ? '\r' : '\n';
+  std::string content = read_text_file(path, kMaxFlagFileBytes);
+  for (size_t i = 0; i < content.size(); ++i) {
+    content[i] = content[i] == '\r' && content[i + 1] != '\n' ? '\n' : content[i];
+  }
   std::vector<Word> words;
   int number = 0;
-  for (const std::string& line : split(content, line_end)) {
+  for (const std::string& line : split(content, '\n')) {
     ++number;
     for (std::string& text : words_of_line(line)) {
       words.push_back({std::move(text), fmt::format("{}, line {}: ", quote(path), number), depth});

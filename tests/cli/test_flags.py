@@ -161,6 +161,11 @@ class FlagFiles(FlagTest):
                     self.write("flags", self.TEXT.replace("\n", ending), encoding)
                     self.assertEqual(self.config("--flagfile=flags"), wanted)
 
+    def test_any_line_end_ends_a_comment(self):
+        self.write("flags", "# one\r--batch_size=3\n# two\r\n--optimizer=adam")
+        config = self.config("--flagfile=flags")
+        self.assertEqual((config["batch_size"], config["optimizer"]), (3, "adam"))
+
     def test_its_flags_stand_where_it_is_named(self):
         self.write("inner", "--batch_size=3")
         self.write("outer", "--batch_size=2\n--flagfile=~/inner")
