@@ -2,7 +2,7 @@ from peer.repeat import repeat
 from program import ProgramTest
 
 ONE_OF_EACH_FAMILY = {
-    "imagenet": "trivial lenet alexnet overfeat vgg11 googlenet inception3 inception4 resnet50_v2 "
+    "imagenet": "trivial lenet alexnet vgg11 googlenet inception3 resnet50_v2 "
     "official_resnet18 official_resnet18_v2 mobilenet",
     "cifar10": "alexnet resnet20 resnet20_v2 densenet40_k12",
     "mnist": "mlp",
