@@ -105,6 +105,17 @@ struct Update {
   float* second_moments;
 };
 
+// y = x * transposed w, in fp32. `features` is a whole number of vectors.
+struct ThinDense {
+  static constexpr int64_t kMostImages = 16;
+
+  int64_t images, units, features;
+  const float* x;
+  const float* w;
+  float* y;
+  int64_t y_row_stride;
+};
+
 // The kernels for one instruction set and one type of activation.
 struct Kernels {
   int lanes;
@@ -117,6 +128,7 @@ struct Kernels {
   void (*dropout)(const Dropout&);
   void (*lrn)(const Lrn&);
   void (*loss)(const Loss&);
+  void (*thin_dense)(const ThinDense&);
   // Returns the sum of the squares of the weights before the update.
   double (*update)(const Update&, float rate);
 };

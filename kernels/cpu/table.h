@@ -9,6 +9,7 @@
 #include "kernels/cpu/loss.h"
 #include "kernels/cpu/lrn.h"
 #include "kernels/cpu/pool.h"
+#include "kernels/cpu/thin_dense.h"
 #include "kernels/cpu/update.h"
 
 namespace cnnbench::kernels::cpu {
@@ -16,17 +17,9 @@ namespace {
 
 template <class T>
 Kernels kernels_for() {
-  return {kLanes,
-          forward_chain<T>,
-          backward_chain<T>,
-          pool_forward<T>,
-          pool_backward<T>,
-          copy_channels<T>,
-          draw_mask<T>,
-          dropout<T>,
-          lrn<T>,
-          loss<T>,
-          update};
+  return {kLanes,           forward_chain<T>, backward_chain<T>, pool_forward<T>,
+          pool_backward<T>, copy_channels<T>, draw_mask<T>,      dropout<T>,
+          lrn<T>,           loss<T>,          thin_dense,        update};
 }
 
 inline Kernels kernel_table(Element element) {

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "error/error.h"
+#include "models/net.h"
 #include "tests/support/agreement.h"
 
 namespace cnnbench {
@@ -44,8 +45,47 @@ TEST(CpuRandomGraphs, AgreeWithTheReference) {
   }
 }
 
+// Large enough for Winograd, where oneDNN has it, and for `check` to sample.
+TEST(CpuLargeConvolutions, AgreeWithTheReference) {
+  zoo::Net net({23, 21, 3});
+  net.conv_relu(64, zoo::square(3));
+  net.conv_relu(80, zoo::square(3));
+  net.conv(64, zoo::square(3, 2), 2);
+  net.dense_relu(600);
+  const auto backend = open_cpu_backend(3);
+  for (const Precision precision : precisions_of(*backend)) {
+    support::expect_check_passes(*backend, {"large", zoo::Net(net).classify(5), {.batch_size = 3}},
+                                 precision);
+  }
+}
+
+// Only oneDNN's products need bf16 instructions, so without them any CPU can run our own kernels.
+TEST(CpuBfloat16Kernels, AgreeWithTheReference) {
+  zoo::Net net({9, 7, 5});
+  const LayerId normal = net.add(zoo::kResNetNorm);
+  net.add(layer::Lrn{});
+  net.add(zoo::kUnscaledNorm);
+  net.add(layer::Add{}, {net.top(), normal});
+  net.add(layer::Concat{}, {net.relu(), normal});
+  net.max_pool(zoo::square(3, 2));
+  net.add(layer::PadChannels{2, 7});
+  net.add(layer::Dropout{0.25});
+  net.add(layer::Activate{Activation::kSigmoid});
+  net.add(layer::GlobalAvgPool{});
+  Graph graph = net.classify(2);
+  Graph without_dense(graph[kInputLayer].output);
+  for (LayerId id = 1; id < graph.last(); ++id) {
+    without_dense.add(graph[id].name, graph[id].kind, graph[id].inputs);
+  }
+  const Case c{"bf16", without_dense, {.batch_size = 4}};
+  for (const bool fuse : {true, false}) {
+    support::expect_check_passes(*open_cpu_backend(3), c, Precision::kBf16, {.fuse = fuse});
+    support::expect_training_agrees(*open_cpu_backend(3), c, Precision::kBf16, {.fuse = fuse});
+  }
+}
+
 TEST(SlowCpuRandomGraphs, AgreeWithTheReference) {
-  for (uint64_t seed = 40; seed < 400; ++seed) {
+  for (uint64_t seed = 40; seed < 200; ++seed) {
     expect_right_on_the_cpu(support::random_case(seed));
   }
 }

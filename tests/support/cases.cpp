@@ -177,6 +177,12 @@ void add_wiring_cases(std::vector<Case>& all) {
   flat.add(kSigmoid);
   all.push_back(finish("dense_on_the_image", flat, 16));
 
+  for (const auto& [batch, units] : {std::pair{5, 1}, {16, 35}}) {
+    Net deep = stem(9, 8, 17);
+    deep.add(layer::Dense{units});
+    all.push_back(finish(fmt::format("long_dense_rows_to_{}", units), deep, batch));
+  }
+
   // Four sigmoids leave a mean of 260 deviations, where E[x^2] - E[x]^2 keeps two digits in fp32.
   Net offset({16, 17, 5});
   for (int i = 0; i < 4; ++i) {

@@ -35,14 +35,16 @@ Desc weight_desc(const Storage& storage, int groups) {
   return {weight_sizes(storage.dims, groups), dnnl::memory::data_type::f32, tag};
 }
 
-// Winograd's transforms cost more than they save on few channels or few pixels.
+// Winograd's transforms cost more than they save on few channels or few pixels. The upper limit
+// keeps each transformed tensor, up to four times the plain one, within 32-bit byte offsets.
 bool suits_winograd(const Program& program, const step::Convolution& s) {
+  constexpr int64_t kMostValues = int64_t{1} << 27;
   const Dims& w = program.plan.dims(s.w);
   const Dims& y = program.plan.dims(s.y);
   return program.plan.training.precision == Precision::kFp32 && w.h == 3 && w.w == 3 &&
          s.stride == Extent{} && s.groups == 1 && std::min(w.n, w.c) >= 64 && w.n % 16 == 0 &&
          w.c % 16 == 0 && std::min(y.h, y.w) >= 12 && y.rows() >= 1024 &&
-         s.padding == Margins{1, 1, 1, 1};
+         y.rows() * std::max(w.n, w.c) < kMostValues && s.padding == Margins{1, 1, 1, 1};
 }
 
 Desc bias_desc(const Program& program, const ConvolutionChain& chain) {

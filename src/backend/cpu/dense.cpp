@@ -51,6 +51,26 @@ void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix&
   });
 }
 
+// On short rows, summing each result's lanes would cost more than the copy that is saved.
+bool is_thin(const Matrix& x) {
+  return x.rows <= kernels::cpu::ThinDense::kMostImages && x.columns >= 512;
+}
+
+void add_thin_dense(Program& program, const Matrix& x, const Matrix& w, const Matrix& y) {
+  const std::array buffers = {program.map.tensor(x.tensor), program.map.tensor(w.tensor),
+                              program.map.tensor(y.tensor)};
+  program.add([=, kernel = program.kernels.thin_dense](const Arena& arena) -> Launch {
+    const kernels::cpu::ThinDense arguments{.images = y.rows,
+                                            .units = y.columns,
+                                            .features = x.columns,
+                                            .x = arena.at<float>(buffers[0]),
+                                            .w = arena.at<float>(buffers[1]),
+                                            .y = arena.at<float>(buffers[2]),
+                                            .y_row_stride = y.row_stride};
+    return [=](StepState&) { kernel(arguments); };
+  });
+}
+
 }  // namespace
 
 // Weights lie like one image of x, padding included, so rows of both are plain vectors.
@@ -62,7 +82,8 @@ void describe_dense(Program& program, const step::Convolution& s) {
   const Matrix y{s.y, out.dims.n, out.dims.c, out.padded.c};
   const auto multiply = out.type == DataType::kFloat ? add_sgemm : add_matmul;
   if (s.pass == Pass::kForward) {
-    multiply(program, x, w.t(), y);
+    const bool thin = out.type == DataType::kFloat && is_thin(x);
+    (thin ? add_thin_dense : multiply)(program, x, w.t(), y);
     clear_channels(program, s.y, out.dims.c, out.padded.c);
   } else if (s.pass == Pass::kDataGradient) {
     multiply(program, y, w, x);
