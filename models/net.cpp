@@ -1,7 +1,5 @@
 #include "models/net.h"
 
-#include <cmath>
-
 namespace cnnbench::zoo {
 
 Net& Net::from(LayerId layer) {
@@ -34,10 +32,7 @@ LayerId Net::conv_relu(int filters, const Window& window) {
     conv(filters, window);
     return relu();
   }
-  // No gain for the ReLU: tf_cnn_benchmarks has none, and its learning rates count on that.
-  const double fan_in = window.kernel.height * window.kernel.width * channels();
-  const double deviation = weight_deviation_ > 0 ? weight_deviation_ : 1 / std::sqrt(fan_in);
-  add(layer::Conv{.filters = filters, .window = window, .weight_deviation = deviation});
+  add(layer::Conv{.filters = filters, .window = window, .weight_deviation = weight_deviation_});
   return relu();
 }
 

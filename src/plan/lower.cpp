@@ -124,16 +124,20 @@ class Lowering {
     return {};
   }
 
-  // Keeps the signal's scale through a layer, and through a ReLU that follows it.
+  // The gain is the variance times the fan-in. He's 2 before a ReLU lets max pools and dropout
+  // swell the signal until VGG and OverFeat blow up at their default rates. 1.5 still keeps the
+  // gradients of a deep stack of convolutions within fp16, and a third is PyTorch's default.
   Initial initial_weights(const Dims& dims, double deviation) const {
     if (deviation > 0) {
       return {.deviation = deviation};
     }
+    const bool dense = std::holds_alternative<layer::Dense>(graph_[id_].kind);
     const bool rectified = std::ranges::any_of(consumers_[id_], [&](LayerId id) {
       const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
       return activate != nullptr && activate->function != Activation::kSigmoid;
     });
-    return {.deviation = std::sqrt((rectified ? 2.0 : 1.0) / (dims.pixels() * dims.c))};
+    const double gain = dense ? 1.0 / 3 : (rectified ? 1.5 : 1);
+    return {.deviation = std::sqrt(gain / (dims.pixels() * dims.c))};
   }
 
   Backward lower_product(const Dims& w_dims, step::Convolution forward, const auto& layer) {
