@@ -67,9 +67,12 @@ cnnbench_folder(cli src/cli USES suite WITHOUT main.cpp)
 target_link_libraries(cnnbench_text PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(cnnbench_system PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(cnnbench_cpu_kernels PUBLIC OpenMP::OpenMP_CXX)
+target_link_libraries(cnnbench_reference PUBLIC OpenMP::OpenMP_CXX)
 target_link_libraries(cnnbench_cpu PUBLIC OneDNN::OneDNN)
 target_compile_options(cnnbench_cpu_kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math
                                                     -ffp-contract=fast -Wno-psabi)
+set_source_files_properties(src/suite/deviation.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
 foreach(loops backend data reference)
   target_compile_options(cnnbench_${loops} PRIVATE -O3)
 endforeach()

@@ -87,6 +87,9 @@ class Executable {
   // Takes one step and returns the seconds of each operation.
   virtual std::vector<double> time_operations() = 0;
 
+  // Those seconds for the step just collected, where a device knows them at no cost, else empty.
+  virtual std::span<const double> last_operation_seconds() const { return {}; }
+
   // Runs one operation to its end. Running all in order is one step.
   virtual void run_operation(size_t index) = 0;
 

@@ -59,7 +59,7 @@ class Run {
     const bool on_gpu = record_.device.kind == "gpu";
     record_.peak_memory_bytes =
         on_gpu ? executable_->choices().memory_bytes : system::peak_resident_bytes();
-    if (settings_.time_layers && !watcher_.interrupted()) {
+    if (settings_.time_layers && !record_.step_seconds.empty()) {
       time_layers();
     }
     if (!settings_.trace_path.empty() && !watcher_.interrupted()) {
@@ -119,6 +119,7 @@ class Run {
     const Span span = take_steps(settings_.num_batches, "timed", [&](const StepResult& result) {
       record_.step_seconds.push_back(result.seconds);
       record_.loss.push_back(result.loss + result.decay_loss);
+      count_operations(executable_->last_operation_seconds());
       watcher_.stepped(result);
     });
     if (span.steps > 0) {
@@ -144,22 +145,32 @@ class Run {
     return seconds;
   }
 
-  void time_layers() {
+  void count_operations(std::span<const double> seconds) {
+    operation_seconds_.resize(seconds.size());
+    std::ranges::transform(seconds, operation_seconds_, operation_seconds_.begin(), std::plus());
+    operation_passes_ += seconds.empty() ? 0 : 1;
+  }
+
+  // Timing a GPU's operations keeps them from overlapping, so it takes steps of its own.
+  void take_layer_passes() {
     const double step_seconds = plan_.training.batch_size / record_.images_per_sec;
     const auto passes = static_cast<int>(std::clamp(kLayerPassSeconds / step_seconds, 3.0, 100.0));
-    const std::vector<Operation>& operations = executable_->choices().operations;
-    std::vector<double> seconds(operations.size());
-    for (int pass = 0; pass < passes; ++pass) {
-      if (watcher_.interrupted()) {
-        return;
-      }
-      settings_.prepare.progress(fmt::format("Timing the layers, pass {} of {}", pass + 1, passes));
-      const std::vector<double> once = executable_->time_operations();
-      for (size_t i = 0; i < once.size(); ++i) {
-        seconds[i] += once[i] / passes;
-      }
+    for (int pass = 1; pass <= passes && !watcher_.interrupted(); ++pass) {
+      settings_.prepare.progress(fmt::format("Timing the layers, pass {} of {}", pass, passes));
+      count_operations(executable_->time_operations());
     }
-    record_.layers = layer_table(plan_, operations, seconds);
+  }
+
+  void time_layers() {
+    if (operation_passes_ == 0) {
+      take_layer_passes();
+    }
+    for (double& seconds : operation_seconds_) {
+      seconds /= operation_passes_;
+    }
+    if (operation_passes_ > 0) {
+      record_.layers = layer_table(plan_, executable_->choices().operations, operation_seconds_);
+    }
   }
 
   Backend& backend_;
@@ -170,6 +181,8 @@ class Run {
   std::unique_ptr<Executable> executable_;
   record::Record record_;
   bool dumped_ = false;
+  std::vector<double> operation_seconds_;
+  int64_t operation_passes_ = 0;
 };
 
 }  // namespace

@@ -28,7 +28,8 @@ struct BenchmarkWatcher {
   std::function<bool()> interrupted = [] { return false; };
 };
 
-// Sets up, warms up, times the steps, and then times the layers in a pass of their own.
+// Sets up, warms up and times the steps. The layers' times are those of the same steps, or on a
+// GPU of a pass of their own that follows.
 record::Record run_benchmark(Backend& backend, const Model& model,
                              const BenchmarkSettings& settings,
                              const BenchmarkWatcher& watcher = {});

@@ -4,10 +4,13 @@
 
 #include <cmath>
 
+#include "error/error.h"
 #include "harness/layer_rows.h"
 #include "harness/setup.h"
 #include "plan/lower.h"
 #include "suite/operation_check.h"
+#include "system/host.h"
+#include "text/words.h"
 
 namespace cnnbench {
 namespace {
@@ -123,6 +126,17 @@ void check_real_step(Backend& backend, const Plan& plan, const PrepareOptions& o
   }
 }
 
+void require_host_memory(const Backend& backend, const Plan& plan, const PrepareOptions& options) {
+  const bool on_gpu = backend.device().kind == "gpu";
+  const size_t needed = checking_bytes(plan) + (on_gpu ? 0 : backend.least_memory(plan, options));
+  if (const size_t usable = system::host_memory().usable_bytes; needed > usable) {
+    fail(Status::kOutOfMemory,
+         "checking a batch of {} takes about {} of the host's memory, and it has {} to spare: use "
+         "a smaller --batch_size",
+         plan.training.batch_size, binary_size(needed), binary_size(usable));
+  }
+}
+
 }  // namespace
 
 CheckResult check_step(Backend& backend, const Graph& graph, Training training,
@@ -132,7 +146,9 @@ CheckResult check_step(Backend& backend, const Graph& graph, Training training,
   options.reuse = Reuse::kOffWithGuards;
   require_fit(backend, graph, training, options);
   Plan plan = lower(graph, training);
+  require_host_memory(backend, plan, options);
   disturb_constants(plan);
+  const system::FreedMemoryKeeper keeper;
   CheckResult result;
   const Outcome stepwise = check_operations(backend, plan, options, result);
   if (result.passed()) {

@@ -6,16 +6,24 @@
 namespace cnnbench {
 namespace {
 
-// Returns how many elements there were.
-template <class Body>
-double for_each_element(size_t size, std::span<const int64_t> elements, const Body& body) {
-  for (const int64_t i : elements) {
-    body(i);
+template <class Value>
+double sum_of_squares(size_t count, const Value& value) {
+  double squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (size_t i = 0; i < count; ++i) {
+    squares += double{value(i)} * value(i);
   }
-  for (size_t i = 0; i < size && elements.empty(); ++i) {
-    body(i);
-  }
-  return static_cast<double>(elements.empty() ? size : elements.size());
+  return squares;
+}
+
+template <class T>
+double size_of_values(std::span<const T> values) {
+  return std::sqrt(sum_of_squares(values.size(), [&](size_t i) { return values[i]; }) /
+                   values.size());
+}
+
+double change_at(const Comparison& part, size_t i) {
+  return part.before.empty() ? part.expected[i] : part.expected[i] - part.before[i];
 }
 
 }  // namespace
@@ -39,36 +47,50 @@ Deviation tolerance(Precision precision) {
   return {1e-4, 2e-3};
 }
 
-double root_mean_square(std::span<const double> values, std::span<const int64_t> elements) {
-  double squares = 0;
-  const double count = for_each_element(values.size(), elements,
-                                        [&](size_t i) { squares += values[i] * values[i]; });
-  return std::sqrt(squares / count);
+void DeviationMeter::weigh(const Comparison& part) {
+  count_ += static_cast<double>(part.expected.size());
+  squared_values_ +=
+      sum_of_squares(part.expected.size(), [&](size_t i) { return change_at(part, i); });
 }
 
-Deviation measure(const Comparison& c) {
-  const auto change = [&](size_t i) {
-    return c.expected[i] - (c.before.empty() ? 0 : c.before[i]);
-  };
-  double squares = 0;
-  const double count = for_each_element(c.expected.size(), c.elements,
-                                        [&](size_t i) { squares += change(i) * change(i); });
-  if (!std::isfinite(squares) ||
-      !std::ranges::all_of(c.actual, [](float x) { return std::isfinite(x); })) {
-    return {NAN, NAN};
-  }
-  const double scale = std::max({std::sqrt(squares / count), c.least_scale, 1e-300});
+void DeviationMeter::compare(const Comparison& part) {
+  const double scale = std::max({std::sqrt(squared_values_ / count_), least_scale_, 1e-100});
   // A small change to a large value is blurred by that value's last bits.
-  const double last_bits = c.before.empty() ? 0 : 0x1p-22;
-  Deviation deviation;
-  for_each_element(c.expected.size(), c.elements, [&](size_t i) {
-    const double slack = c.resolution + last_bits * std::abs(c.expected[i]);
-    const double error = std::max(std::abs(c.actual[i] - c.expected[i]) - slack, 0.0);
-    deviation.typical += (error / scale) * (error / scale);
-    deviation.worst = std::max(deviation.worst, error / (scale + std::abs(change(i))));
-  });
-  deviation.typical = std::sqrt(deviation.typical / count);
-  return deviation;
+  const double last_bits = part.before.empty() ? 0 : 0x1p-22;
+  double squares = 0;
+  double worst = worst_;
+#pragma omp simd reduction(+ : squares) reduction(max : worst)
+  for (size_t i = 0; i < part.expected.size(); ++i) {
+    const double slack = part.resolution + last_bits * std::abs(part.expected[i]);
+    const double excess = std::abs(part.actual[i] - part.expected[i]) - slack;
+    const double error = excess < 0 ? 0 : excess;  // a NaN stays one
+    const double share = error / (scale + std::abs(change_at(part, i)));
+    squares += error * error;
+    worst = share > worst ? share : worst;
+  }
+  squared_errors_ += squares / (scale * scale);
+  worst_ = worst;
+}
+
+Deviation DeviationMeter::deviation() const {
+  return std::isfinite(squared_values_ + squared_errors_)
+             ? Deviation{std::sqrt(squared_errors_ / count_), worst_}
+             : Deviation{NAN, NAN};
+}
+
+Deviation measure(const Comparison& whole, double least_scale) {
+  DeviationMeter meter(least_scale);
+  meter.weigh(whole);
+  meter.compare(whole);
+  return meter.deviation();
+}
+
+double root_mean_square(std::span<const double> values) {
+  return size_of_values(values);
+}
+
+double root_mean_square(std::span<const float> values) {
+  return size_of_values(values);
 }
 
 }  // namespace cnnbench

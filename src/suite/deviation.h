@@ -19,24 +19,40 @@ struct Deviation {
 // A few times the rounding of one step at this precision, and below an error of 1%.
 Deviation tolerance(Precision precision);
 
+// All of a tensor, or one part of it.
 struct Comparison {
   std::span<const double> expected;
   std::span<const float> actual;
-  // Only these are compared, though all must be finite. Empty for all.
-  std::span<const int64_t> elements{};
   // For a tensor that is changed in place, its old values: the change is what is compared.
   std::span<const float> before{};
-  // The scale is the expected values' root mean square, and no less than this. A sum that cancels
-  // to nothing still carries the rounding of its terms.
-  double least_scale = 0;
   // An error up to this is none: the device cannot tell such values apart.
   double resolution = 0;
 };
 
-// NaN where any value is not finite.
-Deviation measure(const Comparison& comparison);
+// Measures a tensor that may come in parts. Each goes to `weigh`, and after that each to `compare`.
+class DeviationMeter {
+ public:
+  // The scale is the expected values' root mean square, and no less than this. A sum that cancels
+  // to nothing still carries the rounding of its terms.
+  explicit DeviationMeter(double least_scale = 0) : least_scale_(least_scale) {}
 
-// Of the given elements, or of all where there are none.
-double root_mean_square(std::span<const double> values, std::span<const int64_t> elements = {});
+  void weigh(const Comparison& part);
+  void compare(const Comparison& part);
+
+  // NaN where any value is not finite.
+  Deviation deviation() const;
+
+ private:
+  double least_scale_;
+  double count_ = 0;
+  double squared_values_ = 0;
+  double squared_errors_ = 0;
+  double worst_ = 0;
+};
+
+Deviation measure(const Comparison& whole, double least_scale = 0);
+
+double root_mean_square(std::span<const double> values);
+double root_mean_square(std::span<const float> values);
 
 }  // namespace cnnbench

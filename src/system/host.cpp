@@ -1,5 +1,6 @@
 #include "system/host.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -28,7 +29,7 @@ std::vector<std::string> cgroup_folders(const std::string& controller) {
       continue;
     }
     std::string folder = "/sys/fs/cgroup/" + parts[1];
-    for (const std::string& name : split(parts[2], '/')) {
+    for (const std::string& name : split(line.substr(parts[0].size() + parts[1].size() + 2), '/')) {
       folder += name + "/";
       folders.push_back(folder);
     }
@@ -55,14 +56,14 @@ double cpu_quota() {
   return cores;
 }
 
-size_t physical_cores_allowed() {
+size_t physical_cores_allowed(const std::vector<int>& other_cpus) {
   constexpr int kMostCpus = 8192;
   std::vector<cpu_set_t> allowed(kMostCpus / CPU_SETSIZE);
   const size_t bytes = allowed.size() * sizeof(cpu_set_t);
   sched_getaffinity(0, bytes, allowed.data());
   std::set<std::string> cores;
   for (int cpu = 0; cpu < kMostCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, allowed.data())) {
+    if (CPU_ISSET_S(cpu, bytes, allowed.data()) || std::ranges::count(other_cpus, cpu) > 0) {
       const std::string siblings = first_line(
           fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
       cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
@@ -115,8 +116,9 @@ std::string operating_system() {
 }
 
 // Rounded down: threads that together pass the quota are all stalled for the rest of its period.
-int usable_cores() {
-  return static_cast<int>(std::max(std::min<double>(physical_cores_allowed(), cpu_quota()), 1.0));
+int usable_cores(const std::vector<int>& other_cpus) {
+  return static_cast<int>(
+      std::max(std::min<double>(physical_cores_allowed(other_cpus), cpu_quota()), 1.0));
 }
 
 HostMemory host_memory() {
@@ -160,6 +162,18 @@ Pages allocate_pages(size_t bytes) {
   }
   madvise(memory, bytes, MADV_HUGEPAGE);
   return {memory, Unmap{bytes}};
+}
+
+FreedMemoryKeeper::FreedMemoryKeeper() {
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+// These are glibc's defaults.
+FreedMemoryKeeper::~FreedMemoryKeeper() {
+  mallopt(M_MMAP_MAX, 65536);
+  mallopt(M_TRIM_THRESHOLD, 128 * 1024);
+  malloc_trim(0);
 }
 
 }  // namespace cnnbench::system

@@ -3,14 +3,16 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace cnnbench::system {
 
 std::string cpu_name();
 std::string operating_system();
 
-// Physical cores that this process may run on, and no more than its cgroup's quota allows.
-int usable_cores();
+// Physical cores that this thread may run on, with those of `other_cpus`, and no more than the
+// cgroup's quota allows.
+int usable_cores(const std::vector<int>& other_cpus = {});
 
 struct HostMemory {
   size_t total_bytes = 0;
@@ -34,5 +36,14 @@ struct Unmap {
 };
 using Pages = std::unique_ptr<void, Unmap>;
 Pages allocate_pages(size_t bytes);
+
+// While one lives, large blocks that are freed serve the next allocation. Getting fresh pages from
+// the kernel costs more than most loops over them.
+struct FreedMemoryKeeper {
+  FreedMemoryKeeper();
+  FreedMemoryKeeper(const FreedMemoryKeeper&) = delete;
+  FreedMemoryKeeper& operator=(const FreedMemoryKeeper&) = delete;
+  ~FreedMemoryKeeper();
+};
 
 }  // namespace cnnbench::system

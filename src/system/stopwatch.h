@@ -1,7 +1,8 @@
 #pragma once
 
 #include <chrono>
-#include <vector>
+#include <span>
+#include <utility>
 
 namespace cnnbench {
 
@@ -14,16 +15,17 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-// The seconds of work(0), work(1) and so on.
+// Sets `seconds` to those of work(0), work(1) and so on, and returns their total.
 template <class Work>
-std::vector<double> time_each(size_t count, const Work& work) {
-  std::vector<double> seconds(count);
-  for (size_t i = 0; i < count; ++i) {
-    const Stopwatch stopwatch;
+double time_each(std::span<double> seconds, const Work& work) {
+  const Stopwatch stopwatch;
+  double total = 0;
+  for (size_t i = 0; i < seconds.size(); ++i) {
     work(i);
-    seconds[i] = stopwatch.seconds();
+    const double start = std::exchange(total, stopwatch.seconds());
+    seconds[i] = total - start;
   }
-  return seconds;
+  return total;
 }
 
 }  // namespace cnnbench

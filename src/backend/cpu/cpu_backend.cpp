@@ -35,6 +35,18 @@ VectorUnit vector_unit() {
   return {"SSE2", kernels::cpu::sse2_kernels};
 }
 
+// Under OMP_PROC_BIND the main thread is pinned to one CPU before `main`, and only OpenMP still
+// knows the others.
+std::vector<int> openmp_cpus() {
+  std::vector<int> cpus;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    const size_t first = cpus.size();
+    cpus.resize(first + omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data() + first);
+  }
+  return cpus;
+}
+
 // The same batch repeats, so gradients shrink to denormals, which slow a CPU many times over.
 void start_threads(int threads) {
   omp_set_dynamic(0);
@@ -58,6 +70,7 @@ class CpuExecutable : public ArenaExecutable {
   }
 
   void bind() override {
+    operation_seconds_.resize(choices().operations.size());
     start_threads(threads_);
     // oneDNN may load a whole vector at the end of a tensor.
     memory_ = system::allocate_pages(choices().memory_bytes + kArenaAlignment);
@@ -71,11 +84,7 @@ class CpuExecutable : public ArenaExecutable {
   }
 
   void submit() override {
-    const Stopwatch stopwatch;
-    for (size_t i = 0; i < launches_.size(); ++i) {
-      run_operation(i);
-    }
-    seconds_ = stopwatch.seconds();
+    seconds_ = time_each(operation_seconds_, [&](size_t i) { run_operation(i); });
   }
 
   StepResult collect() override {
@@ -85,8 +94,11 @@ class CpuExecutable : public ArenaExecutable {
   }
 
   std::vector<double> time_operations() override {
-    return time_each(launches_.size(), [&](size_t i) { run_operation(i); });
+    submit();
+    return operation_seconds_;
   }
+
+  std::span<const double> last_operation_seconds() const override { return operation_seconds_; }
 
   void run_operation(size_t index) override {
     if (index == 0) {
@@ -119,6 +131,7 @@ class CpuExecutable : public ArenaExecutable {
   system::Pages memory_;
   std::vector<std::vector<cpu::Launch>> launches_;
   cpu::StepState state_;
+  std::vector<double> operation_seconds_;
   double seconds_ = 0;
 };
 
@@ -131,7 +144,8 @@ class CpuBackend : public Backend {
                .name = system::cpu_name(),
                .memory_bytes = memory.total_bytes,
                .usable_bytes = memory.usable_bytes,
-               .threads = threads > 0 ? threads : system::usable_cores(),
+               .threads = std::min(threads > 0 ? threads : system::usable_cores(openmp_cpus()),
+                                   omp_get_thread_limit()),
                .instruction_set = vector_unit().name,
                .libraries = {{"oneDNN", fmt::format("{}.{}.{}", version.major, version.minor,
                                                     version.patch)}}};

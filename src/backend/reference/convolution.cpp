@@ -1,3 +1,6 @@
+#include <omp.h>
+
+#include <algorithm>
 #include <numeric>
 
 #include "backend/reference/evaluator.h"
@@ -40,58 +43,81 @@ struct Geometry {
   }
 };
 
-double output_at(const Geometry& g, const double* x, const double* w, int64_t element) {
+template <class T>
+double output_at(const Geometry& g, const T* x, const T* w, int64_t element) {
   double sum = 0;
   g.for_each_tap(element, [&](int64_t xi, int64_t wi) {
-    sum += std::transform_reduce(x + xi, x + xi + g.w.c, w + wi, 0.0);
+    sum += std::transform_reduce(x + xi, x + xi + g.w.c, w + wi, 0.0, std::plus(),
+                                 std::multiplies<double>());
   });
   return sum;
 }
 
-double data_gradient_at(const Geometry& g, const double* w, const double* dy, int64_t element) {
+// Along one axis, the output whose `tap` lies on this place of the padded input, or -1.
+int64_t output_over(int64_t place, int64_t tap, int stride, int64_t outputs) {
+  const int64_t start = place - tap;
+  return start >= 0 && start % stride == 0 && start / stride < outputs ? start / stride : -1;
+}
+
+double data_gradient_at(const Geometry& g, const float* w, const float* dy, int64_t element) {
   const Dims at = position(element, g.x);
   const int64_t first_filter = at.c / g.w.c * g.filters_a_group();
   double sum = 0;
-  for (int64_t row = at.n * g.y.pixels(); row < (at.n + 1) * g.y.pixels(); ++row) {
-    const int64_t r = at.h + g.step.padding.top - row / g.y.w % g.y.h * g.step.stride.height;
-    const int64_t s = at.w + g.step.padding.left - row % g.y.w * g.step.stride.width;
-    if (r < 0 || r >= g.w.h || s < 0 || s >= g.w.w) {
+  for (int64_t tap = 0; tap < g.w.pixels(); ++tap) {
+    const int64_t h =
+        output_over(at.h + g.step.padding.top, tap / g.w.w, g.step.stride.height, g.y.h);
+    const int64_t v =
+        output_over(at.w + g.step.padding.left, tap % g.w.w, g.step.stride.width, g.y.w);
+    if (h < 0 || v < 0) {
       continue;
     }
+    const float* row = dy + ((at.n * g.y.h + h) * g.y.w + v) * g.y.c;
     for (int64_t k = first_filter; k < first_filter + g.filters_a_group(); ++k) {
-      sum += dy[row * g.y.c + k] * w[((k * g.w.h + r) * g.w.w + s) * g.w.c + at.c % g.w.c];
+      sum += double{row[k]} * w[(k * g.w.pixels() + tap) * g.w.c + at.c % g.w.c];
     }
   }
   return sum;
 }
 
 // Rows are the outer loop, so that x and dy stream through the cache once for all the elements.
-void sample_weight_gradient(const Geometry& g, const double* x, const double* dy, double* dw,
-                            std::span<const int64_t> elements) {
+Values sample_weight_gradient(const Geometry& g, const float* x, const float* dy,
+                              std::span<const int64_t> elements) {
   struct Sample {
-    int64_t filter, tap, channel;
-    double sum;
+    size_t place;
+    int64_t filter, channel;
   };
-  std::vector<Sample> samples;
-  for (const int64_t element : elements) {
-    const Dims at = position(element, g.w);
-    samples.push_back({at.n, at.h * g.w.w + at.w, at.n / g.filters_a_group() * g.w.c + at.c, 0});
+  std::vector<std::vector<Sample>> samples_of_tap(g.w.pixels());
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const Dims at = position(elements[i], g.w);
+    samples_of_tap[at.h * g.w.w + at.w].push_back(
+        {i, at.n, at.n / g.filters_a_group() * g.w.c + at.c});
   }
-  std::vector<int64_t> x_rows(g.w.pixels());
+  Values sums(elements.size());
   for (int64_t row = 0; row < g.y.rows(); ++row) {
     const Dims output = position(row * g.y.c, g.y);
     for (int64_t tap = 0; tap < g.w.pixels(); ++tap) {
-      x_rows[tap] = g.x_row(output, tap / g.w.w, tap % g.w.w);
-    }
-    for (Sample& sample : samples) {
-      if (const int64_t x_row = x_rows[sample.tap]; x_row >= 0) {
-        sample.sum += dy[row * g.y.c + sample.filter] * x[x_row * g.x.c + sample.channel];
+      if (const int64_t x_row = g.x_row(output, tap / g.w.w, tap % g.w.w); x_row >= 0) {
+        for (const auto& [place, filter, channel] : samples_of_tap[tap]) {
+          sums[place] += double{dy[row * g.y.c + filter]} * x[x_row * g.x.c + channel];
+        }
       }
     }
   }
-  for (size_t i = 0; i < elements.size(); ++i) {
-    dw[elements[i]] = samples[i].sum;
+  return sums;
+}
+
+Values sample_part(const Geometry& g, const std::function<const float*(TensorId)>& operand,
+                   std::span<const int64_t> elements) {
+  const step::Convolution& s = g.step;
+  if (s.pass == Pass::kWeightGradient) {
+    return sample_weight_gradient(g, operand(s.x), operand(s.y), elements);
   }
+  Values values;
+  for (const int64_t i : elements) {
+    values.push_back(s.pass == Pass::kForward ? output_at(g, operand(s.x), operand(s.w), i)
+                                              : data_gradient_at(g, operand(s.w), operand(s.y), i));
+  }
+  return values;
 }
 
 void add_scaled(double* sum, const double* values, double factor, int64_t count) {
@@ -119,20 +145,18 @@ void Evaluator::evaluate(const step::Convolution& s) {
   }
 }
 
-void Evaluator::sample(const step::Convolution& convolution, std::span<const int64_t> elements) {
-  const auto& [pass, x_id, w_id, y_id, stride, padding, groups] = convolution;
-  const Geometry g{convolution, plan_.dims(x_id), plan_.dims(w_id), plan_.dims(y_id)};
-  Values& result = fresh(convolution.result());
-  const double* x = values_[x_id].data();
-  const double* w = values_[w_id].data();
-  const double* y = values_[y_id].data();
-  if (pass == Pass::kWeightGradient) {
-    sample_weight_gradient(g, x, y, result.data(), elements);
-    return;
+Values sample(const Plan& plan, const step::Convolution& s,
+              const std::function<const float*(TensorId)>& operand,
+              std::span<const int64_t> elements) {
+  const Geometry g{s, plan.dims(s.x), plan.dims(s.w), plan.dims(s.y)};
+  Values values(elements.size());
+  const size_t share = elements.size() / omp_get_max_threads() + 1;
+#pragma omp parallel for
+  for (size_t first = 0; first < elements.size(); first += share) {
+    const auto part = elements.subspan(first, std::min(share, elements.size() - first));
+    std::ranges::copy(sample_part(g, operand, part), &values[first]);
   }
-  for (const int64_t i : elements) {
-    result[i] = pass == Pass::kForward ? output_at(g, x, w, i) : data_gradient_at(g, w, y, i);
-  }
+  return values;
 }
 
 }  // namespace cnnbench::reference

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -22,11 +23,8 @@ class Evaluator {
   int64_t step_number = 0;
   int64_t updates_done = 0;
 
-  // Reads the action's inputs and sets its outputs.
+  // Reads the action's inputs and sets its outputs. An update may be given any part of its tensors.
   void run(const Action& action);
-
-  // Computes only these elements of the result, and leaves the rest zero.
-  void sample(const step::Convolution& convolution, std::span<const int64_t> elements);
 
  private:
   Values& fresh(TensorId id) { return values_[id] = Values(plan_.dims(id).size()); }
@@ -53,5 +51,10 @@ class Evaluator {
   const Plan& plan_;
   std::vector<Values> values_;
 };
+
+// These elements of a product's result, summed in fp64 from a device's own operands.
+Values sample(const Plan& plan, const step::Convolution& s,
+              const std::function<const float*(TensorId)>& operand,
+              std::span<const int64_t> elements);
 
 }  // namespace cnnbench::reference

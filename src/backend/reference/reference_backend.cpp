@@ -38,6 +38,7 @@ class ReferenceExecutable : public Executable {
   const Choices& choices() const override { return choices_; }
 
   void bind() override {
+    operation_seconds_.resize(choices().operations.size());
     for (TensorId id = 0; id < plan_.tensor_count(); ++id) {
       evaluator_[id].resize(plan_.dims(id).size());
     }
@@ -54,9 +55,7 @@ class ReferenceExecutable : public Executable {
   }
 
   void submit() override {
-    const Stopwatch stopwatch;
-    time_operations();
-    seconds_ = stopwatch.seconds();
+    seconds_ = time_each(operation_seconds_, [&](size_t i) { run_operation(i); });
   }
 
   StepResult collect() override {
@@ -65,8 +64,11 @@ class ReferenceExecutable : public Executable {
   }
 
   std::vector<double> time_operations() override {
-    return time_each(plan_.steps.size(), [&](size_t i) { run_operation(i); });
+    submit();
+    return operation_seconds_;
   }
+
+  std::span<const double> last_operation_seconds() const override { return operation_seconds_; }
 
   void run_operation(size_t index) override {
     const Action& action = plan_.steps[index].action;
@@ -88,6 +90,7 @@ class ReferenceExecutable : public Executable {
   const Plan& plan_;
   reference::Evaluator evaluator_;
   Choices choices_;
+  std::vector<double> operation_seconds_;
   double seconds_ = 0;
   double decay_loss_ = 0;
 };

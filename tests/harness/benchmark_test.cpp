@@ -1,0 +1,110 @@
+#include "harness/benchmark.h"
+
+#include <gmock/gmock.h>
+
+#include "models/net.h"
+
+namespace cnnbench {
+namespace {
+
+// A GPU with four steps in flight, whose steps take 10 s and whose operations take 1 s.
+class ScriptedGpu : public Backend {
+ public:
+  int submitted = 0;
+  int collected = 0;
+  int most_in_flight = 0;
+  int layer_passes = 0;
+  double raising_seconds = 0;
+
+  const DeviceInfo& device() const override { return device_; }
+  Precision default_precision() const override { return Precision::kFp32; }
+  void require(Precision) const override {}
+  size_t least_memory(const Plan&, const PrepareOptions&) const override { return 0; }
+
+  std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions&) override {
+    return std::make_unique<Steps>(*this, plan);
+  }
+
+ private:
+  class Steps : public Executable {
+   public:
+    Steps(ScriptedGpu& gpu, const Plan& plan) : gpu_(gpu) {
+      for (int i = 0; i < std::ssize(plan.steps); ++i) {
+        choices_.operations.push_back({{i, i + 1}});
+      }
+    }
+
+    const Choices& choices() const override { return choices_; }
+    void bind() override {}
+    bool stores(TensorId) const override { return false; }
+    std::vector<float> read(TensorId) override { return {}; }
+    void write(TensorId, std::span<const float>) override {}
+    void run_operation(size_t) override {}
+    std::vector<std::string> overruns() override { return {}; }
+    int steps_in_flight() const override { return 4; }
+    void raise_clocks(double seconds) override { gpu_.raising_seconds += seconds; }
+
+    void submit() override {
+      gpu_.most_in_flight = std::max(gpu_.most_in_flight, ++gpu_.submitted - gpu_.collected);
+    }
+
+    StepResult collect() override {
+      return {.seconds = 10, .loss = 1.0 * ++gpu_.collected, .decay_loss = 0.5};
+    }
+
+    std::vector<double> time_operations() override {
+      ++gpu_.layer_passes;
+      std::vector<double> seconds(choices_.operations.size(), 1);
+      return seconds;
+    }
+
+   private:
+    ScriptedGpu& gpu_;
+    Choices choices_;
+  };
+
+  DeviceInfo device_{.kind = "gpu", .usable_bytes = 1 << 20};
+};
+
+Model one_dense_layer() {
+  return {.name = "one", .graph = zoo::Net({.channels = 3}).classify(2)};
+}
+
+TEST(Benchmark, TimesOnlyTheStepsAfterTheWarmUp) {
+  ScriptedGpu gpu;
+  const record::Record record =
+      run_benchmark(gpu, one_dense_layer(), {.training = {.batch_size = 5}, .num_batches = 3});
+  EXPECT_TRUE(record.complete);
+  EXPECT_THAT(record.loss, testing::ElementsAre(11.5, 12.5, 13.5));
+  EXPECT_DOUBLE_EQ(record.images_per_sec, 0.5);
+  EXPECT_EQ(gpu.most_in_flight, 4);
+  EXPECT_GT(gpu.raising_seconds, 0);
+  EXPECT_EQ(gpu.layer_passes, 0);
+  EXPECT_THAT(record.notes, testing::Contains(testing::HasSubstr("the host's clock says")));
+}
+
+TEST(Benchmark, AGpusLayersAreTimedApartAndNeverRescaled) {
+  ScriptedGpu gpu;
+  const record::Record record = run_benchmark(
+      gpu, one_dense_layer(), {.num_batches = 2, .num_warmup_batches = 0, .time_layers = true});
+  EXPECT_EQ(record.step_seconds.size(), 2);
+  EXPECT_EQ(gpu.raising_seconds, 0);
+  ASSERT_EQ(record.layers.size(), 3);
+  EXPECT_EQ(record.layers[0].forward_seconds, 2);
+  EXPECT_EQ(record.layers[0].backward_seconds, 2);
+  EXPECT_EQ(record.layers[2].name, "update");
+}
+
+TEST(Benchmark, AnInterruptKeepsTheStepsInFlight) {
+  ScriptedGpu gpu;
+  const record::Record record =
+      run_benchmark(gpu, one_dense_layer(), {.num_warmup_batches = 0, .time_layers = true},
+                    {.interrupted = [&] { return gpu.collected >= 2; }});
+  EXPECT_FALSE(record.complete);
+  EXPECT_EQ(record.step_seconds.size(), 5);
+  EXPECT_EQ(gpu.collected, gpu.submitted);
+  EXPECT_THAT(record.layers, testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace cnnbench
