@@ -14,9 +14,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A name for an open descriptor counts even where that leads to a file, which holds other output.
 bool is_stream(const std::string& path) {
   std::error_code absent;
-  return fs::is_other(path, absent);
+  return fs::is_other(path, absent) || path == "/dev/stdout" || path == "/dev/stderr" ||
+         path.starts_with("/dev/fd/");
+}
+
+// Follows links, also to a file that does not exist yet.
+fs::path link_target(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code absent;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, absent); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, absent);
+  }
+  return path;
+}
+
+// Beside the target, and short enough even where the target's name is as long as a name can be.
+std::string temporary_name(const fs::path& target) {
+  constexpr size_t kMostBytes = 200;
+  const std::string stem = target.filename().string().substr(0, kMostBytes);
+  return target.parent_path() / fmt::format("{}.{}.tmp", stem, getpid());
 }
 
 }  // namespace
@@ -26,19 +45,21 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
   if (fs::is_directory(path, absent) || path.ends_with('/')) {
     refuse("cannot write {}: it names a folder", quote(path));
   }
-  const bool exists = fs::exists(path, absent);
-  if (exists && access(path.c_str(), W_OK) != 0) {
+  if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
     refuse_with_cause();
   }
   if (!is_stream(path)) {
-    target_ = exists ? fs::canonical(path, absent).string() : path;
-    temporary_ = fmt::format("{}.{}.tmp", target_, getpid());
+    target_ = link_target(path);
+    temporary_ = temporary_name(target_);
     std::remove(temporary_.c_str());
   }
   file_ =
-      temporary_.empty() ? std::fopen(path.c_str(), "wb") : std::fopen(temporary_.c_str(), "wbx");
+      temporary_.empty() ? std::fopen(path.c_str(), "ab") : std::fopen(temporary_.c_str(), "wbx");
   if (file_ == nullptr) {
     refuse_with_cause();
+  }
+  if (const fs::file_status old = fs::status(target_, absent); fs::exists(old)) {
+    fs::permissions(temporary_, old.permissions(), absent);
   }
 }
 
@@ -73,7 +94,7 @@ void OutputFile::commit() {
 
 // Opening a pipe only to close it would end its reader.
 void require_writable(const std::string& path) {
-  if (!is_stream(path)) {
+  if (!is_stream(path) || access(path.c_str(), W_OK) != 0) {
     const OutputFile trial(path);
   }
 }
