@@ -1,3 +1,109 @@
-set(CNNBENCH_CUDA_ROOTS "" CACHE STRING "CUDA toolkits to build a module with, one for each major")
-set(CNNBENCH_CUDA_ARCHITECTURES "" CACHE STRING "Compute capabilities to compile kernels for")
+# One loadable module for each CUDA toolkit. CMake's own CUDA language takes a single toolkit a
+# build, so nvcc is called directly.
+set(CNNBENCH_CUDA_ROOTS "auto" CACHE STRING "Folders of CUDA toolkits, at most one for each major")
+set(CNNBENCH_CUDA_ARCHITECTURES "common" CACHE STRING
+    "Compute capabilities to compile for, as 61;90, or common, or ends for the oldest and newest")
+
+set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
+file(GLOB cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
+file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+
+# All kernels are one unit, since nvcc spends seconds on the headers of each. Tests build it too.
+set(cuda_kernels "${PROJECT_BINARY_DIR}/cuda_kernels.cpp")
+list(TRANSFORM cuda_kernel_sources REPLACE "(.+)" "#include \"\\1\"  // NOLINT" OUTPUT_VARIABLE lines)
+list(JOIN lines "\n" lines)
+file(CONFIGURE OUTPUT "${cuda_kernels}" CONTENT "${lines}\n")
+
+# Machine code for each wanted architecture that this nvcc has, and PTX of the newest for later cards.
+function(cuda_code_options nvcc result)
+  execute_process(COMMAND "${nvcc}" --list-gpu-arch OUTPUT_VARIABLE listed)
+  string(REGEX MATCHALL "[0-9]+" supported "${listed}")
+  set(chosen "")
+  foreach(wanted IN ITEMS "${CNNBENCH_CUDA_ARCHITECTURES}" "${common_architectures}")
+    if(NOT chosen)
+      foreach(architecture IN LISTS wanted)
+        if(architecture IN_LIST supported)
+          list(APPEND chosen ${architecture})
+        endif()
+      endforeach()
+    endif()
+  endforeach()
+  list(SORT chosen COMPARE NATURAL)
+  if(CNNBENCH_CUDA_ARCHITECTURES STREQUAL "ends")
+    list(GET chosen 0 -1 chosen)
+  endif()
+  list(GET chosen -1 newest)
+  list(TRANSFORM chosen REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1")
+  set(${result} ${chosen} "-gencode=arch=compute_${newest},code=compute_${newest}" PARENT_SCOPE)
+endfunction()
+
+function(add_cuda_module root)
+  set(nvcc "${root}/bin/nvcc")
+  execute_process(COMMAND "${nvcc}" --version OUTPUT_VARIABLE banner)
+  if(NOT banner MATCHES "release (12|13)\\.")
+    message(NOTICE "Left out: ${root} is not a CUDA 12 or 13 toolkit.")
+    return()
+  endif()
+  set(name cnnbench_cuda${CMAKE_MATCH_1})
+  set(folders "${root}/targets/x86_64-linux" "${root}")
+  find_path(cuda_include cuda_runtime_api.h HINTS ${folders} PATH_SUFFIXES include NO_CACHE)
+  find_path(cudnn_include cudnn_graph.h HINTS "${root}" ENV CUDNN_ROOT PATH_SUFFIXES include NO_CACHE)
+  set(search PATH_SUFFIXES lib64 lib NO_CACHE)
+  find_library(cudart cudart_static HINTS ${folders} ${search})
+  find_library(cublas NAMES cublasLt libcublasLt.so.${CMAKE_MATCH_1} HINTS "${root}" ${folders} ${search})
+  find_library(cudnn NAMES cudnn libcudnn.so.9 HINTS "${root}" ENV CUDNN_ROOT ${search})
+  if(NOT (cuda_include AND cudnn_include AND cudart AND cublas AND cudnn))
+    message(NOTICE "Left out: the toolkit in ${root} lacks cuDNN 9, cuBLAS or the static runtime.")
+    return()
+  endif()
+
+  cuda_code_options("${nvcc}" code_options)
+  set(strictness "")
+  if(CNNBENCH_WERROR)
+    set(strictness -Werror=all-warnings -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+  endif()
+  set(object "${PROJECT_BINARY_DIR}/${name}_kernels.o")
+  add_custom_command(
+    OUTPUT "${object}"
+    COMMAND "${nvcc}" -std=c++20 -O2 -ccbin "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}"
+            -Xcompiler=-fPIC,-fvisibility=hidden -Wno-deprecated-gpu-targets --threads=4
+            ${strictness} ${code_options} -MD -MF "${object}.d" -x cu -c "${cuda_kernels}" -o
+            "${object}"
+    DEPFILE "${object}.d"
+    COMMENT "Compiling the kernels of ${name}"
+    VERBATIM)
+
+  add_library(${name}_headers INTERFACE)
+  target_include_directories(${name}_headers SYSTEM INTERFACE "${cuda_include}" "${cudnn_include}")
+  add_library(${name} MODULE ${cuda_host_sources} "${object}")
+  target_link_libraries(${name} PRIVATE ${name}_headers cnnbench_backend "${cudnn}" "${cublas}"
+                                        "${cudart}" Threads::Threads ${CMAKE_DL_LIBS} rt)
+  # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH and serves cuDNN's own loads too, so
+  # another CUDA on the machine cannot get in between.
+  target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--no-undefined
+                      LINKER:--exclude-libs,ALL)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+  add_dependencies(cuda_modules ${name})
+  set_property(GLOBAL APPEND PROPERTY cuda_module_targets ${name})
+endfunction()
+
+find_package(Threads REQUIRED)
 add_custom_target(cuda_modules ALL)
+set(cuda_roots "${CNNBENCH_CUDA_ROOTS}")
+if(cuda_roots STREQUAL "auto")
+  find_program(default_nvcc nvcc PATHS /usr/local/cuda/bin NO_CACHE)
+  set(cuda_roots "")
+  if(default_nvcc)
+    file(REAL_PATH "${default_nvcc}" default_nvcc)
+    cmake_path(SET cuda_roots NORMALIZE "${default_nvcc}/../..")
+  endif()
+endif()
+foreach(root IN LISTS cuda_roots)
+  add_cuda_module("${root}")
+endforeach()
+
+get_property(cuda_module_targets GLOBAL PROPERTY cuda_module_targets)
+if(NOT cuda_module_targets)
+  message(NOTICE "No CUDA toolkit with cuDNN 9: this build leaves out the GPU back end and "
+                 "'plan --card'. CNNBENCH_FETCH_CUDA=13 fetches one (12 for cards before Turing).")
+endif()

@@ -43,3 +43,5 @@ foreach(isa AVX2 SSE41)
   add_test(NAME cpu_${isa} COMMAND unit_tests --gtest_filter=Cpu*)
   set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
+
+add_subdirectory(cuda)

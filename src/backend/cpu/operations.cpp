@@ -18,10 +18,7 @@ void add_kernel(Program& program, void (*kernel)(const Arguments&), const Make& 
 void add_pool(Program& program, void (*kernel)(const kernels::cpu::Pool&),
               const step::PoolWindow& window, TensorId x_id, TensorId y_id, TensorId forward_y) {
   MemoryMap& map = program.map;
-  const bool keeps_places = window.pooling == Pooling::kMax && !program.plan.training.forward_only;
-  const Buffer argmax =
-      keeps_places ? map.companion(forward_y, Companion::kArgmax, map.storage(y_id).padded.size())
-                   : Buffer{};
+  const Buffer argmax = map.argmax(window, forward_y);
   add_kernel(program, kernel,
              [=, in = program.images(x_id), out = program.images(y_id), x = map.tensor(x_id),
               y = map.tensor(y_id)](const Arena& arena) {

@@ -72,6 +72,8 @@ inline float4 __ldcg(const float4* address) {
   return *address;
 }
 
+using std::isnan;
+
 inline float rsqrtf(float x) {
   return 1.0F / std::sqrt(x);
 }

@@ -1,0 +1,244 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/optimizer.h"
+#include "kernels/portable.h"
+
+// A tensor has fewer than 2^31 values, padding included, and starts on a 16-byte boundary. Padded
+// channels hold zeros, and kernels keep them so. Arrays with a value a channel are fp32 and padded
+// alike. Arithmetic is fp32, a null pointer leaves its part of the work out, and no sum depends on
+// timing. Each function is one launch.
+namespace cnnbench::kernels::cuda {
+
+enum class Element { kFloat, kHalf, kBfloat16 };
+
+// The values in one 128-bit access.
+constexpr int pack_width(Element element) {
+  return element == Element::kFloat ? 4 : 8;
+}
+
+// NHWC with channels padded to whole packs, or NCHW.
+struct Images {
+  Element element;
+  bool channels_last;
+  int count, height, width, channels, padded_channels;
+
+  CNNBENCH_PORTABLE unsigned pixels() const { return static_cast<unsigned>(height) * width; }
+  CNNBENCH_PORTABLE unsigned rows() const { return pixels() * count; }
+  CNNBENCH_PORTABLE unsigned size() const { return rows() * padded_channels; }
+};
+
+struct Queue {
+  cudaStream_t stream;
+  int multiprocessors;
+};
+
+// What changes between steps. It lives on the device, so that one captured graph serves them all.
+struct Control {
+  uint64_t step;
+  float rate;
+  float loss_scale;
+  double first_power, second_power;  // Adam's betas to the power of the next update's number
+  float rate_correction;             // Adam's, or one
+  int good_steps;                    // since the loss scale last changed
+  int overflowed;
+  int frozen;  // a step changes nothing that lasts
+};
+
+// Where blocks leave their sums for the last of them to add up. Tickets start and end as zeros, so
+// kernels that run one after another can share them.
+struct Reduction {
+  void* partials;
+  unsigned* tickets;
+};
+size_t partial_bytes(const Images& images, int multiprocessors);
+size_t ticket_bytes(int multiprocessors);
+
+struct Moments {
+  float* mean;
+  float* variance;
+  float* running_mean;
+  float* running_variance;
+  float keep, take;  // the running statistics' decay and its complement
+  const Control* control;
+};
+cudaError_t statistics(const Images& images, const void* x, const Moments& moments,
+                       const Reduction& reduction, Queue queue);
+cudaError_t statistics_from_sums(const Images& images, const float* sums, const float* squares,
+                                 const Moments& moments, Queue queue);
+
+// y = function((x - mean) * gamma / sqrt(variance + epsilon) + shift + residual)
+struct ForwardChain {
+  Images images;
+  const void* x;
+  const void* residual;
+  void* y;
+  Function function;
+  uint8_t* gate;  // a bit for each value: whether a ReLU passes its gradient
+  const float* mean;
+  const float* variance;
+  const float* gamma;
+  const float* shift;
+  float epsilon;
+};
+size_t gate_bytes(const Images& images);
+cudaError_t forward_chain(const ForwardChain& chain, Queue queue);
+
+// g = (dy + second_dy) * function'(y), with the slope from `gate` where there is one.
+struct GatedGradient {
+  const void* dy;
+  const void* second_dy;
+  Function function;
+  const uint8_t* gate;
+  const void* y;
+};
+
+struct BackwardChain {
+  Images images;
+  GatedGradient source;
+  void* g;
+  float* dshift;  // sum(g)
+  // With x, a batch norm's gradients.
+  const void* x;
+  const float* mean;
+  const float* variance;
+  const float* gamma;
+  float epsilon;
+  float* dgamma;  // sum(g * normalised x), which `dx` needs even where there is no gamma
+  void* dx;
+};
+// Writes g, dshift and dgamma.
+cudaError_t backward_sums(const BackwardChain& chain, const Reduction& reduction, Queue queue);
+// Writes dx, after backward_sums.
+cudaError_t backward_normalize(const BackwardChain& chain, Queue queue);
+
+// Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
+struct Pool {
+  PoolWindow window;
+  Images in, out;
+  void* x;
+  void* y;
+  uint8_t* argmax;
+};
+cudaError_t pool_forward(const Pool& pool, Queue queue);
+cudaError_t pool_backward(const Pool& pool, Queue queue);
+
+// Neighbouring ranges of y's channels, each from channels `offset` lower in its x, or zero.
+struct Gather {
+  static constexpr int kMostParts = 6;
+  struct Part {
+    Images in;
+    const void* x;
+    int first, end, offset;
+  };
+  Images out;
+  void* y;
+  int part_count;
+  Part parts[kMostParts];
+};
+cudaError_t gather(const Gather& gather, Queue queue);
+
+// y = x * mask / (1 - rate). With `control`, the mask is first drawn for its step.
+struct Dropout {
+  Images images;
+  const void* x;
+  void* mask;
+  void* y;
+  float rate;
+  uint64_t key;
+  const Control* control;
+};
+cudaError_t dropout(const Dropout& dropout, Queue queue);
+
+struct Lrn {
+  Images images;
+  LrnRule rule;
+  const void* x;
+  const void* dy;
+  float* pulls;  // one for each value: what the gradient sends back through its denominator
+  void* result;
+};
+cudaError_t lrn_forward(const Lrn& lrn, Queue queue);
+cudaError_t lrn_pulls(const Lrn& lrn, Queue queue);
+cudaError_t lrn_backward(const Lrn& lrn, Queue queue);
+
+// Softmax cross-entropy. `dlogits` is multiplied by the loss scale.
+struct Loss {
+  Images images;
+  const void* logits;
+  const int32_t* labels;
+  void* dlogits;
+  float* loss;
+  float* accuracy;
+  const Control* control;
+};
+size_t loss_partial_bytes(const Images& images);
+cudaError_t loss(const Loss& loss, const Reduction& reduction, Queue queue);
+
+// One block's piece of a parameter.
+struct Chunk {
+  static constexpr int kMostValues = 8192;
+  float* weights;
+  const void* gradients;
+  float* first_moments;
+  float* second_moments;
+  void* narrow_weights;
+  int count;
+  bool narrow_gradients;
+  bool decays;
+};
+
+struct Update {
+  UpdateRule rule;
+  Element narrow;
+  const Chunk* chunks;
+  int chunk_count;
+  float* squares;  // for each chunk, the sum of its decaying weights' squares before the update
+  Control* control;
+};
+// Sets Control::overflowed, which makes the update leave everything as it is.
+cudaError_t find_overflow(const Update& update, Queue queue);
+cudaError_t update(const Update& update, Queue queue);
+
+// What host and device tell each other about a step, through mapped host memory.
+struct Report {
+  float next_rate;  // from the host
+  float loss, squares, top_1, top_5, loss_scale;
+  int skipped;
+};
+
+struct StepEnd {
+  Control* control;
+  Report* reports;  // a ring, by step number
+  int report_count;
+  const float* loss;
+  const float* accuracy;
+  const float* squares;
+  int square_count;
+  int steps_to_double;  // zero for a fixed loss scale
+  bool is_adam;
+  double first_beta, second_beta;
+};
+// Reports the step and makes Control ready for the next.
+cudaError_t end_step(const StepEnd& end, Queue queue);
+
+// A plain run of values.
+struct Array {
+  Element element;
+  void* values;
+  unsigned count;
+};
+cudaError_t fill_random(const Array& array, uint32_t seed, float mean, float deviation,
+                        Queue queue);
+
+// Sums with pseudo-random signs. Two arrays are as far apart, relative to their size, as their
+// fingerprints are.
+constexpr unsigned kMostFingerprintValues = 1 << 16;
+unsigned fingerprint_size(const Array& array);
+cudaError_t fingerprint(const Array& array, float* sums, Queue queue);
+
+}  // namespace cnnbench::kernels::cuda

@@ -1,0 +1,79 @@
+#include "kernels/cuda/block.cuh"
+#include "kernels/cuda/pack.cuh"
+
+namespace cnnbench::kernels::cuda {
+namespace {
+
+// This block's image: its loss, and its label's rank among the logits with ties in class order.
+template <class T>
+CNNBENCH_DEVICE float2 score_image(const Loss& a) {
+  const unsigned first = blockIdx.x * a.images.padded_channels;
+  const auto classes = static_cast<unsigned>(a.images.channels);
+  const auto label = static_cast<unsigned>(a.labels[blockIdx.x]);
+  const auto logit = [&](unsigned c) { return load_float<T>(a.logits, first + c); };
+  const float own = logit(label);
+  float largest = own;
+  float rank = 0;
+  for (unsigned c = threadIdx.x; c < classes; c += blockDim.x) {
+    largest = fmaxf(largest, logit(c));
+    rank += logit(c) > own || (logit(c) == own && c < label) ? 1 : 0;
+  }
+  largest = block_reduce(largest, [](float x, float y) { return fmaxf(x, y); });
+  float sum = 0;
+  for (unsigned c = threadIdx.x; c < classes; c += blockDim.x) {
+    sum += expf(logit(c) - largest);
+  }
+  sum = block_sum(sum);
+  const float scale = a.control->loss_scale / a.images.count;
+  const unsigned gradients = a.dlogits != nullptr ? a.images.padded_channels : 0;
+  for (unsigned c = threadIdx.x; c < gradients; c += blockDim.x) {
+    const float probability = c < classes ? expf(logit(c) - largest) / sum : 0;
+    store_float<T>(a.dlogits, first + c, scale * (probability - (c == label ? 1 : 0)));
+  }
+  return {logf(sum) + (largest - own), block_sum(rank)};
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) loss_kernel(Loss a, Reduction reduction) {
+  auto* scores = static_cast<float2*>(reduction.partials);
+  const float2 score = score_image<T>(a);
+  if (threadIdx.x == 0) {
+    scores[blockIdx.x] = score;
+  }
+  if (!is_last_block(reduction.tickets, gridDim.x)) {
+    return;
+  }
+  float total = 0;
+  float top_1 = 0;
+  float top_5 = 0;
+  for (unsigned image = threadIdx.x; image < gridDim.x; image += blockDim.x) {
+    const float2 other = __ldcg(&scores[image]);
+    total += other.x;
+    top_1 += other.y < 1 ? 1 : 0;
+    top_5 += other.y < 5 ? 1 : 0;
+  }
+  total = block_sum(total);
+  top_1 = block_sum(top_1);
+  top_5 = block_sum(top_5);
+  if (threadIdx.x == 0) {
+    a.loss[0] = total / gridDim.x;
+    a.accuracy[0] = top_1 / gridDim.x;
+    a.accuracy[1] = top_5 / gridDim.x;
+  }
+}
+
+}  // namespace
+
+size_t loss_partial_bytes(const Images& images) {
+  return images.count * sizeof(float2);
+}
+
+cudaError_t loss(const Loss& loss, const Reduction& reduction, Queue queue) {
+  const int warps = std::min<int>(divide_up(loss.images.channels, kWarp), kThreads / kWarp);
+  return with_type(loss.images.element, [&](auto type) {
+    return launch(loss_kernel<decltype(type)>, dim3(loss.images.count), warps * kWarp, queue, loss,
+                  reduction);
+  });
+}
+
+}  // namespace cnnbench::kernels::cuda

@@ -1,0 +1,145 @@
+#pragma once
+
+#include "kernels/cuda/divisor.cuh"
+#include "kernels/cuda/pack.cuh"
+
+// For kernels that stream a tensor with constants for each channel. A thread stays in one column,
+// so it loads those constants once, and walks down the rows. In NHWC a column is a pack of channels
+// and a row is a pixel. In NCHW a column is one channel and a row is a pack of its pixels.
+namespace cnnbench::kernels::cuda {
+
+constexpr int kTileThreads = 512;
+constexpr int kMostColumnBits = 3;  // eight packs fill a cache line
+constexpr int kMostTilesAMultiprocessor = 16;
+
+template <class T, int kPackValues, bool kLast>
+struct Layout {
+  using Type = T;
+  using Packed = Pack<T, kPackValues>;
+  static constexpr int kWidth = kPackValues;
+  static constexpr bool kChannelsLast = kLast;
+  static constexpr int kChannels = kLast ? kPackValues : 1;  // of a column
+
+  // Which of the column's channels value i of a pack belongs to.
+  static CNNBENCH_DEVICE int channel(int i) { return kLast ? i : 0; }
+  static CNNBENCH_DEVICE Packed load_pack(const void* array, unsigned index) {
+    return load<T, kWidth>(array, index);
+  }
+};
+
+// With one pixel the two layouts are the same memory.
+inline bool packs_channels(const Images& images) {
+  return (images.channels_last || images.pixels() == 1) &&
+         images.padded_channels % pack_width(images.element) == 0;
+}
+
+inline int tile_pack_width(const Images& images) {
+  const int width = pack_width(images.element);
+  return packs_channels(images) || images.pixels() % width == 0 ? width : 1;
+}
+
+// Calls body(Layout{}).
+template <class Body>
+cudaError_t with_layout(const Images& images, const Body& body) {
+  return with_type(images.element, [&](auto type) {
+    using T = decltype(type);
+    if (packs_channels(images)) {
+      return body(Layout<T, kPackWidth<T>, true>{});
+    }
+    return tile_pack_width(images) > 1 ? body(Layout<T, kPackWidth<T>, false>{})
+                                       : body(Layout<T, 1, false>{});
+  });
+}
+
+// Block (x, y) takes 2^column_bits columns from x on, and every gridDim.y-th band of rows.
+struct Tiling {
+  unsigned rows, columns;
+  int column_bits;
+  Divisor rows_an_image;
+  dim3 grid;
+
+  CNNBENCH_DEVICE unsigned column() const {
+    return (blockIdx.x << column_bits) + (threadIdx.x & ((1U << column_bits) - 1));
+  }
+};
+
+// NHWC gets one wave of blocks, which keeps the partial sums few. NCHW has at least a block a
+// channel, so it gets many waves, of which the last matters little.
+inline Tiling tile(const Images& images, int multiprocessors) {
+  constexpr unsigned kLeastRowsAThread = 4;
+  constexpr unsigned kMostBands = 512;
+  const bool last = packs_channels(images);
+  const unsigned width = tile_pack_width(images);
+  const unsigned columns = images.padded_channels / (last ? width : 1);
+  const unsigned rows_an_image = images.pixels() / (last ? 1 : width);
+  const unsigned rows = rows_an_image * images.count;
+  int bits = 0;
+  while (last && bits < kMostColumnBits && (1U << bits) < columns) {
+    ++bits;
+  }
+  const unsigned tiles = divide_up(columns, 1U << bits);
+  const unsigned resident = width == 8 ? 1 : 2;  // eight channels take over 64 registers a thread
+  const unsigned blocks = multiprocessors * (last ? resident : kMostTilesAMultiprocessor);
+  const unsigned useful = divide_up(rows, kLeastRowsAThread * (kTileThreads >> bits));
+  const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMostBands));
+  return {rows, columns, bits, Divisor(rows_an_image), dim3(tiles, bands)};
+}
+
+// A producer leaves the end of its output in the L2 cache. So a reduction walks up, and the pass
+// after it finds the start there and walks down.
+enum class Walk { kDown, kUp };
+
+// Calls use(pack number, fetch(pack number)) for this thread's rows. A batch of rows is fetched
+// before any is used, to keep enough loads in flight.
+template <class L, int kBatch, class Fetch, class Use>
+CNNBENCH_DEVICE void for_each_row(const Tiling& tiling, Walk walk, const Fetch& fetch,
+                                  const Use& use) {
+  const unsigned column = tiling.column();
+  const unsigned band = kTileThreads >> tiling.column_bits;
+  const unsigned step = gridDim.y * band;
+  const auto pack_in = [&](unsigned place) {
+    unsigned row = walk == Walk::kUp ? tiling.rows - 1 - place : place;
+    if (L::kChannelsLast) {
+      return row * tiling.columns + column;
+    }
+    const unsigned within = tiling.rows_an_image.divide(row);
+    return (row * tiling.columns + column) * tiling.rows_an_image.divisor() + within;
+  };
+  unsigned place = blockIdx.y * band + (threadIdx.x >> tiling.column_bits);
+  for (; place + (kBatch - 1) * step < tiling.rows; place += kBatch * step) {
+    decltype(fetch(0U)) fetched[kBatch];
+    CNNBENCH_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
+      fetched[i] = fetch(pack_in(place + i * step));
+    }
+    CNNBENCH_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
+      use(pack_in(place + i * step), fetched[i]);
+    }
+  }
+  for (; place < tiling.rows; place += step) {
+    use(pack_in(place), fetch(pack_in(place)));
+  }
+}
+
+// The values of a column's channels, or `fallback` where there is no array.
+template <class L>
+CNNBENCH_DEVICE Floats<L::kChannels> load_column(const float* array, unsigned column,
+                                                 float fallback) {
+  constexpr int kRun = L::kChannels < 4 ? L::kChannels : 4;
+  Floats<L::kChannels> values;
+  CNNBENCH_UNROLL
+  for (int first = 0; first < L::kChannels; first += kRun) {
+    Floats<kRun> run{};
+    if (array != nullptr) {
+      run = load_floats<float, kRun>(array, (column * L::kChannels + first) / kRun);
+    }
+    CNNBENCH_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      values[first + i] = array != nullptr ? run[i] : fallback;
+    }
+  }
+  return values;
+}
+
+}  // namespace cnnbench::kernels::cuda

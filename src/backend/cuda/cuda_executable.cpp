@@ -1,0 +1,232 @@
+#include "backend/cuda/cuda_executable.h"
+
+#include <algorithm>
+
+#include "backend/arena_executable.h"
+#include "backend/cuda/replay.h"
+#include "system/stopwatch.h"
+
+namespace cnnbench::cuda {
+namespace {
+
+// Enough queued work to ride out a pause of the host, and little enough for Ctrl-C to be prompt.
+constexpr double kSecondsInFlight = 0.05;
+constexpr int kMostInFlight = kReportCount / 2;
+constexpr int kRehearsalRounds = 3;
+
+std::string arithmetic_text(Precision precision, int compute_capability) {
+  if (precision == Precision::kFp32) {
+    return "fp32";
+  }
+  if (precision == Precision::kTf32) {
+    return "tf32 products with fp32 sums and storage";
+  }
+  return has_tensor_cores(compute_capability, precision)
+             ? fmt::format("{} with fp32 sums and master weights", to_string(precision))
+             : "fp16 as 16-bit storage with fp32 arithmetic";
+}
+
+class CudaExecutable : public ArenaExecutable {
+ public:
+  CudaExecutable(Program program, Reuse reuse, const Lanes* lanes, int compute_capability,
+                 std::vector<std::string> notes)
+      : ArenaExecutable(program.plan, program.map, reuse),
+        program_(std::move(program)),
+        lanes_(lanes) {
+    edit_choices().layout = program_.layout.channels_last ? "NHWC" : "NCHW";
+    edit_choices().arithmetic = arithmetic_text(plan().training.precision, compute_capability);
+    edit_choices().notes = std::move(notes);
+  }
+
+  void bind() override {
+    if (lanes_ == nullptr) {
+      fail(Status::kDevice, "a card that is only described cannot run anything");
+    }
+    memory_ = allocate(choices().memory_bytes, "tensors and workspace");
+    reports_ = allocate_mapped(kReportCount * sizeof(gpu::Report));
+    std::fill_n(&report(0), kReportCount, gpu::Report{});
+    for (int i = 0; i <= kMostInFlight; ++i) {
+      marks_.push_back(make_event(Timing::kOn));
+    }
+    queue_.emplace(program_, choices().operations,
+                   Bound{arena(), static_cast<gpu::Report*>(device_address(reports_))}, *lanes_);
+    reset();
+    freeze(true);
+    rehearse();
+    reset();
+  }
+
+  // Step n lies between marks n and n + 1, so a gap in which the GPU waited counts as step time.
+  void submit() override {
+    if (started_ == collected_) {
+      record(mark(started_), stream());
+    }
+    begin_step();
+    step_->launch();
+    record(mark(started_), stream());
+  }
+
+  StepResult collect() override {
+    wait_for(mark(collected_ + 1));
+    const double seconds = seconds_between(mark(collected_), mark(collected_ + 1));
+    const gpu::Report done = end_step();
+    return {seconds,    done.loss,  plan().training.weight_decay * done.squares / 2,
+            done.top_1, done.top_5, done.skipped != 0};
+  }
+
+  int steps_in_flight() const override { return in_flight_; }
+
+  void raise_clocks(double seconds) override {
+    freeze(true);
+    for (const Stopwatch stopwatch; stopwatch.seconds() < seconds;) {
+      for (int i = 0; i < in_flight_; ++i) {
+        step_->launch();
+      }
+      wait_for(stream());
+    }
+    freeze(false);
+  }
+
+  std::vector<double> time_operations() override {
+    if (!timed_step_) {
+      std::generate_n(std::back_inserter(borders_), program_.work.size() + 1,
+                      [] { return make_event(Timing::kOn); });
+      timed_step_.emplace(stream(),
+                          [this](bool captured) { queue_->enqueue_between(borders_, captured); });
+    }
+    begin_step();
+    timed_step_->launch();
+    wait_for(stream());
+    end_step();
+    std::vector<double> seconds;
+    for (size_t i = 0; i + 1 < borders_.size(); ++i) {
+      seconds.push_back(seconds_between(borders_[i], borders_[i + 1]));
+    }
+    return seconds;
+  }
+
+  void run_operation(size_t index) override {
+    const bool is_last = index + 1 == program_.work.size();
+    if (is_last) {
+      begin_step();
+    }
+    queue_->enqueue(index);
+    wait_for(stream());
+    if (is_last) {
+      end_step();
+    }
+  }
+
+ private:
+  cudaStream_t stream() const { return lanes_->main.stream(); }
+  const Event& mark(int64_t step) const { return marks_[step % marks_.size()]; }
+  gpu::Report& report(int64_t step) const {
+    return static_cast<gpu::Report*>(reports_.get())[step % kReportCount];
+  }
+  gpu::Control* control() const { return arena().at<gpu::Control>(program_.control); }
+
+  void begin_step() {
+    report(started_).next_rate = static_cast<float>(plan().training.rate_at(started_ + 1));
+    ++started_;
+  }
+
+  gpu::Report end_step() {
+    loss_scale_ = report(collected_).loss_scale;
+    return report(collected_++);
+  }
+
+  void reset() {
+    adopt(memory_.get());
+    const gpu::Control first = first_control(plan().training);
+    upload(control(), &first, sizeof first, stream());
+    loss_scale_ = first.loss_scale;
+    for (const Initialiser& initialise : program_.initialisers) {
+      initialise(arena(), lanes_->main);
+    }
+  }
+
+  void freeze(bool frozen) {
+    const int value = frozen ? 1 : 0;
+    upload(&control()->frozen, &value, sizeof value, stream());
+  }
+
+  // Captures the step with and without its branch, and keeps the faster.
+  void rehearse() {
+    queue_->enqueue_in_line();
+    wait_for(stream());
+    step_.emplace(stream(), [this](bool) { queue_->enqueue_in_line(); });
+    double seconds = step_->time();
+    if (queue_->can_branch()) {
+      queue_->enqueue_with_branch();
+      wait_for(stream());
+      Replay branched(stream(), [this](bool) { queue_->enqueue_with_branch(); });
+      double branched_seconds = branched.time();
+      for (int round = 1; round < kRehearsalRounds; ++round) {
+        seconds = std::min(seconds, step_->time());
+        branched_seconds = std::min(branched_seconds, branched.time());
+      }
+      if (branched_seconds < seconds && branched.is_graph() >= step_->is_graph()) {
+        step_ = std::move(branched);
+        mark_branches();
+      }
+    }
+    in_flight_ = static_cast<int>(std::clamp<double>(kSecondsInFlight / seconds, 2, kMostInFlight));
+    if (!step_->is_graph()) {
+      edit_choices().notes.push_back(
+          fmt::format("Steps are launched call by call, which is slower than one graph, since {}.",
+                      step_->why_no_graph()));
+    }
+  }
+
+  void mark_branches() {
+    for (size_t i = 0; i < program_.work.size(); ++i) {
+      edit_choices().operations[i].engine += program_.work[i].may_branch ? " on a branch" : "";
+    }
+  }
+
+  void store_bytes(std::byte* address, size_t bytes,
+                   const std::function<void(std::byte*)>& produce) override {
+    std::vector<std::byte> staged(bytes);
+    produce(staged.data());
+    upload(address, staged.data(), bytes, stream());
+  }
+
+  void load_bytes(const std::byte* address, size_t bytes,
+                  const std::function<void(const std::byte*)>& consume) override {
+    std::vector<std::byte> staged(bytes);
+    download(staged.data(), address, bytes, stream());
+    consume(staged.data());
+  }
+
+  void fill_bytes(std::byte* address, size_t bytes, uint8_t value) override {
+    check(cudaMemsetAsync(address, value, bytes, stream()), "filling memory");
+  }
+
+  double gradient_scale() const override { return loss_scale_; }
+
+  Program program_;
+  const Lanes* lanes_;
+  std::vector<Event> marks_;
+  std::vector<Event> borders_;
+  std::optional<StepQueue> queue_;
+  std::optional<Replay> step_;
+  std::optional<Replay> timed_step_;
+  MappedMemory reports_;
+  // Freed first, which waits for any steps still in flight.
+  DeviceMemory memory_;
+  int in_flight_ = 1;
+  int64_t started_ = 0;
+  int64_t collected_ = 0;
+  double loss_scale_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(Program program, Reuse reuse, const Lanes* lanes,
+                                            int compute_capability,
+                                            std::vector<std::string> notes) {
+  return std::make_unique<CudaExecutable>(std::move(program), reuse, lanes, compute_capability,
+                                          std::move(notes));
+}
+
+}  // namespace cnnbench::cuda

@@ -1,0 +1,71 @@
+#include "backend/cuda/libraries.h"
+
+#include <array>
+
+#include "error/error.h"
+
+namespace cnnbench::cuda {
+namespace {
+
+// cuDNN 9 and cuBLAS both count 10000 * major + 100 * minor + patch.
+std::string dotted(size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+// A library reports a lost GPU as a failure of its own.
+void check_the_gpu(const char* doing) {
+  check(cudaGetLastError(), doing);
+}
+
+}  // namespace
+
+void check(cudnnStatus_t status, const char* doing) {
+  if (status == CUDNN_STATUS_SUCCESS) {
+    return;
+  }
+  check_the_gpu(doing);
+  std::array<char, 512> detail{};
+  cudnnGetLastErrorString(detail.data(), detail.size());
+  const bool out_of_memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+                             status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+  fail(out_of_memory ? Status::kOutOfMemory : Status::kDevice, "cuDNN failed while {}: {}{}{}",
+       doing, cudnnGetErrorString(status), detail[0] != 0 ? ": " : "", detail.data());
+}
+
+void check(cublasStatus_t status, const char* doing) {
+  if (status == CUBLAS_STATUS_SUCCESS) {
+    return;
+  }
+  check_the_gpu(doing);
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Status::kOutOfMemory : Status::kDevice,
+       "cuBLAS failed while {}: {}", doing, cublasLtGetStatusString(status));
+}
+
+NamedValues library_versions() {
+  return {{"CUDA", fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
+          {"cuDNN", dotted(cudnnGetVersion())},
+          {"cuBLAS", dotted(cublasLtGetVersion())}};
+}
+
+void require_cudnn_for(const DeviceInfo& card) {
+  const size_t version = cudnnGetVersion();
+  const bool too_new = card.compute_capability < 75 && version >= 91100;
+  if (too_new || (card.compute_capability >= 100 && version < 90700)) {
+    fail(Status::kDevice,
+         "cuDNN {} does not support the {}, which needs {}. In the source folder, "
+         "'CNNBENCH_FETCH_CUDA=12 scripts/run' fetches one that does",
+         dotted(version), card.name, too_new ? "9.10 or older" : "9.7 or later");
+  }
+}
+
+Lane::Lane(int multiprocessors) : multiprocessors_(multiprocessors), stream_(make_stream()) {
+  cudnnHandle_t cudnn = nullptr;
+  check(cudnnCreate(&cudnn), "starting up");
+  cudnn_.reset(cudnn);
+  check(cudnnSetStream(cudnn, stream()), "setting its stream");
+  cublasLtHandle_t cublas = nullptr;
+  check(cublasLtCreate(&cublas), "starting up");
+  cublas_.reset(cublas);
+}
+
+}  // namespace cnnbench::cuda

@@ -1,0 +1,56 @@
+#include "backend/cuda/program.h"
+
+namespace cnnbench::cuda {
+namespace {
+
+// Where a kernel of ours follows a bias in any case, it adds the bias for nothing.
+bool kernel_follows(const Plan& plan, const std::vector<std::vector<int>>& steps_reading,
+                    const ConvolutionChain& chain) {
+  if (chain.bias == nullptr || chain.relu != nullptr || steps_reading[chain.bias->y].size() != 1) {
+    return false;
+  }
+  const Action& next = plan.steps[steps_reading[chain.bias->y][0]].action;
+  return std::holds_alternative<step::Activate>(next) || std::holds_alternative<step::Add>(next);
+}
+
+}  // namespace
+
+Program describe_program(const Plan& plan, const Layout& layout, int multiprocessors,
+                         const Settings& settings, EngineChooser* engines) {
+  Program program{plan, layout, multiprocessors, MemoryMap(plan, layout.storages), {}, {}};
+  program.control = program.map.fixture("the step's control", sizeof(gpu::Control));
+  program.tickets =
+      program.map.fixture("the reductions' tickets", gpu::ticket_bytes(multiprocessors));
+
+  const auto engine_for = [&](const ConvolutionChain& chain) {
+    const Product product = product_of(plan, chain, layout.storages, layout.channels_last);
+    return engines->choose(product, settings.workspace_limit).engine;
+  };
+  const std::vector<std::vector<int>> steps_reading = readers(plan);
+  // cuDNN adds its statistics up in no fixed order.
+  const auto accepts = [&](const ConvolutionChain& chain) {
+    const bool may_fuse = chain.statistics == nullptr
+                              ? !kernel_follows(plan, steps_reading, chain)
+                              : !settings.deterministic && !is_dense(plan, *chain.convolution);
+    return may_fuse && engines != nullptr && engine_for(chain);
+  };
+  for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts})) {
+    const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);
+    const bool branches =
+        settings.branches && chain != nullptr && chain->convolution->pass == Pass::kWeightGradient;
+    program.map.begin_operation(fusion.group, branches ? kBranchSpan : 0);
+    program.map.operation().engine = "cnnbench";
+    program.work.push_back({{}, branches});
+    std::visit(Match{[&](const ConvolutionChain& work) {
+                       describe(program, work, engines != nullptr ? *engine_for(work) : Engine{});
+                     },
+                     [&](const auto& work) { describe(program, work); }},
+               fusion.work);
+  }
+  if (plan.training.forward_only) {
+    describe_end(program, {}, 0);
+  }
+  return program;
+}
+
+}  // namespace cnnbench::cuda

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "error/error.h"
+
+// The CUDA runtime with ownership, errors, and waits that end.
+namespace cnnbench::cuda {
+
+// Fails with Status::kOutOfMemory or Status::kDevice. `doing` completes "while ...".
+void check(cudaError_t status, const char* doing);
+
+// Once a GPU has hung or been lost, freeing anything on it could block for ever, so nothing is.
+bool gpu_is_abandoned();
+void forget_abandoned_gpu();
+// Whether another way may be tried: the GPU still works and memory has not run out.
+bool can_go_on_after(const Error& error);
+
+template <auto kDestroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    if (!gpu_is_abandoned()) {
+      kDestroy(handle);
+    }
+  }
+};
+
+template <class Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
+
+using DeviceMemory = Owned<void*, cudaFree>;
+using MappedMemory = Owned<void*, cudaFreeHost>;
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+DeviceMemory allocate(size_t bytes, const char* purpose);
+// Host memory that kernels can reach, at device_address(memory).
+MappedMemory allocate_mapped(size_t bytes);
+void* device_address(const MappedMemory& memory);
+
+Stream make_stream();
+enum class Timing { kOn, kOff };
+Event make_event(Timing timing);
+void record(const Event& event, cudaStream_t stream);
+// Of two events that have happened.
+double seconds_between(const Event& start, const Event& end);
+
+// Each fails after CNNBENCH_GPU_TIMEOUT seconds, 60 by default.
+void wait_for(const Event& event);
+void wait_for(cudaStream_t stream);
+
+// Each follows the stream's earlier work and returns when it is done.
+void upload(void* device, const void* host, size_t bytes, cudaStream_t stream);
+void download(void* host, const void* device, size_t bytes, cudaStream_t stream);
+
+}  // namespace cnnbench::cuda

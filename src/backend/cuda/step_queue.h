@@ -1,0 +1,36 @@
+#pragma once
+
+#include "backend/cuda/program.h"
+
+namespace cnnbench::cuda {
+
+// The two streams of a real card. Weight gradients may run on `side`.
+struct Lanes {
+  Lane main, side;
+};
+
+// Puts a bound program's operations on the streams.
+class StepQueue {
+ public:
+  StepQueue(const Program& program, const std::vector<Operation>& operations, Bound bound,
+            const Lanes& lanes);
+
+  void enqueue(size_t operation) const { enqueue(operation, lanes_.main); }
+  void enqueue_in_line() const;
+  bool can_branch() const;
+  void enqueue_with_branch() const;
+  // In line, with an event before each operation and one after the last.
+  void enqueue_between(const std::vector<Event>& events, bool captured) const;
+
+ private:
+  void enqueue(size_t operation, const Lane& lane) const;
+
+  const std::vector<Program::Work>& work_;
+  std::vector<std::string> names_;  // for profilers
+  Bound bound_;
+  const Lanes& lanes_;
+  Event fork_;
+  std::vector<Event> joins_;  // a ring, by operation
+};
+
+}  // namespace cnnbench::cuda

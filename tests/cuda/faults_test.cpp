@@ -1,0 +1,170 @@
+#include <fstream>
+#include <sstream>
+
+#include "harness/benchmark.h"
+#include "tests/cuda/standin_fixture.h"
+#include "tests/support/agreement.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+// Each fault must end in a whole run whose record notes the recovery, or in an error with the right
+// exit status and no record.
+class Faults : public support::OnStandin {
+ protected:
+  static support::Case small_case() { return named_case("conv_3x3"); }
+
+  static record::Record benchmark() {
+    const support::Case c = small_case();
+    const BenchmarkSettings settings{
+        .training = c.training, .num_batches = 4, .num_warmup_batches = 1, .time_layers = true};
+    return run_benchmark(*cuda::open_backend(0), {.name = c.name, .graph = c.graph}, settings);
+  }
+
+  static void expect_failure(Status status, const std::string& phrase) {
+    try {
+      benchmark();
+      ADD_FAILURE() << "the run gave a figure";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.status(), status) << error.what();
+      EXPECT_THAT(error.what(), HasSubstr(phrase));
+    }
+  }
+
+  static void expect_recovery(const std::vector<double>& healthy_loss, const std::string& note) {
+    const record::Record record = benchmark();
+    EXPECT_TRUE(record.complete);
+    EXPECT_EQ(record.device.kind, "gpu");
+    EXPECT_THAT(record.notes, Contains(HasSubstr(note)));
+    EXPECT_THAT(record.loss, testing::Pointwise(testing::DoubleNear(1e-4), healthy_loss));
+  }
+
+  // Leaves the stand-in fresh, and the tuning cache as `warm` says.
+  std::vector<double> healthy_loss(bool warm = false) {
+    std::vector<double> loss = benchmark().loss;
+    healthy = standin::counters();
+    insert_card();
+    if (!warm) {
+      std::filesystem::remove_all(cache);
+    }
+    return loss;
+  }
+
+  std::filesystem::path cache_file() const { return *std::filesystem::directory_iterator(cache); }
+
+  std::string cache_text() const {
+    std::ostringstream text;
+    text << std::ifstream(cache_file()).rdbuf();
+    return text.str();
+  }
+
+  standin::Counters healthy;
+};
+
+TEST_F(Faults, EachAllocationThatFailsIsOutOfMemory) {
+  healthy_loss();
+  ASSERT_GT(healthy.allocations, 5);
+  for (int64_t allocation = 1; allocation <= healthy.allocations; ++allocation) {
+    SCOPED_TRACE(allocation);
+    std::filesystem::remove_all(cache);
+    insert_card();
+    standin::faults().failed_allocation = allocation;
+    expect_failure(Status::kOutOfMemory, "--batch_size");
+  }
+}
+
+TEST_F(Faults, NoEngineNamesTheShape) {
+  standin::faults().no_convolution_engine = true;
+  expect_failure(Status::kDevice, "cuDNN has no engine for the forward of ");
+}
+
+TEST_F(Faults, AFastestEngineThatIsWrongIsPassedOver) {
+  const std::vector<double> loss = healthy_loss();
+  standin::faults().wrong_engines = standin::WrongEngines::kFastest;
+  expect_recovery(loss, "was passed over where its result differed");
+}
+
+TEST_F(Faults, EnginesThatAreAllWrongGiveNoFigure) {
+  standin::faults().wrong_engines = standin::WrongEngines::kAll;
+  expect_failure(Status::kDevice, "agree on its result");
+}
+
+TEST_F(Faults, WithoutCaptureStepsAreLaunchedCallByCall) {
+  const std::vector<double> loss = healthy_loss();
+  standin::faults().capture_fails = true;
+  expect_recovery(loss, "call by call");
+}
+
+TEST_F(Faults, ADeviceLostAtAnyLaunchGivesNoFigure) {
+  healthy_loss();
+  for (const int64_t launch : {int64_t{1}, healthy.graph_launches / 2, healthy.graph_launches}) {
+    std::filesystem::remove_all(cache);
+    insert_card();
+    standin::faults().device_lost_at_graph_launch = launch;
+    expect_failure(Status::kDevice, "The GPU is lost");
+  }
+}
+
+TEST_F(Faults, ALostDeviceOrAHangInAnyStepGivesNoFigure) {
+  healthy_loss(true);
+  healthy_loss(true);
+  setenv("CNNBENCH_GPU_TIMEOUT", "0.05", 1);
+  // The last hundred are the passes over the layers, which are all alike.
+  for (int64_t launch = 1; launch <= 14; ++launch) {
+    SCOPED_TRACE(launch);
+    insert_card();
+    standin::faults().device_lost_at_graph_launch = launch;
+    expect_failure(Status::kDevice, "The GPU is lost");
+    insert_card();
+    standin::faults().hang_at_graph_launch = launch;
+    expect_failure(Status::kDevice, "the GPU hangs");
+  }
+  unsetenv("CNNBENCH_GPU_TIMEOUT");
+}
+
+TEST_F(Faults, AWarmCacheTimesNothing) {
+  const std::vector<double> loss = healthy_loss(true);
+  EXPECT_EQ(benchmark().loss, loss);
+  EXPECT_EQ(standin::counters().allocations, 2);
+}
+
+TEST_F(Faults, ADamagedCacheIsReplaced) {
+  const std::vector<double> loss = healthy_loss(true);
+  const std::string good = cache_text();
+  std::string altered = good;
+  altered.at(altered.find("\tcuDNN ") + 7) ^= 1;
+  for (const std::string& text : {std::string(), good.substr(0, good.size() / 2), altered,
+                                  std::string("\xFF\xFE\0\0\x01", 5)}) {
+    std::ofstream(cache_file()) << text;
+    expect_recovery(loss, "Engines were timed again");
+    EXPECT_THAT(benchmark().notes, testing::Not(Contains(HasSubstr("timed again"))));
+  }
+}
+
+// The card's name is the same, as it would be under a driver that hides the change.
+TEST_F(Faults, ACacheThatNamesEnginesNoLongerOfferedIsRenewed) {
+  const support::Case c = small_case();
+  support::expect_training_agrees(*cuda::open_backend(0), c, Precision::kFp16);
+  insert_card({.compute_capability = 61});
+  Training training = c.training;
+  training.precision = Precision::kFp16;
+  const BenchmarkSettings settings{.training = training,
+                                   .num_batches = 1,
+                                   .num_warmup_batches = 0,
+                                   .prepare = {.layout = LayoutRequest::kNhwc}};
+  EXPECT_THAT(
+      run_benchmark(*cuda::open_backend(0), {.name = c.name, .graph = c.graph}, settings).notes,
+      Contains(HasSubstr("no longer offered")));
+}
+
+TEST_F(Faults, ACacheThatCannotBeWrittenIsANote) {
+  const std::vector<double> loss = healthy_loss();
+  std::ofstream(cache) << "a file where the folder should be";
+  expect_recovery(loss, "not kept for the next run");
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,51 @@
+#include "tests/cuda/standin_fixture.h"
+#include "tests/cuda/ways.h"
+
+namespace cnnbench {
+namespace {
+
+using support::Case;
+
+class StandinCases : public support::OnStandin, public testing::WithParamInterface<Case> {
+ protected:
+  // The number also decides how threads and branches are shuffled, and how work is tiled.
+  static void expect_right_in_way(const Case& c, size_t number) {
+    const std::vector<support::Way> ways = support::all_ways();
+    insert_card({.sm_count = 1 + static_cast<int>(number % 3) * 3}, number);
+    support::expect_right(*cuda::open_backend(0), c, ways[number % ways.size()]);
+  }
+
+  // The same for a case in every run, and spread over the ways.
+  static size_t first_way(const Case& c) {
+    const std::vector<Case> all = support::cases();
+    return std::ranges::find(all, c.name, &Case::name) - all.begin();
+  }
+};
+
+TEST_P(StandinCases, AgreeWithTheReferenceInOneWay) {
+  expect_right_in_way(GetParam(), first_way(GetParam()));
+}
+
+using SlowStandinCases = StandinCases;
+
+TEST_P(SlowStandinCases, AgreeWithTheReferenceInEveryOtherWay) {
+  for (size_t way = 1; way < support::all_ways().size(); ++way) {
+    expect_right_in_way(GetParam(), first_way(GetParam()) + way);
+  }
+}
+
+using SlowStandinRandom = StandinCases;
+
+TEST_F(SlowStandinRandom, GraphsAgreeWithTheReference) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    expect_right_in_way(support::random_case(seed), seed);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, StandinCases, testing::ValuesIn(support::cases()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, SlowStandinCases, testing::ValuesIn(support::cases()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace cnnbench
