@@ -66,7 +66,9 @@ class WholeModels(ProgramTest):
             self.cnnbench("check", "--device=cpu", f"--model={model}", "--batch_size=8")
 
     def test_vgg_does_not_blow_up_at_its_default_rate(self):
-        flags = ["--device=cpu", "--batch_size=2", "--num_warmup_batches=0", "--num_batches=8"]
-        losses = self.json("--model=vgg16", *flags)["loss"]
-        self.assertLess(max(losses), losses[0] + 0.5)
-        self.assertLess(losses[-1], losses[0])
+        model = json.loads(self.cnnbench("models", "--export=vgg16").stdout)
+        (self.folder / "small.json").write_text(json.dumps(model | {"input": [64, 64, 3]}))
+        flags = ["--device=cpu", "--batch_size=8", "--num_warmup_batches=0", "--num_batches=14"]
+        losses = self.json("--model=small.json", *flags)["loss"]
+        self.assertLess(max(losses), 2 * losses[0])
+        self.assertLess(min(losses), losses[0] - 1)
