@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 
@@ -70,5 +71,5 @@ class WholeModels(ProgramTest):
         (self.folder / "small.json").write_text(json.dumps(model | {"input": [64, 64, 3]}))
         flags = ["--device=cpu", "--batch_size=8", "--num_warmup_batches=0", "--num_batches=14"]
         losses = self.json("--model=small.json", *flags)["loss"]
-        self.assertLess(max(losses), 2 * losses[0])
+        self.assertLess(max(losses), 2 * math.log(model["classes"]))
         self.assertLess(min(losses), losses[0] - 1)
