@@ -122,6 +122,7 @@ struct Record {
   std::vector<std::string> notes;
   std::vector<Telemetry> telemetry;
   std::optional<Failure> failure;
+  bool from_log = false;  // so step_seconds are means between the log's lines
 };
 
 }  // namespace cnnbench::record

@@ -68,7 +68,9 @@ T read_plain(const Json& json, const std::string& path) {
                 number < static_cast<double>(std::numeric_limits<T>::max()),
             json, path, "a whole number, zero or more");
   } else if constexpr (std::is_floating_point_v<T>) {
-    require(json.is_number(), json, path, "a number");
+    // JSON has no infinity or NaN, so a loss that was one is written as null.
+    require(json.is_number() || json.is_null(), json, path, "a number");
+    return json.is_null() ? NAN : json.get<T>();
   } else {
     require(json.is_string(), json, path, "text");
   }
@@ -146,6 +148,12 @@ Json as_json(const Record& record) {
 
 std::string record_text(const Record& record) {
   return json_text(as_json(record));
+}
+
+Device read_device(const Json& json) {
+  Device device;
+  read_value(json, "device", device);
+  return device;
 }
 
 Record parse_record(const std::string& text) {

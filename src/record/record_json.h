@@ -13,6 +13,8 @@ nlohmann::ordered_json as_json(const Record& record);
 
 std::string record_text(const Record& record);
 
+Device read_device(const nlohmann::ordered_json& json);
+
 // Ignores unknown keys and gives absent optional ones their defaults. Refuses a newer format, and
 // names the key of any value that a run cannot have written.
 Record parse_record(const std::string& text);

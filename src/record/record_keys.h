@@ -100,6 +100,7 @@ void list_keys(Failure& failure, const auto& key) {
 void list_keys(Record& record, const auto& key) {
   key("complete", record.complete, Presence::kRequired);
   key("failure", record.failure, Presence::kIfSet);
+  key("from_log", record.from_log, Presence::kIfSet);
   key("config", record.config, Presence::kRequired);
   key("device", record.device, Presence::kRequired);
   key("environment", record.environment);

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "error/error.h"
 
 namespace cnnbench::record {
@@ -31,6 +33,7 @@ TEST(RecordJson, ReadsBackWhatWasWritten) {
                 .environment = {.libraries = {{"driver", "550.1"}, {"cuDNN", "9.8"}}},
                 .images_per_sec = 1 / 3.0,
                 .step_seconds = {0.1, 0.2},
+                .loss = {7, INFINITY},
                 .layers = {{"c1", "conv", 1e-3, 2e-3, 1LL << 40, 7, {"a", "b"}}},
                 .telemetry = {{.seconds = 1, .temperature_c = 0, .throttle_reasons = {"power"}}},
                 .failure = Failure{4, "too big"}};
