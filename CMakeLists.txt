@@ -77,6 +77,13 @@ foreach(loops backend data reference)
   target_compile_options(cnnbench_${loops} PRIVATE -O3)
 endforeach()
 
+include(EmbedText)
+embed_text(cnnbench_report src/report/page.html report page_html)
+embed_text(cnnbench_report src/report/page.css report page_css)
+embed_text(cnnbench_report src/report/charts.js report charts_js)
+embed_text(cnnbench_report src/report/page.js report page_js)
+embed_text(cnnbench_report src/report/published.tsv report published_tsv)
+
 set(version_source "${PROJECT_BINARY_DIR}/version.cpp")
 add_custom_target(
   cnnbench_version

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "cli/baseline.h"
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/output.h"
@@ -96,9 +97,11 @@ report::StepLineOptions step_line_options(const Arguments& arguments, const Trai
 }
 
 // Prints the header and the step lines as they come.
-record::Record run_aloud(const Job& job, const Arguments& arguments, const Output& output) {
+record::Record run_aloud(const Job& job, const Arguments& arguments, const Output& output,
+                         const Baseline& baseline) {
   system::ProgressLine progress;
   BenchmarkSettings settings = read_settings(arguments, job.training);
+  settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
   report::StepLines lines(step_line_options(arguments, job.training));
   int64_t skipped = 0;
@@ -106,6 +109,7 @@ record::Record run_aloud(const Job& job, const Arguments& arguments, const Outpu
       .set_up =
           [&](const record::Record& record) {
             progress.clear();
+            baseline.require_comparable(record);
             output.print(report::header_text(record) + header_notes(job, arguments) +
                          "==========\nRunning warm up\n");
           },
@@ -134,11 +138,21 @@ record::Record run_aloud(const Job& job, const Arguments& arguments, const Outpu
   return record;
 }
 
+record::Record run_again(const Job& job, const Arguments& arguments, const record::Record& first) {
+  BenchmarkSettings settings = read_settings(arguments, job.training);
+  settings.time_layers = !first.layers.empty();
+  settings.dump_path.clear();
+  settings.trace_path.clear();
+  return run_benchmark(job.backend(), job.model, settings,
+                       {.interrupted = [] { return system::interrupt_signal() != 0; }});
+}
+
 int run(const Arguments& arguments) {
   const Output output(arguments);
   require_output_paths(arguments);
+  const Baseline baseline(arguments);
   const Job job = open_job(arguments);
-  record::Record record = run_aloud(job, arguments, output);
+  record::Record record = run_aloud(job, arguments, output, baseline);
   if (record.device.kind == "gpu") {
     record.config.gpu_memory_frac_for_testing =
         arguments.number("gpu_memory_frac_for_testing").value_or(0);
@@ -149,7 +163,9 @@ int run(const Arguments& arguments) {
     record.notes.push_back(job.device.fallback);
   }
   output.write_json(record::record_text(record));
-  return record.complete ? 0 : 128 + system::interrupt_signal();
+  const auto repeat = [&] { return run_again(job, arguments, record); };
+  return record.complete ? baseline.judge(record, repeat, output)
+                         : 128 + system::interrupt_signal();
 }
 
 }  // namespace
@@ -172,7 +188,7 @@ Command benchmark_command() {
                         "the second leaves out weight decay"))}};
   return {"",
           "Trains a network on a GPU or the CPU and reports images/sec.",
-          {model_flags(), device_flags(), timing, training_flags(), outputs},
+          {model_flags(), device_flags(), timing, training_flags(), outputs, baseline_flags()},
           run};
 }
 

@@ -19,8 +19,11 @@ struct Command {
 // One for each *_command.cpp.
 Command benchmark_command();
 Command check_command();
+Command compare_command();
 Command models_command();
 Command plan_command();
+Command report_command();
+Command sweep_command();
 
 // The benchmark comes first.
 const std::vector<Command>& commands();

@@ -1,0 +1,87 @@
+#include "report/page.h"
+
+#include <algorithm>
+
+#include "record/record_json.h"
+#include "record/statistics.h"
+#include "report/embedded.h"
+#include "text/json_text.h"
+#include "text/words.h"
+
+namespace cnnbench::report {
+namespace {
+
+constexpr size_t kMostChartPoints = 500;
+
+// [seconds since the start, mean, least, most] for each stretch of steps.
+Json step_points(const std::vector<double>& steps) {
+  Json points = Json::array();
+  const size_t count = std::min(steps.size(), kMostChartPoints);
+  double elapsed = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const std::vector<double> stretch(steps.begin() + i * steps.size() / count,
+                                      steps.begin() + (i + 1) * steps.size() / count);
+    const auto [least, most] = std::ranges::minmax(stretch);
+    elapsed += mean(stretch) * stretch.size();
+    points.push_back({elapsed, mean(stretch), least, most});
+  }
+  return points;
+}
+
+Json charted_run(record::Record run) {
+  const Json steps = step_points(run.step_seconds);
+  const Json median = steps.empty() ? Json() : Json(percentile(run.step_seconds, 0.5));
+  run.step_seconds.clear();
+  run.loss.clear();
+  Json json = record::as_json(run);
+  json["steps"] = steps;
+  json["median_step_seconds"] = median;
+  return json;
+}
+
+Json page_row(const Summary& row) {
+  Json json = summary_json(row);
+  json["work"] = record::model_label(row.middle->config);
+  json["batch"] = record::batch_label(row.middle->config);
+  json["unfinished_runs"] = row.series->unfinished.size();
+  json["run"] = charted_run(*row.middle);
+  json["history"] = Json::array();
+  for (const record::Record& run : row.series->finished) {
+    json["history"].push_back({{"date", run.environment.date},
+                               {"images_per_sec", run.images_per_sec},
+                               {"software", software_text(run)}});
+  }
+  json["published"] = Json::array();
+  for (const Published& figure : row.published) {
+    json["published"].push_back({{"card", figure.card},
+                                 {"batch_size", figure.batch_size},
+                                 {"images_per_sec", figure.images_per_sec},
+                                 {"software", figure.software},
+                                 {"caveat", figure.caveat},
+                                 {"source", figure.source}});
+  }
+  return json;
+}
+
+void fill_slot(std::string& page, std::string_view slot, const std::string& content) {
+  page.replace(page.find(slot), slot.size(), content);
+}
+
+}  // namespace
+
+std::string page_text(const std::vector<Summary>& rows,
+                      const std::vector<std::string>& unreadable) {
+  Json data = {{"rows", Json::array()}, {"unreadable", unreadable}};
+  for (const Summary& row : rows) {
+    data["rows"].push_back(page_row(row));
+  }
+  const std::string json = data.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string page = page_html();
+  fill_slot(page, "/* style */", page_css());
+  fill_slot(page, "/* script */", std::string(charts_js()) + page_js());
+  // Last, so that no name is taken for a slot, and with no '<', so that none can end the element.
+  fill_slot(page, "\"data goes here\"", join(split(json, '<'), "\\u003c"));
+  return page;
+}
+
+}  // namespace cnnbench::report

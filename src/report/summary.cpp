@@ -1,0 +1,224 @@
+#include "report/summary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "record/speed_ratio.h"
+#include "report/embedded.h"
+#include "report/table_formats.h"
+#include "text/json_text.h"
+#include "text/words.h"
+
+namespace cnnbench::report {
+namespace {
+
+using record::Record;
+
+// Drivers differ in the brands that they put first, and in hyphens.
+std::set<std::string> card_words(std::string name) {
+  std::ranges::replace(name, '-', ' ');
+  const std::vector<std::string> all = split(lower_case(name), ' ');
+  std::set<std::string> words(all.begin(), all.end());
+  for (const char* brand : {"", "nvidia", "geforce", "tesla"}) {
+    words.erase(brand);
+  }
+  return words;
+}
+
+std::vector<Published> read_published() {
+  std::vector<Published> figures;
+  const std::vector<std::string> lines = split(published_tsv(), '\n');
+  for (size_t i = 1; i + 1 < lines.size(); ++i) {
+    const std::vector<std::string> cells = split(lines[i], '\t');
+    figures.push_back({cells.at(0), cells.at(1), cells.at(2), std::stoll(cells.at(3)),
+                       std::stod(cells.at(4)), cells.at(5), cells.at(6), cells.at(7)});
+  }
+  return figures;
+}
+
+std::string remark_on(const record::Series& series, size_t used_runs) {
+  std::vector<std::string> remarks;
+  if (const size_t count = series.unfinished.size(); count > 0) {
+    const std::string share =
+        series.finished.empty() ? "" : fmt::format("{} more run{}: ", count, count == 1 ? "" : "s");
+    remarks.push_back(share + record::unfinished_reason(series.unfinished.back()));
+  }
+  if (const size_t older = series.finished.size() - used_runs; older > 0) {
+    remarks.push_back(fmt::format("{} earlier run{} with other software not counted", older,
+                                  older == 1 ? "" : "s"));
+  }
+  return join(remarks, "; ");
+}
+
+Summary summarise_one(const record::Series& series) {
+  Summary row{&series, &series.example(), record::device_label(series.example())};
+  std::vector<const Record*> runs;
+  for (const Record& run : series.finished) {
+    if (software_text(run) == software_text(series.example())) {
+      runs.push_back(&run);
+    }
+  }
+  std::ranges::sort(runs, {}, &Record::images_per_sec);
+  for (const Record* run : runs) {
+    row.speeds.push_back(run->images_per_sec);
+  }
+  if (!runs.empty()) {
+    row.middle = runs[runs.size() / 2];
+    row.images_per_sec = record::typical_speed(row.speeds);
+    row.published = published_figures(*row.middle);
+  }
+  row.remark = remark_on(series, runs.size());
+  return row;
+}
+
+std::string speed_text(double images_per_sec) {
+  return fmt::format("{:.{}f}", images_per_sec, images_per_sec < 100 ? 2 : 1);
+}
+
+Table summary_table(const std::vector<Summary>& rows) {
+  Table table{"lrllrrrl",
+              {{"Model", "Batch", "Device", "Precision", "Images/sec", "Range", "Runs", "Remark"}}};
+  for (const Summary& row : rows) {
+    const record::Config& config = row.middle->config;
+    const std::vector<double>& speeds = row.speeds;
+    table.rows.push_back(
+        {record::model_label(config), record::batch_label(config), row.device, config.precision,
+         speeds.empty() ? "-" : speed_text(row.images_per_sec),
+         speeds.size() < 2 ? "-" : speed_text(speeds.front()) + " to " + speed_text(speeds.back()),
+         std::to_string(speeds.size()), row.remark});
+  }
+  if (std::ranges::all_of(rows, &std::string::empty, &Summary::remark)) {
+    table.alignment.pop_back();
+    for (auto& cells : table.rows) {
+      cells.pop_back();
+    }
+  }
+  return table;
+}
+
+// Empty where there are none.
+std::string published_text(const std::vector<Summary>& rows, std::string (*print)(const Table&)) {
+  Table table{
+      "lllrrlll",
+      {{"Card", "Model", "Precision", "Batch", "Images/sec", "Software", "Caveat", "Source"}}};
+  for (const Summary& row : rows) {
+    for (const Published& figure : row.published) {
+      const std::vector<std::string> cells = {
+          figure.card,
+          figure.model,
+          figure.precision,
+          figure.batch_size == 0 ? "?" : std::to_string(figure.batch_size),
+          fmt::format("{}", figure.images_per_sec),
+          figure.software,
+          figure.caveat,
+          figure.source};
+      if (std::ranges::count(table.rows, cells) == 0) {
+        table.rows.push_back(cells);
+      }
+    }
+  }
+  return table.rows.size() == 1 ? ""
+                                : "\nPublished by others, with other software:\n\n" + print(table);
+}
+
+}  // namespace
+
+std::vector<Published> published_figures(const Record& run) {
+  static const std::vector<Published> all = read_published();
+  std::vector<Published> figures;
+  const record::Config& config = run.config;
+  std::ranges::copy_if(all, std::back_inserter(figures), [&](const Published& figure) {
+    return !config.forward_only && figure.model == config.model && config.data_name != "custom" &&
+           config.data_name != "cifar10" && figure.precision == config.precision &&
+           card_words(figure.card) == card_words(run.device.name);
+  });
+  return figures;
+}
+
+std::vector<Summary> summarise(const std::vector<record::Series>& all) {
+  std::vector<Summary> rows;
+  std::map<std::string, std::set<std::string>> hosts;
+  for (const record::Series& series : all) {
+    const Summary& row = rows.emplace_back(summarise_one(series));
+    if (const std::string& host = row.middle->environment.host_cpu; !host.empty()) {
+      hosts[row.device].insert(host);
+    }
+  }
+  for (Summary& row : rows) {
+    const Record& run = *row.middle;
+    if (hosts[row.device].size() > 1 && !run.environment.host_cpu.empty()) {
+      row.device += " with " + run.environment.host_cpu;
+    }
+  }
+  return rows;
+}
+
+std::string software_text(const Record& run) {
+  std::vector<std::string> parts;
+  for (const auto& [name, version] : run.environment.libraries) {
+    parts.push_back(fmt::format("{} {}", name, version));
+  }
+  if (!run.environment.cnnbench.empty()) {
+    parts.push_back("cnnbench " + run.environment.cnnbench);
+  }
+  return join(parts, ", ");
+}
+
+std::string summary_table_text(const std::vector<Summary>& rows) {
+  return terminal_text(summary_table(rows)) + published_text(rows, aligned_text);
+}
+
+std::string summary_markdown(const std::vector<Summary>& rows) {
+  return markdown_text(summary_table(rows)) + published_text(rows, markdown_text);
+}
+
+Json summary_json(const Summary& row) {
+  const Record& run = *row.middle;
+  const auto figure = [&](const Json& value) { return row.speeds.empty() ? Json() : value; };
+  const std::vector<double> speeds = row.speeds.empty() ? std::vector{0.0} : row.speeds;
+  return {{"model", run.config.model},
+          {"data_name", run.config.data_name},
+          {"batch_size", run.config.batch_size},
+          {"largest_batch", run.config.largest_batch},
+          {"forward_only", run.config.forward_only},
+          {"optimizer", run.config.optimizer},
+          {"device", row.device},
+          {"precision", run.config.precision},
+          {"runs", row.speeds.size()},
+          {"images_per_sec", figure(row.images_per_sec)},
+          {"least_images_per_sec", figure(speeds.front())},
+          {"most_images_per_sec", figure(speeds.back())},
+          {"peak_memory_bytes", run.peak_memory_bytes > 0 ? Json(run.peak_memory_bytes) : Json()},
+          {"date", row.series->example().environment.date},
+          {"software", software_text(run)},
+          {"remark", row.remark}};
+}
+
+std::string summary_json_text(const std::vector<Summary>& rows) {
+  Json list = Json::array();
+  for (const Summary& row : rows) {
+    list.push_back(summary_json(row));
+  }
+  return json_text({{"format", record::kFormat}, {"configurations", list}});
+}
+
+std::string summary_csv(const std::vector<Summary>& rows) {
+  Table table{"", {{}}};
+  for (const Summary& row : rows) {
+    const Json object = summary_json(row);
+    table.rows.front().clear();
+    table.rows.emplace_back();
+    for (const auto& [key, value] : object.items()) {
+      table.rows.front().push_back(key);
+      table.rows.back().push_back(value.is_string() ? value.get<std::string>()
+                                                    : (value.is_null() ? "" : value.dump()));
+    }
+  }
+  table.alignment.assign(table.rows.front().size(), 'l');
+  return csv_text(table);
+}
+
+}  // namespace cnnbench::report

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "record/series.h"
+
+// One row for each configuration, as `sweep` and `report` show them.
+namespace cnnbench::report {
+
+// Someone else's measurement of training on one GPU.
+struct Published {
+  std::string card;
+  std::string model;
+  std::string precision;
+  int64_t batch_size;  // zero where it is not known
+  double images_per_sec;
+  std::string software;
+  std::string caveat;
+  std::string source;
+};
+
+// Those of the same card, model and precision as the run.
+std::vector<Published> published_figures(const record::Record& run);
+
+// The figures are those of the runs with the newest software, so that a folder of many months
+// shows the machine as it is now.
+struct Summary {
+  const record::Series* series;
+  const record::Record* middle;  // the run of median speed, or else one that did not finish
+  std::string device;            // with the host, where only that tells two apart
+  std::vector<double> speeds{};  // sorted
+  double images_per_sec = 0;
+  std::string remark{};
+  std::vector<Published> published{};
+};
+
+// The summaries point into `all`.
+std::vector<Summary> summarise(const std::vector<record::Series>& all);
+
+// "driver 550.54, cuDNN 9.8, cnnbench 0.1.0".
+std::string software_text(const record::Record& run);
+
+std::string summary_table_text(const std::vector<Summary>& rows);
+std::string summary_markdown(const std::vector<Summary>& rows);
+std::string summary_csv(const std::vector<Summary>& rows);
+nlohmann::ordered_json summary_json(const Summary& row);
+std::string summary_json_text(const std::vector<Summary>& rows);
+
+}  // namespace cnnbench::report

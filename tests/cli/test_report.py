@@ -1,0 +1,58 @@
+import csv
+import io
+import json
+import re
+
+from program import ProgramTest
+from records import record, repeats, save
+
+HOSTILE = '=1+1|</script><img src=x onerror="alert(1)">\n[a](b), *c* \x1b[2J'
+
+
+class Report(ProgramTest):
+    def report(self, flag, *records):
+        return self.cnnbench("report", save(self.folder / "runs", *records), flag).stdout
+
+    def test_a_row_counts_the_runs_with_the_newest_software(self):
+        old, new = repeats(100), repeats(50, count=3, driver="560", day=2)
+        (row,) = csv.DictReader(io.StringIO(self.report("--csv=-", *new, *old)))
+        self.assertEqual(row["runs"], "3")
+        self.assertAlmostEqual(float(row["images_per_sec"]), 49.95, places=2)
+        self.assertIn("6 earlier runs with other software", row["remark"])
+
+    def test_names_stay_text_in_csv(self):
+        (row,) = csv.DictReader(io.StringIO(self.report("--csv=-", record(1, model=HOSTILE))))
+        self.assertEqual(row["model"], "'" + HOSTILE)
+
+    def test_names_stay_text_in_markdown(self):
+        _, _, row = self.report("--markdown=-", record(1, model=HOSTILE)).splitlines()
+        self.assertEqual(len(re.findall(r"(?<!\\)\|", row)), 8)
+        self.assertNotRegex(row, r"<|(?<!\\)[*\[]|\x1b")
+
+    def test_names_stay_text_in_the_page_and_on_the_terminal(self):
+        self.assertNotIn("\x1b", self.report("--html=page.html", record(1, model=HOSTILE)))
+        page = (self.folder / "page.html").read_text()
+        data = re.search(r'type="application/json">([^<]*)</script>', page)[1]
+        self.assertEqual(json.loads(data)["rows"][0]["model"], HOSTILE)
+        self.assertEqual(page.count("</script>"), 2)
+
+    def test_published_figures_show_for_the_same_card_model_and_precision_only(self):
+        card = "NVIDIA GeForce RTX 2080"
+        others = [
+            record(1, card=card + " SUPER"),
+            record(1, card=card, precision="fp16"),
+            record(1, card=card, model="vgg19"),
+            record(1, card=card, forward_only=True),
+        ]
+        self.assertNotIn("Published", self.report("--markdown=-", *others))
+        text = self.report("--markdown=-", record(1, card=card))
+        self.assertRegex(text, r"(?s)Published by others.*\| 213 \|.*lambdalabs.com")
+        self.assertNotIn("| 294 |", text)
+
+    def test_no_output_replaces_a_record_or_another_output(self):
+        run = save(self.folder / "run.json", record(1))
+        self.assert_refused(["report", "--csv", run, run], "--csv=FILE")
+        self.assert_refused(["report", run, f"--json={run}"], "would replace")
+        self.assert_refused(["report", run, "--csv=a", "--html=./a"], "both name")
+        self.assert_refused(["report", run, "--html=absent/a.html"], "cannot write")
+        self.assert_refused(["report"], "needs records")
