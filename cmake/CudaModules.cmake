@@ -2,7 +2,7 @@
 # build, so nvcc is called directly.
 set(CNNBENCH_CUDA_ROOTS "auto" CACHE STRING "Folders of CUDA toolkits, at most one for each major")
 set(CNNBENCH_CUDA_ARCHITECTURES "common" CACHE STRING
-    "Compute capabilities to compile for, as 61;90, or common, or ends for the oldest and newest")
+    "Compute capabilities to compile for, as 61;90, or common")
 
 set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
 file(GLOB cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
@@ -29,9 +29,6 @@ function(cuda_code_options nvcc result)
     endif()
   endforeach()
   list(SORT chosen COMPARE NATURAL)
-  if(CNNBENCH_CUDA_ARCHITECTURES STREQUAL "ends")
-    list(GET chosen 0 -1 chosen)
-  endif()
   list(GET chosen -1 newest)
   list(TRANSFORM chosen REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1")
   set(${result} ${chosen} "-gencode=arch=compute_${newest},code=compute_${newest}" PARENT_SCOPE)

@@ -6,9 +6,11 @@ source scripts/packages.sh
 # shellcheck source=scripts/toolkits.sh
 source scripts/toolkits.sh
 
-# configure PRESET [CMAKE OPTION...]: runs CMake only when the options are not those of last time.
+# configure PRESET: runs CMake only when the options are not those of last time.
 configure() {
-  local options=(--preset "$@" "-DCNNBENCH_CUDA_ROOTS=$(toolkit_roots)")
+  provide_toolkits
+  local options=(--preset "$1" "-DCNNBENCH_CUDA_ROOTS=$(toolkit_roots)"
+    "-DCNNBENCH_CUDA_ARCHITECTURES=$(architectures)")
   if [[ $(cat build/options 2>/dev/null) != "${options[*]}" ]]; then
     cmake "${options[@]}" --log-level=NOTICE >&2
     printf '%s\n' "${options[*]}" >build/options
@@ -22,4 +24,10 @@ build() {
   else
     cmake --build build --target "$@" -- --quiet >&2
   fi
+}
+
+build_gpu_tests() {
+  install_test_packages
+  configure test
+  build cnnbench cuda_modules gpu_tests
 }

@@ -89,9 +89,9 @@ provide_toolkits() {
   done < <(cards | sort -u)
 }
 
-# What to compile kernels for: the cards here, or with none an old and a new architecture.
-card_architectures() {
+# What to compile kernels for: the cards here, or with none each toolkit's old ones and a new one.
+architectures() {
   local found
   found=$(cards | cut -d ' ' -f 1 | sort -un | paste -sd ';')
-  echo "${found:-ends}"
+  echo "${CNNBENCH_CUDA_ARCHITECTURES:-${found:-52;75;90}}"
 }

@@ -2,6 +2,8 @@
 #include <sstream>
 
 #include "harness/benchmark.h"
+#include "harness/setup.h"
+#include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
 #include "tests/support/agreement.h"
 
@@ -15,12 +17,20 @@ using testing::HasSubstr;
 // exit status and no record.
 class Faults : public support::OnStandin {
  protected:
+  // A Tesla P40, whose fastest engine is not ruled out in fp32.
+  static void insert_card() { OnStandin::insert_card({.compute_capability = 61}); }
+
+  void SetUp() override {
+    OnStandin::SetUp();
+    insert_card();
+  }
+
   static support::Case small_case() { return named_case("conv_3x3"); }
 
   static record::Record benchmark() {
     const support::Case c = small_case();
     const BenchmarkSettings settings{
-        .training = c.training, .num_batches = 4, .num_warmup_batches = 1, .time_layers = true};
+        .training = c.training, .num_batches = 4, .num_warmup_batches = 1};
     return run_benchmark(*cuda::open_backend(0), {.name = c.name, .graph = c.graph}, settings);
   }
 
@@ -96,6 +106,10 @@ TEST_F(Faults, WithoutCaptureStepsAreLaunchedCallByCall) {
   const std::vector<double> loss = healthy_loss();
   standin::faults().capture_fails = true;
   expect_recovery(loss, "call by call");
+  const support::Case c = small_case();
+  const Plan plan = lower(c.graph, c.training);
+  EXPECT_THAT(set_up(*cuda::open_backend(0), plan, {})->time_operations(),
+              testing::Each(testing::Gt(0)));
 }
 
 TEST_F(Faults, ADeviceLostAtAnyLaunchGivesNoFigure) {
@@ -112,8 +126,7 @@ TEST_F(Faults, ALostDeviceOrAHangInAnyStepGivesNoFigure) {
   healthy_loss(true);
   healthy_loss(true);
   setenv("CNNBENCH_GPU_TIMEOUT", "0.05", 1);
-  // The last hundred are the passes over the layers, which are all alike.
-  for (int64_t launch = 1; launch <= 14; ++launch) {
+  for (int64_t launch = 1; launch <= healthy.graph_launches; ++launch) {
     SCOPED_TRACE(launch);
     insert_card();
     standin::faults().device_lost_at_graph_launch = launch;
@@ -147,8 +160,9 @@ TEST_F(Faults, ADamagedCacheIsReplaced) {
 // The card's name is the same, as it would be under a driver that hides the change.
 TEST_F(Faults, ACacheThatNamesEnginesNoLongerOfferedIsRenewed) {
   const support::Case c = small_case();
+  OnStandin::insert_card({.compute_capability = 90});
   support::expect_training_agrees(*cuda::open_backend(0), c, Precision::kFp16);
-  insert_card({.compute_capability = 61});
+  insert_card();
   Training training = c.training;
   training.precision = Precision::kFp16;
   const BenchmarkSettings settings{.training = training,

@@ -375,7 +375,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     require(
         bytes == 0 || (on_device(workspace, bytes) && is_aligned(workspace, kWorkspaceAlignment)),
         kInvalid, "the workspace is misaligned or not inside one device allocation");
-    submit(stream, {[=] { run(p, algorithm, workspace); }, algorithm.cost_us});
+    // As on a card, cuBLAS beats cuDNN for some shapes and loses for others.
+    const double shape_factor = p.d.dims[1] / 8 % 2 == 0 ? 0.5 : 2;
+    submit(stream, {[=] { run(p, algorithm, workspace); }, shape_factor * algorithm.cost_us});
     ++state().counters.cublas_executions;
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <set>
+#include <utility>
 
 #include "backend/cuda/contest.h"
 #include "backend/cuda/tuning_cache.h"
@@ -15,7 +16,9 @@ namespace {
 // second opinion.
 constexpr std::array kEnginesAHeuristic = {12, 4, 2};
 constexpr int kEnginesAHeuristicIfDense = 1;
-constexpr int kMostCompiledEngines = 2;
+// An engine that is compiled at run time takes about a second in every run, so one is tried, and
+// only for a product of this many multiplications, unless there is no other.
+constexpr int64_t kLeastWorkToCompile = 50'000'000;
 
 class Tuner : public EngineChooser {
  public:
@@ -83,11 +86,12 @@ class Tuner : public EngineChooser {
   Field gather(const Product& product, size_t workspace_limit) const {
     Field field;
     std::set<std::string> seen;
-    int compiled = 0;
+    bool may_compile = product.terms() * product.result().size() >= kLeastWorkToCompile;
     const auto take = [&](const std::vector<Candidate>& candidates, int count) {
       for (const Candidate& candidate : candidates) {
+        const bool is_needed = field.ways.empty() && product.epilogue == Epilogue::kNone;
         if (count == 0 || !seen.insert(candidate.name).second ||
-            (candidate.compiles && ++compiled > kMostCompiledEngines && !field.ways.empty())) {
+            (candidate.compiles && !std::exchange(may_compile, false) && !is_needed)) {
           continue;
         }
         if (const std::optional<Engine> engine = candidate.build()) {

@@ -86,6 +86,11 @@ const TuningCache::Entry* TuningCache::find(const std::string& key) const {
 }
 
 void TuningCache::enter(const std::string& key, const Entry& entry) {
+  try {
+    load();  // what another run has added meanwhile
+  } catch (const Error&) {
+    // There is no file yet, or a damaged one that is about to be replaced.
+  }
   entries_[key] = entry;
   try {
     if (!path_.empty()) {

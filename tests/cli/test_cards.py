@@ -1,0 +1,64 @@
+import re
+import shutil
+import subprocess
+
+from cards import CARDS, CardTest, require_module
+from program import PROGRAM
+
+
+class Cards(CardTest):
+    def test_cudnn_plans_resnet_for_each_card_in_its_layout(self):
+        for card, (_, precisions) in CARDS.items():
+            with self.subTest(card):
+                precision = precisions[-1]
+                plan = self.plan(card, "resnet50", "--batch_size=8", f"--precision={precision}")
+                self.assert_every_product_has_an_engine(plan)
+                layout = "NCHW" if card in ("gtx970", "p40") else "NHWC"
+                self.assertEqual(plan["config"]["data_format"], layout)
+
+    def test_resnet_takes_under_400_launches_on_an_h100_with_either_toolkit(self):
+        for major in (12, 13):
+            with self.subTest(major):
+                plan = self.plan("h100", "resnet50_v1.5", "--use_fp16", major=major)
+                self.assertLess(plan["launches"], 400)
+                self.assertIn("product+statistics", [each["steps"] for each in plan["operations"]])
+
+    def test_the_largest_batch_fits_and_one_more_does_not(self):
+        largest = self.plan("gtx970", "vgg16", "--batch_size=1")["largest_batch_size"]
+        plan = self.plan("gtx970", "vgg16", f"--batch_size={largest}")
+        self.assertLessEqual(plan["memory_bytes"], plan["usable_bytes"])
+        flags = ["plan", "--card=gtx970", "--model=vgg16", f"--batch_size={largest + 1}"]
+        self.assert_refused(flags, f"--batch_size={largest}", status=4)
+
+    def test_a_tensor_past_31_bits_is_refused_by_that_name(self):
+        require_module(13)
+        flags = ["plan", "--card=h100", "--model=vgg16", "--use_fp16", "--batch_size=669"]
+        self.assert_refused(flags, "2^31 values", "--batch_size=668", status=4)
+
+    def test_newer_precisions_are_refused_on_older_cards(self):
+        require_module(12)
+        for card, precision in [("p40", "tf32"), ("rtx2080", "bf16")]:
+            flags = ["plan", f"--card={card}", f"--precision={precision}"]
+            self.assert_refused(flags, precision, "compute capability 8.0")
+
+    def test_an_old_card_with_the_new_module_alone_is_told_what_to_fetch(self):
+        require_module(13)
+        for name in ("cnnbench", "libcnnbench_cuda13.so"):
+            shutil.copy(PROGRAM.parent / name, self.folder)
+        command = [self.folder / "cnnbench", "plan", "--card=p40"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 3)
+        self.assertIn("CNNBENCH_FETCH_CUDA=12", result.stderr)
+
+    def test_a_module_of_another_build_is_refused(self):
+        require_module(13)
+        shutil.copy(PROGRAM, self.folder)
+        module = (PROGRAM.parent / "libcnnbench_cuda13.so").read_bytes()
+        identities = set(re.findall(rb"[0-9a-f]{40}(?=\0)", PROGRAM.read_bytes()))
+        for identity in identities:
+            module = module.replace(identity, b"0" * 40)
+        (self.folder / "libcnnbench_cuda13.so").write_bytes(module)
+        command = [self.folder / "cnnbench", "plan", "--card=h100"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 3)
+        self.assertIn("another build", result.stderr)

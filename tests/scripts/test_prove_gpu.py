@@ -1,0 +1,36 @@
+import tarfile
+
+from mocks import TOP, ScriptTest
+
+# A card on which one check fails.
+PROGRAM = """
+[[ $* == *check*vgg16*bf16* ]] && echo "FAIL: layer conv3" && exit 1
+for flag; do
+  [[ $flag == --json=* ]] &&
+    echo '{"memory_bytes": 85000000000, "compute_capability": "9.0"}' >"${flag#*=}"
+done
+exit 0
+"""
+
+
+class ProveGpu(ScriptTest):
+    def prove(self, *parts, status):
+        bin_folder = str(self.folder / "bin")
+        script = TOP / "scripts" / "prove_gpu"
+        self.execute(script, *parts, status=status, CNNBENCH_BIN=bin_folder, PYTHON="false")
+        with tarfile.open(self.folder / "gpu-proof.tar.gz") as archive:
+            return archive.extractfile("gpu-proof/summary.txt").read().decode()
+
+    def test_it_goes_on_past_a_failure_and_keeps_the_parts_of_earlier_runs(self):
+        self.mock("bin/cnnbench", PROGRAM)
+        self.mock("bin/gpu_tests", "exit 0")
+        summary = self.prove(status=1)
+        self.assertRegex(summary, r"FAIL +check/vgg16_bf16 +FAIL: layer conv3")
+        self.assertEqual(summary.count("pass  check/"), 11)
+        self.assertRegex(summary, r"pass +speed/resnet50_v1.5_256")
+        self.assertRegex(summary, r"skip +peer")
+        self.assertIn("check/vgg16_bf16", self.prove("speed", status=1))
+
+    def test_without_a_card_nothing_passes(self):
+        self.mock("bin/cnnbench", "echo 'cnnbench: no GPU'; exit 3")
+        self.assertRegex(self.prove(status=3), r"^FAIL +card/start +cnnbench: no GPU\n$")
