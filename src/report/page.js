@@ -226,7 +226,7 @@ function drawLayers() {
   fillBody();
   const total = layers.reduce((sum, layer) => sum + layerSeconds(layer), 0);
   section("layers", "Layers",
-    `Timed in a pass of their own, they sum to ${figure(1e3 * total)} ms. A row with + ran fused. Choose a heading to sort.`,
+    `${layers.length} rows that sum to ${figure(1e3 * total)} ms. A row with + ran fused. Choose a heading to sort.`,
     html("div", { class: "scroll", tabindex: 0 }, html("table", {}, html("thead", {}, html("tr", {}, headings)), body)));
 }
 

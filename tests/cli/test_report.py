@@ -2,8 +2,9 @@ import csv
 import io
 import json
 import re
+import subprocess
 
-from program import ProgramTest
+from program import PROGRAM, TOP, ProgramTest
 from records import record, repeats, save
 
 HOSTILE = '=1+1|</script><img src=x onerror="alert(1)">\n[a](b), *c* \x1b[2J'
@@ -56,3 +57,10 @@ class Report(ProgramTest):
         self.assert_refused(["report", run, "--csv=a", "--html=./a"], "both name")
         self.assert_refused(["report", run, "--html=absent/a.html"], "cannot write")
         self.assert_refused(["report"], "needs records")
+
+    def test_the_index_of_results_is_up_to_date(self):
+        script = TOP / "scripts" / "index_results"
+        environment = {**self.environment, "CNNBENCH": str(PROGRAM)}
+        index = subprocess.run([script, "-"], env=environment, capture_output=True, check=True)
+        self.assertEqual(index.stderr, b"")
+        self.assertEqual(index.stdout, (TOP / "results" / "README.md").read_bytes())
