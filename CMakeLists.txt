@@ -29,6 +29,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(OneDNN 2.2 REQUIRED)
 find_package(OpenMP REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # One library for each folder, of all its sources, so that the linker enforces who may use whom.
 function(cnnbench_folder name folder)
@@ -65,6 +66,7 @@ cnnbench_folder(suite src/suite USES devices harness models report)
 cnnbench_folder(cli src/cli USES suite WITHOUT main.cpp)
 
 target_link_libraries(cnnbench_text PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(cnnbench_data PRIVATE ZLIB::ZLIB)
 target_link_libraries(cnnbench_system PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(cnnbench_cpu_kernels PUBLIC OpenMP::OpenMP_CXX)
 target_link_libraries(cnnbench_reference PUBLIC OpenMP::OpenMP_CXX)

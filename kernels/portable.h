@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Marks a function that the CPU kernels and the CUDA kernels share.
 #ifdef __CUDACC__
 #define CNNBENCH_PORTABLE __host__ __device__ __forceinline__
@@ -36,6 +38,14 @@ CNNBENCH_PORTABLE Span covering(int at, int kernel, int stride, int padding, int
   const int end = padded / stride + 1;
   return {padded < kernel ? 0 : (padded - kernel) / stride + 1, end > outputs ? outputs : end};
 }
+
+// Images as bytes in N, H, W, C order, whose values are (byte - mean) / deviation.
+struct ByteImages {
+  const uint8_t* bytes;
+  const uint8_t* labels;
+  uint32_t count;
+  float mean, deviation;
+};
 
 struct LrnRule {
   int radius;

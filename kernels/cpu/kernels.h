@@ -96,6 +96,33 @@ struct Loss {
   float* accuracy;
 };
 
+// Leaves the padding of `input` as it is.
+struct LoadBatch {
+  ByteImages set;
+  uint64_t key;
+  Images images;
+  int block_channels;  // of `input`: a vector's lanes, or one
+  void* input;
+  int32_t* labels;
+};
+
+// loss = mean((y - target)^2), and its gradient.
+struct SquaredError {
+  Images images;
+  const void* y;
+  const void* target;
+  void* dy;
+  float* loss;
+};
+
+// sum = a + b. `count` is a whole number of vectors.
+struct AddFloats {
+  int64_t count;
+  const float* a;
+  const float* b;
+  float* sum;
+};
+
 struct Update {
   UpdateRule rule;
   int64_t count;
@@ -129,6 +156,9 @@ struct Kernels {
   void (*lrn)(const Lrn&);
   void (*loss)(const Loss&);
   void (*thin_dense)(const ThinDense&);
+  void (*load_batch)(const LoadBatch&, uint64_t step);
+  void (*squared_error)(const SquaredError&);
+  void (*add_floats)(const AddFloats&);
   // Returns the sum of the squares of the weights before the update.
   double (*update)(const Update&, float rate);
 };

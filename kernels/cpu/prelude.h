@@ -14,3 +14,4 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/random.h"
+#include "kernels/shuffle.h"

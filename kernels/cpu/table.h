@@ -2,10 +2,12 @@
 
 // Compiled once for each instruction set. All that it includes is in an unnamed namespace.
 
+#include "kernels/cpu/autoencoder.h"
 #include "kernels/cpu/backward_chain.h"
 #include "kernels/cpu/copy_channels.h"
 #include "kernels/cpu/dropout.h"
 #include "kernels/cpu/forward_chain.h"
+#include "kernels/cpu/load_batch.h"
 #include "kernels/cpu/loss.h"
 #include "kernels/cpu/lrn.h"
 #include "kernels/cpu/pool.h"
@@ -17,9 +19,9 @@ namespace {
 
 template <class T>
 Kernels kernels_for() {
-  return {kLanes,           forward_chain<T>, backward_chain<T>, pool_forward<T>,
-          pool_backward<T>, copy_channels<T>, draw_mask<T>,      dropout<T>,
-          lrn<T>,           loss<T>,          thin_dense,        update};
+  return {kLanes,           forward_chain<T>, backward_chain<T>, pool_forward<T>, pool_backward<T>,
+          copy_channels<T>, draw_mask<T>,     dropout<T>,        lrn<T>,          loss<T>,
+          thin_dense,       load_batch<T>,    squared_error<T>,  add_floats,      update};
 }
 
 inline Kernels kernel_table(Element element) {

@@ -179,6 +179,39 @@ struct Loss {
 size_t loss_partial_bytes(const Images& images);
 cudaError_t loss(const Loss& loss, const Reduction& reduction, Queue queue);
 
+// loss = mean((y - target)^2). `dy` is multiplied by the loss scale. Its partials are those of
+// Loss.
+struct SquaredError {
+  Images images;
+  const void* y;
+  const void* target;
+  void* dy;
+  float* loss;
+  const Control* control;
+};
+cudaError_t squared_error(const SquaredError& error, const Reduction& reduction, Queue queue);
+
+// sum = a + b, widened to fp32. `count` is a whole number of packs.
+struct WideSum {
+  Element element;
+  unsigned count;
+  const void* a;
+  const void* b;
+  float* sum;
+};
+cudaError_t wide_sum(const WideSum& sum, Queue queue);
+
+// The batch of Control::step. `input` need not be whole packs, and its padding is left as it is.
+struct LoadBatch {
+  ByteImages set;
+  uint64_t key;
+  Images images;
+  void* input;
+  int32_t* labels;
+  const Control* control;
+};
+cudaError_t load_batch(const LoadBatch& batch, Queue queue);
+
 // One block's piece of a parameter.
 struct Chunk {
   static constexpr int kMostValues = 8192;

@@ -41,6 +41,12 @@ struct ChannelRange {
 std::vector<ChannelRange> channel_ranges(const Plan& plan, const step::Gather& gather,
                                          int64_t padded_channels);
 
+// `bytes` and `labels` are where the device has them.
+inline kernels::ByteImages kernel_images(const ImageSet& set, const uint8_t* bytes,
+                                         const uint8_t* labels) {
+  return {bytes, labels, static_cast<uint32_t>(set.count()), set.mean, set.deviation};
+}
+
 kernels::PoolWindow kernel_window(const step::PoolWindow& window);
 kernels::LrnRule kernel_rule(const layer::Lrn& lrn);
 kernels::UpdateRule kernel_rule(const Training& training);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 
 #include "cli/baseline.h"
@@ -16,8 +15,6 @@
 
 namespace cnnbench::cli {
 namespace {
-
-constexpr int64_t kMostBatches = 10'000'000;
 
 // Refuses outputs that cannot be written, or that would replace each other or the model file.
 void require_output_paths(const Arguments& arguments) {
@@ -58,30 +55,14 @@ void prepare_trace_path(const std::string& path) {
   system::require_writable(path);
 }
 
-int64_t timed_batches(const Arguments& arguments, const Training& training) {
-  const double epochs = arguments.number("num_epochs").value_or(0);
-  if (epochs == 0) {
-    return arguments.integer("num_batches").value_or(100);
-  }
-  if (arguments.has("num_batches")) {
-    refuse("--num_batches and --num_epochs both set the run's length: give one of them");
-  }
-  const double images = std::floor(epochs * training.epoch_images);
-  const double batches = std::max(std::ceil(images / training.batch_size), 1.0);
-  if (batches > kMostBatches) {
-    refuse("--num_epochs={} at batch {} is more than the limit of {} steps", epochs,
-           training.batch_size, with_commas(kMostBatches));
-  }
-  return static_cast<int64_t>(batches);
-}
-
-BenchmarkSettings read_settings(const Arguments& arguments, const Training& training) {
-  BenchmarkSettings settings{.training = training,
-                             .num_batches = timed_batches(arguments, training),
+BenchmarkSettings read_settings(const Arguments& arguments, const Job& job) {
+  BenchmarkSettings settings{.training = job.training,
+                             .num_batches = timed_batches(arguments, job.training, 100),
                              .num_warmup_batches = arguments.integer("num_warmup_batches"),
                              .time_layers = arguments.is_on("layers"),
                              .dump_path = arguments.text("dump_step").value_or(""),
-                             .trace_path = arguments.text("trace_file").value_or("")};
+                             .trace_path = arguments.text("trace_file").value_or(""),
+                             .data = job.data};
   if (!settings.trace_path.empty()) {
     prepare_trace_path(settings.trace_path);
   }
@@ -100,7 +81,7 @@ report::StepLineOptions step_line_options(const Arguments& arguments, const Trai
 record::Record run_aloud(const Job& job, const Arguments& arguments, const Output& output,
                          const Baseline& baseline) {
   system::ProgressLine progress;
-  BenchmarkSettings settings = read_settings(arguments, job.training);
+  BenchmarkSettings settings = read_settings(arguments, job);
   settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
   report::StepLines lines(step_line_options(arguments, job.training));
@@ -139,7 +120,7 @@ record::Record run_aloud(const Job& job, const Arguments& arguments, const Outpu
 }
 
 record::Record run_again(const Job& job, const Arguments& arguments, const record::Record& first) {
-  BenchmarkSettings settings = read_settings(arguments, job.training);
+  BenchmarkSettings settings = read_settings(arguments, job);
   settings.time_layers = !first.layers.empty();
   settings.dump_path.clear();
   settings.trace_path.clear();

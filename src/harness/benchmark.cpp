@@ -24,7 +24,7 @@ constexpr double kClockRaisingSeconds = 1;
 constexpr double kShortSpanSeconds = 2;
 constexpr double kLayerPassSeconds = 5;
 
-struct InterruptedInSetUp {};
+struct Interrupted {};
 
 class Run {
  public:
@@ -47,7 +47,7 @@ class Run {
   record::Record measure() {
     try {
       set_up_device();
-    } catch (const InterruptedInSetUp&) {
+    } catch (const Interrupted&) {
       return record_;
     }
     watcher_.set_up(record_);
@@ -59,6 +59,10 @@ class Run {
     const bool on_gpu = record_.device.kind == "gpu";
     record_.peak_memory_bytes =
         on_gpu ? executable_->choices().memory_bytes : system::peak_resident_bytes();
+    // Before the passes below, which may train on.
+    if ((is_tested() || settings_.weights != nullptr) && !watcher_.interrupted()) {
+      save_weights(plan_, *executable_, weights());
+    }
     if (settings_.time_layers && !record_.step_seconds.empty()) {
       time_layers();
     }
@@ -69,22 +73,34 @@ class Run {
     }
     const std::vector<std::string>& notes = executable_->choices().notes;
     record_.notes.insert(record_.notes.begin(), notes.begin(), notes.end());
+    if (is_tested() && !watcher_.interrupted()) {
+      test();
+    }
     record_.complete = !watcher_.interrupted();
     return record_;
   }
 
  private:
-  void set_up_device() {
-    const Stopwatch stopwatch;
+  Weights& weights() { return settings_.weights != nullptr ? *settings_.weights : own_weights_; }
+  bool is_tested() const { return settings_.data.test && plan_.training.pretrained_layer == 0; }
+
+  PrepareOptions interruptible_options() const {
     PrepareOptions options = settings_.prepare;
-    options.progress = [&](const std::string& activity) {
+    options.progress = [this](const std::string& activity) {
       if (watcher_.interrupted()) {
-        throw InterruptedInSetUp{};
+        throw Interrupted{};
       }
       settings_.prepare.progress(activity);
     };
+    return options;
+  }
+
+  void set_up_device() {
+    const Stopwatch stopwatch;
+    const PrepareOptions options = interruptible_options();
     require_fit(backend_, model_.graph, plan_.training, options);
     executable_ = set_up(backend_, plan_, options);
+    load_weights(plan_, weights(), *executable_);
     record_.config.arithmetic = executable_->choices().arithmetic;
     record_.config.data_format = executable_->choices().layout;
     record_.setup_seconds = stopwatch.seconds();
@@ -109,7 +125,9 @@ class Run {
     if (!settings_.num_warmup_batches) {
       executable_->raise_clocks(kClockRaisingSeconds);
     }
-    take_steps(record_.config.num_warmup_batches, "warm-up", [](const StepResult&) {});
+    take_steps(record_.config.num_warmup_batches, "warm-up", [&](const StepResult& result) {
+      record_.warmup_loss.push_back(result.loss + result.decay_loss);
+    });
     record_.warmup_seconds = stopwatch.seconds();
   }
 
@@ -173,6 +191,25 @@ class Run {
     }
   }
 
+  // The training's memory is given back first.
+  void test() {
+    executable_.reset();
+    Training training = plan_.training;
+    training.images = settings_.data.test;
+    try {
+      record_.test_accuracy =
+          accuracy_of(backend_, model_.graph, weights(), training, interruptible_options());
+    } catch (const Interrupted&) {
+      return;
+    }
+    if (record_.test_accuracy) {
+      record_.test_images = training.images->count();
+    } else {
+      record_.notes.emplace_back(
+          "There is no test accuracy: the network's outputs on the test images are not finite.");
+    }
+  }
+
   Backend& backend_;
   const Model& model_;
   const BenchmarkSettings& settings_;
@@ -180,6 +217,7 @@ class Run {
   Plan plan_;
   std::unique_ptr<Executable> executable_;
   record::Record record_;
+  Weights own_weights_;
   bool dumped_ = false;
   std::vector<double> operation_seconds_;
   int64_t operation_passes_ = 0;

@@ -3,7 +3,9 @@
 #include <optional>
 
 #include "backend/backend.h"
+#include "data/data_set.h"
 #include "graph/model.h"
+#include "harness/trained.h"
 #include "record/record.h"
 
 namespace cnnbench {
@@ -11,12 +13,17 @@ namespace cnnbench {
 struct BenchmarkSettings {
   Training training;
   int64_t num_batches = 100;
-  // Absent, it is ten, after a second of work that raises a GPU's clocks.
+  // Absent, it is the default, after a second of work that raises a GPU's clocks.
   std::optional<int64_t> num_warmup_batches{};
   bool time_layers = false;
   std::string dump_path{};
   std::string trace_path{};
   PrepareOptions prepare{};
+  int64_t default_warmup_batches = 10;
+  // The data set that `training.images` is of. A classifier's run ends with its test images.
+  DataSet data{};
+  // If given, the run starts from these and leaves in them what it has learned.
+  Weights* weights = nullptr;
 };
 
 // The run's events, in this order. The record holds what is known so far.

@@ -5,8 +5,6 @@
 namespace cnnbench {
 namespace {
 
-constexpr int64_t kDefaultWarmupBatches = 10;
-
 void record_schedule(const Schedule& schedule, record::Config& config) {
   if (schedule.reference_batch_size > 0) {
     config.resnet_base_lr = schedule.rates[0];
@@ -65,7 +63,7 @@ record::Config config_record(const Model& model, const BenchmarkSettings& settin
       .data_name = model.data_name,
       .batch_size = training.batch_size,
       .num_batches = settings.num_batches,
-      .num_warmup_batches = settings.num_warmup_batches.value_or(kDefaultWarmupBatches),
+      .num_warmup_batches = settings.num_warmup_batches.value_or(settings.default_warmup_batches),
       .num_epochs = 1.0 * settings.num_batches * training.batch_size / training.epoch_images,
       .forward_only = training.forward_only,
       .precision = to_string(training.precision),
@@ -73,6 +71,15 @@ record::Config config_record(const Model& model, const BenchmarkSettings& settin
       .weight_decay = training.weight_decay,
       .num_intra_threads = threads,
       .tf_random_seed = training.seed};
+  if (training.images) {
+    config.data_name = settings.data.name;
+    config.data_dir = settings.data.folder;
+  }
+  if (training.pretrained_layer > 0) {
+    const Layer& layer = model.graph[training.pretrained_layer];
+    config.pretrained_layer = layer.name;
+    config.pretrained_units = static_cast<int>(layer.output.channels);
+  }
   if (training.learning_rate != model.learning_rate) {
     record_schedule(training.learning_rate, config);
   }

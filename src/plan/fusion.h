@@ -58,7 +58,8 @@ struct Fusion {
   std::variant<ConvolutionChain, ForwardChain, BackwardChain, Updates, const step::Pool*,
                const step::PoolGradient*, const step::Gather*, const step::Dropout*,
                const step::DropoutGradient*, const step::Lrn*, const step::LrnGradient*,
-               const step::Loss*>
+               const step::Loss*, const step::LoadBatch*, const step::SquaredError*,
+               const step::TiedGradient*>
       work;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "plan/autoencoder.h"
 #include "plan/plan_builder.h"
 
 namespace cnnbench {
@@ -11,6 +12,10 @@ namespace {
 
 // A layer's backward rule: emits its steps, given the gradient of its output.
 using Backward = std::function<void(TensorId dy)>;
+
+uint64_t random_key(const Training& training, LayerId layer) {
+  return training.seed * (kMaxLayers + 1) + layer;
+}
 
 // Each `lower` emits a layer's forward steps and returns its backward rule.
 class Lowering {
@@ -29,14 +34,8 @@ class Lowering {
     }
   }
 
-  Plan run() {
-    std::vector<Backward> rules;
-    for (id_ = 0; id_ <= graph_.last(); ++id_) {
-      builder_.enter(id_, Phase::kForward);
-      const size_t tensors_before = builder_.plan().tensors.size();
-      rules.push_back(std::visit([&](const auto& kind) { return lower(kind); }, graph_[id_].kind));
-      values_[id_].learns = made_parameters(tensors_before) || any_input_learns();
-    }
+  Plan classifier() {
+    const std::vector<Backward> rules = lower_forward(graph_.last());
     lower_loss();
     for (id_ = graph_.last(); id_ > 0 && !training_.forward_only; --id_) {
       if (values_[id_].learns) {
@@ -44,6 +43,23 @@ class Lowering {
         rules[id_](summed_gradient());
       }
     }
+    return builder_.finish();
+  }
+
+  // The layers below run forward only, and those above not at all.
+  Plan autoencoder(LayerId layer) {
+    lower_forward(layer - 1);
+    builder_.enter(id_ = layer, Phase::kForward);
+    const Dims w_dims{.n = channel_dims().c, .c = input_shape().size()};
+    const double deviation = std::get<layer::Dense>(graph_[id_].kind).weight_deviation;
+    const Autoencoder parts{
+        id_,
+        input().tensor,
+        builder_.tensor("weight", Role::kParameter, w_dims, initial_weights(w_dims, deviation)),
+        builder_.tensor("bias", Role::kParameter, channel_dims()),
+        std::get<layer::Activate>(graph_[id_ + 1].kind).function,
+        random_key(training_, id_)};
+    lower_autoencoder(builder_, parts, enter_loss());
     return builder_.finish();
   }
 
@@ -66,6 +82,17 @@ class Lowering {
 
   TensorId output() {
     return values_[id_].tensor = builder_.tensor("", Role::kActivation, output_dims());
+  }
+
+  std::vector<Backward> lower_forward(LayerId last) {
+    std::vector<Backward> rules;
+    for (id_ = 0; id_ <= last; ++id_) {
+      builder_.enter(id_, Phase::kForward);
+      const size_t tensors_before = builder_.plan().tensors.size();
+      rules.push_back(std::visit([&](const auto& kind) { return lower(kind); }, graph_[id_].kind));
+      values_[id_].learns = made_parameters(tensors_before) || any_input_learns();
+    }
+    return rules;
   }
 
   bool made_parameters(size_t first_tensor) {
@@ -98,14 +125,22 @@ class Lowering {
     return sum;
   }
 
-  void lower_loss() {
-    Value& logits = values_[graph_.last()];
+  // Adds the loss's layer with the labels and the results, and returns it.
+  int enter_loss() {
     Plan& plan = builder_.plan();
-    builder_.enter(builder_.add_layer("loss", "loss"), Phase::kForward);
+    const int layer = builder_.add_layer("loss", "loss");
+    builder_.enter(layer, Phase::kForward);
     plan.classes = graph_[graph_.last()].output.channels;
     plan.labels = builder_.tensor("labels", Role::kLabels, {.n = training_.batch_size});
     plan.loss = builder_.tensor("", Role::kResult, {});
     plan.accuracy = builder_.tensor("accuracy", Role::kResult, {.c = 2});
+    return layer;
+  }
+
+  void lower_loss() {
+    enter_loss();
+    Value& logits = values_[graph_.last()];
+    const Plan& plan = builder_.plan();
     const TensorId dlogits =
         training_.forward_only ? kNoTensor : builder_.gradient_of(logits.tensor);
     logits.gradients.push_back(dlogits);
@@ -272,7 +307,7 @@ class Lowering {
       return {};
     }
     const TensorId mask = builder_.tensor("mask", Role::kMask, output_dims());
-    const uint64_t key = training_.seed * (kMaxLayers + 1) + id_;
+    const uint64_t key = random_key(training_, id_);
     builder_.emit(step::Dropout{input().tensor, mask, output(), dropout.rate, key});
     return [=, this](TensorId dy) {
       builder_.emit(step::DropoutGradient{dy, mask, input_gradient(), dropout.rate});
@@ -297,7 +332,14 @@ class Lowering {
 }  // namespace
 
 Plan lower(const Graph& graph, const Training& training) {
-  return Lowering(graph, training).run();
+  Lowering lowering(graph, training);
+  Plan plan = training.pretrained_layer > 0 ? lowering.autoencoder(training.pretrained_layer)
+                                            : lowering.classifier();
+  if (training.images) {
+    const step::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
+    plan.steps.insert(plan.steps.begin(), {load, Phase::kForward, kInputLayer});
+  }
+  return plan;
 }
 
 }  // namespace cnnbench

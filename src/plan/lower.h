@@ -5,7 +5,7 @@
 
 namespace cnnbench {
 
-// The forward, loss, backward and update steps of a classifier.
+// The forward, loss, backward and update steps of a classifier, or of one layer's pre-training.
 Plan lower(const Graph& graph, const Training& training);
 
 }  // namespace cnnbench

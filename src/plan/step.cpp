@@ -96,6 +96,18 @@ Signature signature(const step::Loss& s) {
   return {"loss", {s.logits, s.labels}, {s.loss, s.accuracy, s.dlogits}};
 }
 
+Signature signature(const step::LoadBatch& s) {
+  return {"load_batch", {}, {s.input, s.labels}};
+}
+
+Signature signature(const step::SquaredError& s) {
+  return {"squared_error", {s.y, s.target}, {s.loss, s.dy}};
+}
+
+Signature signature(const step::TiedGradient& s) {
+  return {"tied_gradient", {s.a, s.b}, {s.dw}};
+}
+
 Signature signature(const step::Update& s) {
   return {"update",
           {s.parameter, s.gradient, s.first_moment, s.second_moment},

@@ -128,6 +128,23 @@ struct Loss {
   TensorId logits, labels, loss, accuracy, dlogits;
 };
 
+// The step's images and labels from Training::images. Each epoch's order is drawn from `key`, alike
+// on every back end, and a batch may span two epochs.
+struct LoadBatch {
+  TensorId input, labels;
+  uint64_t key;
+};
+
+// The mean of (y - target)^2 over all values.
+struct SquaredError {
+  TensorId y, target, loss, dy;
+};
+
+// The gradient of weights that are used twice, from those of the two uses.
+struct TiedGradient {
+  TensorId a, b, dw;
+};
+
 // The optimiser decides which moments are present.
 struct Update {
   TensorId parameter, gradient, first_moment, second_moment;
@@ -140,7 +157,8 @@ using Action =
     std::variant<step::Convolution, step::Bias, step::BiasGradient, step::Statistics,
                  step::Normalize, step::NormalizeGradient, step::Activate, step::ActivateGradient,
                  step::Add, step::Pool, step::PoolGradient, step::Gather, step::Dropout,
-                 step::DropoutGradient, step::Lrn, step::LrnGradient, step::Loss, step::Update>;
+                 step::DropoutGradient, step::Lrn, step::LrnGradient, step::Loss, step::LoadBatch,
+                 step::SquaredError, step::TiedGradient, step::Update>;
 
 enum class Phase { kForward, kBackward, kUpdate };
 

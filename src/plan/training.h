@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 
+#include "data/image_set.h"
 #include "graph/schedule.h"
 
 namespace cnnbench {
@@ -51,6 +53,11 @@ struct Training {
   double adam_beta1 = 0.9;
   double adam_beta2 = 0.999;
   double adam_epsilon = 1e-8;
+
+  // What the batches are drawn from. Without it, one synthetic batch repeats.
+  std::shared_ptr<const ImageSet> images{};
+  // Above zero, one of pretrainable_layers(): it alone learns, as an autoencoder.
+  int pretrained_layer = 0;
 
   double rate_at(int64_t step) const {
     return learning_rate.rate_at(step, batch_size, epoch_images);

@@ -49,6 +49,9 @@ struct Config {
   bool fp16_enable_auto_loss_scale = false;
   int fp16_inc_loss_scale_every_n = 0;
   double gpu_memory_frac_for_testing = 0;
+  std::string data_dir{};
+  std::string pretrained_layer{};  // in a stage of `speedup`, the layer that learned
+  int pretrained_units = 0;
 };
 
 struct Device {
@@ -118,6 +121,9 @@ struct Record {
   uint64_t peak_memory_bytes = 0;
   std::vector<double> step_seconds;
   std::vector<double> loss;
+  std::vector<double> warmup_loss;
+  std::optional<double> test_accuracy;
+  int64_t test_images = 0;
   std::vector<Layer> layers;
   std::vector<std::string> notes;
   std::vector<Telemetry> telemetry;

@@ -15,6 +15,9 @@ enum class Presence {
 void list_keys(Config& config, const auto& key) {
   key("model", config.model, Presence::kRequired);
   key("data_name", config.data_name);
+  key("data_dir", config.data_dir, Presence::kIfSet);
+  key("pretrained_layer", config.pretrained_layer, Presence::kIfSet);
+  key("pretrained_units", config.pretrained_units, Presence::kIfSet);
   key("batch_size", config.batch_size, Presence::kRequired);
   key("largest_batch", config.largest_batch, Presence::kIfSet);
   key("num_batches", config.num_batches);
@@ -106,6 +109,8 @@ void list_keys(Record& record, const auto& key) {
   key("environment", record.environment);
   key("model", record.model);
   key("images_per_sec", record.images_per_sec, Presence::kRequired);
+  key("test_accuracy", record.test_accuracy, Presence::kIfSet);
+  key("test_images", record.test_images, Presence::kIfSet);
   key("step_flops", record.step_flops);
   key("setup_seconds", record.setup_seconds);
   key("warmup_seconds", record.warmup_seconds);
@@ -113,6 +118,7 @@ void list_keys(Record& record, const auto& key) {
   key("notes", record.notes);
   key("step_seconds", record.step_seconds);
   key("loss", record.loss);
+  key("warmup_loss", record.warmup_loss, Presence::kIfSet);
   key("layers", record.layers);
   key("telemetry", record.telemetry, Presence::kIfSet);
 }

@@ -10,9 +10,14 @@
 namespace cnnbench::record {
 namespace {
 
+// As the reader of logs names it.
+std::string data_label(const Config& config) {
+  return config.data_name + (config.data_dir.empty() ? "" : " (real data)");
+}
+
 auto series_key(const Record& run) {
   const Config& config = run.config;
-  return std::make_tuple(config.model, config.data_name, config.forward_only, config.optimizer,
+  return std::make_tuple(config.model, data_label(config), config.forward_only, config.optimizer,
                          run.model.parameters, run.model.forward_macs, config.largest_batch,
                          config.largest_batch ? 0 : config.batch_size, run.device.kind,
                          run.device.name, run.device.index, config.precision);
@@ -58,7 +63,7 @@ std::vector<std::string> work_differences(const Record& a, const Record& b) {
   };
   check("model", quote(a.config.model), quote(b.config.model));
   if (differences.empty()) {
-    check("data set", a.config.data_name, b.config.data_name);
+    check("data set", data_label(a.config), data_label(b.config));
     check("parameters", count(a.model.parameters), count(b.model.parameters));
     check("multiply-adds", count(a.model.forward_macs), count(b.model.forward_macs));
   }
@@ -80,7 +85,7 @@ std::vector<double> speeds_of(const std::vector<Record>& runs) {
 
 std::string model_label(const Config& config) {
   std::string label = config.model;
-  const std::string& data = config.data_name;
+  const std::string data = data_label(config);
   if (!data.empty() && data != "imagenet" && data != "custom") {
     label += " on " + data;
   }

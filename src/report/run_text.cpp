@@ -37,7 +37,10 @@ std::string header_text(const record::Record& record) {
   }
   const char* kind = record.device.kind == "gpu" ? "gpu" : "cpu";
   return line("cnnbench:", record.environment.cnnbench) + line("Model:", config.model) +
-         line("Dataset:", config.data_name + " (synthetic)") +
+         line("Dataset:",
+              config.data_name + (config.data_dir.empty()
+                                      ? " (synthetic)"
+                                      : " (real, from " + quote(config.data_dir) + ")")) +
          line("Mode:", config.forward_only ? "forward only" : "training") +
          line("Batch size:", fmt::format("{} global", config.batch_size)) +
          line("", fmt::format("{} per device", config.batch_size)) +
@@ -80,6 +83,10 @@ std::string summary_text(const record::Record& record) {
            line("Peak memory:", binary_size(record.peak_memory_bytes) + memory) +
            line("Set-up:", fmt::format("{:.2f} s, then {:.2f} s of warm-up", record.setup_seconds,
                                        record.warmup_seconds));
+  }
+  if (record.test_accuracy) {
+    text += fmt::format("Test accuracy: {:.4f} on {} images\n", *record.test_accuracy,
+                        with_commas(record.test_images));
   }
   if (!record.layers.empty()) {
     text += "\n" + layers_text(record);

@@ -272,6 +272,53 @@ void add_training_cases(std::vector<Case>& all) {
   vary("automatic_loss_scale").loss_scale = {.automatic = true, .steps_to_double = 2};
 }
 
+// Five steps cross several epochs, and batches span their borders.
+Case on_real_data(std::string name, Case c) {
+  const Shape shape = c.graph[kInputLayer].output;
+  ImageSet set{shape.height, shape.width, shape.channels, {}, {}, 120, 70};
+  const int64_t count = 2 * c.training.batch_size - 1;
+  for (int64_t i = 0; i < count * shape.size(); ++i) {
+    set.bytes.push_back(kernels::random_bits(1, i) % 256);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    set.labels.push_back(kernels::random_bits(2, i) % c.graph[c.graph.last()].output.channels);
+  }
+  c.name = std::move(name);
+  c.training.images = std::make_shared<ImageSet>(std::move(set));
+  return c;
+}
+
+void add_real_data_cases(std::vector<Case>& all) {
+  for (const int channels : {1, 3, 17}) {
+    Net net({19, 15, channels});
+    net.conv_relu(5, square(3, 2));
+    net.add(layer::GlobalAvgPool{});
+    all.push_back(on_real_data(fmt::format("real_data_{}", channels), finish("", net, 3)));
+  }
+  Net pooled({5, 4, 3});
+  pooled.avg_pool(square(2));
+  all.push_back(on_real_data("real_data_forward_only", finish("", pooled, 4)));
+  all.back().training.forward_only = true;
+  all.push_back(on_real_data("real_data_flat", small_mlp()));
+}
+
+void add_autoencoder_cases(std::vector<Case>& all) {
+  const auto add = [&](const char* name, LayerId layer, Case c) {
+    c.name = fmt::format("autoencoder_{}", name);
+    c.training.pretrained_layer = layer;
+    c.training.learning_rate.rates = {0.2};
+    c.training.weight_decay = 0.001;
+    all.push_back(std::move(c));
+  };
+  add("of_the_input", 1, small_mlp());
+  add("of_real_data", 1, on_real_data("", small_mlp()));
+  add("of_the_second_layer", 3, small_mlp());
+  add("of_the_third_layer", 5, on_real_data("", small_mlp()));
+  Net wide({.channels = 259});
+  wide.dense_relu(8);
+  add("with_relu_past_one_block", 1, finish("", wide, 257));
+}
+
 // Every draw is a statement of its own or in braces, so that compilers agree on their order.
 class RandomNetwork {
  public:
@@ -379,6 +426,8 @@ std::vector<Case> cases() {
   add_single_layer_cases(all);
   add_wiring_cases(all);
   add_training_cases(all);
+  add_real_data_cases(all);
+  add_autoencoder_cases(all);
   return all;
 }
 

@@ -129,6 +129,44 @@ void describe(Program& program, const step::Loss* s) {
              });
 }
 
+// The data set is read where it lies.
+void describe(Program& program, const step::LoadBatch* s) {
+  MemoryMap& map = program.map;
+  program.add([=, kernel = program.kernels.load_batch, set = program.plan.training.images,
+               images = program.images(s->input), block = map.storage(s->input).c_block,
+               input = map.tensor(s->input),
+               labels = map.tensor(s->labels)](const Arena& arena) -> Launch {
+    const kernels::cpu::LoadBatch arguments{
+        kernel_images(*set, set->bytes.data(), set->labels.data()),
+        s->key,
+        images,
+        static_cast<int>(block),
+        arena.at(input),
+        arena.at<int32_t>(labels)};
+    return [=](StepState& state) { kernel(arguments, state.number); };
+  });
+}
+
+void describe(Program& program, const step::SquaredError* s) {
+  MemoryMap& map = program.map;
+  add_kernel(program, program.kernels.squared_error,
+             [images = program.images(s->y), y = map.tensor(s->y), target = map.tensor(s->target),
+              dy = map.tensor(s->dy), loss = map.tensor(s->loss)](const Arena& arena) {
+               return kernels::cpu::SquaredError{images, arena.at(y), arena.at(target),
+                                                 arena.at(dy), arena.at<float>(loss)};
+             });
+}
+
+void describe(Program& program, const step::TiedGradient* s) {
+  MemoryMap& map = program.map;
+  add_kernel(program, program.kernels.add_floats,
+             [count = map.storage(s->dw).padded.size(), a = map.tensor(s->a), b = map.tensor(s->b),
+              dw = map.tensor(s->dw)](const Arena& arena) {
+               return kernels::cpu::AddFloats{count, arena.at<float>(a), arena.at<float>(b),
+                                              arena.at<float>(dw)};
+             });
+}
+
 void describe(Program& program, const Updates& updates) {
   const Training& training = program.plan.training;
   MemoryMap& map = program.map;

@@ -53,6 +53,9 @@ void describe(Program& program, const step::DropoutGradient* s);
 void describe(Program& program, const step::Lrn* s);
 void describe(Program& program, const step::LrnGradient* s);
 void describe(Program& program, const step::Loss* s);
+void describe(Program& program, const step::LoadBatch* s);
+void describe(Program& program, const step::SquaredError* s);
+void describe(Program& program, const step::TiedGradient* s);
 
 void describe_dense(Program& program, const step::Convolution& s);
 

@@ -66,8 +66,7 @@ bool may_have_slim_input(const Plan& plan, const Layout& layout) {
          layout.storages[plan.input].padded.c > kSlimChannels &&
          std::ranges::none_of(plan.steps, [&](const Step& step) {
            const auto* s = std::get_if<step::Convolution>(&step.action);
-           const bool touches = std::ranges::count(inputs(step.action), plan.input) > 0 ||
-                                std::ranges::count(outputs(step.action), plan.input) > 0;
+           const bool touches = std::ranges::count(inputs(step.action), plan.input) > 0;
            return touches && (s == nullptr || is_dense(plan, *s));
          });
 }

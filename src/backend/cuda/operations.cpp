@@ -114,4 +114,50 @@ void describe(Program& program, const step::Loss* s) {
   });
 }
 
+// The whole data set lies on the device, so a step never waits for the host.
+void describe(Program& program, const step::LoadBatch* s) {
+  MemoryMap& map = program.map;
+  const ImageSet& set = *program.plan.training.images;
+  const auto on_device = [&](const char* name, const std::vector<uint8_t>& bytes) {
+    const Buffer buffer = map.fixture(name, bytes.size());
+    program.initialisers.emplace_back([buffer, &bytes](const Arena& arena, const Lane& lane) {
+      upload(arena.at(buffer), bytes.data(), bytes.size(), lane.stream());
+    });
+    return buffer;
+  };
+  const Buffer all_images = on_device("the data set's images", set.bytes);
+  const Buffer all_labels = on_device("the data set's labels", set.labels);
+  program.add_kernel([=, &set, images = program.layout.images(s->input),
+                      input = map.tensor(s->input), labels = map.tensor(s->labels),
+                      control = program.control](const Arena& arena, gpu::Queue queue) {
+    return gpu::load_batch(
+        {kernel_images(set, arena.at<uint8_t>(all_images), arena.at<uint8_t>(all_labels)), s->key,
+         images, arena.at(input), arena.at<int32_t>(labels), arena.at<gpu::Control>(control)},
+        queue);
+  });
+}
+
+void describe(Program& program, const step::SquaredError* s) {
+  MemoryMap& map = program.map;
+  const gpu::Images images = program.layout.images(s->y);
+  program.add_kernel([=, y = map.tensor(s->y), target = map.tensor(s->target),
+                      dy = map.tensor(s->dy), loss = map.tensor(s->loss), control = program.control,
+                      partials = map.workspace(gpu::loss_partial_bytes(images)),
+                      tickets = program.tickets](const Arena& arena, gpu::Queue queue) {
+    return gpu::squared_error({images, arena.at(y), arena.at(target), arena.at(dy),
+                               arena.at<float>(loss), arena.at<gpu::Control>(control)},
+                              {arena.at(partials), arena.at<unsigned>(tickets)}, queue);
+  });
+}
+
+void describe(Program& program, const step::TiedGradient* s) {
+  MemoryMap& map = program.map;
+  program.add_kernel([element = element_of(map.storage(s->a).type),
+                      count = static_cast<unsigned>(map.storage(s->dw).padded.size()),
+                      a = map.tensor(s->a), b = map.tensor(s->b),
+                      dw = map.tensor(s->dw)](const Arena& arena, gpu::Queue queue) {
+    return gpu::wide_sum({element, count, arena.at(a), arena.at(b), arena.at<float>(dw)}, queue);
+  });
+}
+
 }  // namespace cnnbench::cuda

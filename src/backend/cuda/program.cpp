@@ -36,8 +36,9 @@ Program describe_program(const Plan& plan, const Layout& layout, int multiproces
   };
   for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts})) {
     const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);
-    const bool branches =
-        settings.branches && chain != nullptr && chain->convolution->pass == Pass::kWeightGradient;
+    // A tied weight's partial gradient is read before the update, where no branch is joined yet.
+    const bool branches = settings.branches && chain != nullptr &&
+                          plan.tensors[chain->result()].role == Role::kParameterGradient;
     program.map.begin_operation(fusion.group, branches ? kBranchSpan : 0);
     program.map.operation().engine = "cnnbench";
     program.work.push_back({{}, branches});

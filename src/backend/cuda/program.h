@@ -72,6 +72,9 @@ void describe(Program& program, const step::DropoutGradient* s);
 void describe(Program& program, const step::Lrn* s);
 void describe(Program& program, const step::LrnGradient* s);
 void describe(Program& program, const step::Loss* s);
+void describe(Program& program, const step::LoadBatch* s);
+void describe(Program& program, const step::SquaredError* s);
+void describe(Program& program, const step::TiedGradient* s);
 
 // The last launch of a step. `squares` holds `square_count` partial sums of squared weights.
 void describe_end(Program& program, Buffer squares, int square_count);

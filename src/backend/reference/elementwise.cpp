@@ -3,6 +3,7 @@
 
 #include "backend/reference/evaluator.h"
 #include "kernels/random.h"
+#include "kernels/shuffle.h"
 
 namespace cnnbench::reference {
 namespace {
@@ -45,6 +46,25 @@ void Evaluator::evaluate(const step::ActivateGradient& s) {
 
 void Evaluator::evaluate(const step::Add& s) {
   set_each(fresh(s.y), [&](size_t i) { return values_[s.a][i] + values_[s.b][i]; });
+}
+
+void Evaluator::evaluate(const step::TiedGradient& s) {
+  evaluate(step::Add{s.a, s.b, s.dw});
+}
+
+void Evaluator::evaluate(const step::LoadBatch& s) {
+  const ImageSet& set = *plan_.training.images;
+  const int64_t batch_size = plan_.training.batch_size;
+  Values& input = fresh(s.input);
+  Values& labels = fresh(s.labels);
+  for (int64_t n = 0; n < batch_size; ++n) {
+    const int64_t image = kernels::drawn_image(s.key, step_number * batch_size + n, set.count());
+    labels[n] = set.labels[image];
+    for (int64_t i = 0; i < set.image_size(); ++i) {
+      const double byte = set.bytes[image * set.image_size() + i];
+      input[n * set.image_size() + i] = (byte - set.mean) / set.deviation;
+    }
+  }
 }
 
 void Evaluator::evaluate(const step::Gather& s) {

@@ -18,7 +18,7 @@ class Evaluator {
 
   Values& operator[](TensorId id) { return values_[id]; }
 
-  // The number of the training step, which decides the learning rate and the dropout masks, and
+  // The number of the training step, which decides the learning rate, batch and masks, and
   // how many updates came before it.
   int64_t step_number = 0;
   int64_t updates_done = 0;
@@ -46,6 +46,9 @@ class Evaluator {
   void evaluate(const step::Lrn& s);
   void evaluate(const step::LrnGradient& s);
   void evaluate(const step::Loss& s);
+  void evaluate(const step::LoadBatch& s);
+  void evaluate(const step::SquaredError& s);
+  void evaluate(const step::TiedGradient& s);
   void evaluate(const step::Update& s);
 
   const Plan& plan_;

@@ -34,4 +34,15 @@ void Evaluator::evaluate(const step::Loss& s) {
   }
 }
 
+void Evaluator::evaluate(const step::SquaredError& s) {
+  const int64_t count = plan_.dims(s.y).size();
+  double& loss = fresh(s.loss)[0];
+  Values& dy = fresh(s.dy);
+  for (int64_t i = 0; i < count; ++i) {
+    const double error = values_[s.y][i] - values_[s.target][i];
+    loss += error * error / count;
+    dy[i] = 2 * error / count;
+  }
+}
+
 }  // namespace cnnbench::reference

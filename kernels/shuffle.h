@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kernels/random.h"
+
+// The order of a data set's images as a pure function, so that a device needs no table from the
+// host.
+namespace cnnbench::kernels {
+
+// A permutation of [0, count) for each key. A Feistel network permutes the next power of four, and
+// is applied again until it lands within the count: fewer than four times on average.
+CNNBENCH_PORTABLE uint32_t shuffled(uint64_t key, uint32_t position, uint32_t count) {
+  constexpr int kRounds = 6;
+  int half_bits = 1;
+  while (uint64_t{1} << (2 * half_bits) < count) {
+    ++half_bits;
+  }
+  const uint32_t mask = (1U << half_bits) - 1;
+  do {
+    for (uint64_t round = 0; round < kRounds; ++round) {
+      const uint32_t right = position & mask;
+      const auto noise = static_cast<uint32_t>(random_bits(key, round << 32 | right));
+      position = right << half_bits | ((position >> half_bits ^ noise) & mask);
+    }
+  } while (position >= count);
+  return position;
+}
+
+// The image that a run takes after `taken` others. Each epoch takes every image once.
+CNNBENCH_PORTABLE uint32_t drawn_image(uint64_t key, uint64_t taken, uint32_t count) {
+  return shuffled(random_bits(key, taken / count), static_cast<uint32_t>(taken % count), count);
+}
+
+}  // namespace cnnbench::kernels

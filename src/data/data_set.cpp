@@ -1,0 +1,156 @@
+#include "data/data_set.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include "data/image_files.h"
+#include "error/error.h"
+#include "text/words.h"
+
+namespace cnnbench {
+namespace {
+
+// One spelling for the usual variants of a name: train-images.idx3-ubyte, TEST_images_idx3_ubyte.gz
+std::string plain_file_name(const std::string& name) {
+  std::string plain = lower_case(name);
+  std::ranges::replace(plain, '.', '-');
+  std::ranges::replace(plain, '_', '-');
+  plain.resize(plain.size() - (plain.ends_with("-gz") ? 3 : 0));
+  const size_t at = plain.find("t10k");
+  return at == std::string::npos ? plain : plain.replace(at, 4, "test");
+}
+
+class Listing {
+ public:
+  // With the folders that torchvision and CIFAR-10's archive put the files in.
+  explicit Listing(const std::string& folder) : folder_(folder) {
+    if (const std::error_code error = add(folder)) {
+      refuse("cannot read the folder {}: {}", quote(folder), error.message());
+    }
+    for (const char* inner : {"raw", "cifar-10-batches-bin"}) {
+      add(std::filesystem::path(folder) / inner);
+    }
+  }
+
+  bool mentions(const std::string& part) const {
+    return std::ranges::any_of(
+        paths_, [&](const auto& entry) { return entry.first.find(part) != std::string::npos; });
+  }
+
+  // A name may have a prefix, as EMNIST's do.
+  std::string path_of(const std::string& name) const {
+    std::vector<std::string> found;
+    for (const auto& [plain, path] : paths_) {
+      if (plain.ends_with(plain_file_name(name))) {
+        found.push_back(path);
+      }
+    }
+    if (found.empty()) {
+      refuse("{} lacks the file {}, gzipped or not", quote(folder_), name);
+    }
+    if (found.size() > 1) {
+      refuse("both {} and {} could be {}: keep one data set in a folder", quote(found[0]),
+             quote(found[1]), name);
+    }
+    return found[0];
+  }
+
+ private:
+  // Of a file and its gzipped twin, the shorter name is taken. macOS leaves hidden twins too.
+  std::error_code add(const std::filesystem::path& folder) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      const std::string name = entry->path().filename().string();
+      const std::string path = entry->path().string();
+      if (std::error_code unknown; !name.starts_with('.') && entry->is_regular_file(unknown)) {
+        std::string& kept = paths_.emplace(plain_file_name(name), path).first->second;
+        kept = std::pair(path.size(), path) < std::pair(kept.size(), kept) ? path : kept;
+      }
+    }
+    return error;
+  }
+
+  std::string folder_;
+  std::map<std::string, std::string> paths_;  // by plain name
+};
+
+void measure_brightness(ImageSet& set) {
+  uint64_t sum = 0;
+  uint64_t squares = 0;
+  for (const uint64_t byte : set.bytes) {
+    sum += byte;
+    squares += byte * byte;
+  }
+  const auto count = static_cast<double>(set.bytes.size());
+  const double mean = static_cast<double>(sum) / count;
+  const double variance = static_cast<double>(squares) / count - mean * mean;
+  set.mean = static_cast<float>(mean);
+  set.deviation = variance > 0 ? static_cast<float>(std::sqrt(variance)) : 1;
+}
+
+DataSet data_set_of(const std::string& folder, const char* name, ImageSet train, ImageSet test) {
+  measure_brightness(train);
+  test.mean = train.mean;
+  test.deviation = train.deviation;
+  const int classes = std::max(std::ranges::max(train.labels), std::ranges::max(test.labels)) + 1;
+  return {folder, name, classes, std::make_shared<ImageSet>(std::move(train)),
+          std::make_shared<ImageSet>(std::move(test))};
+}
+
+DataSet read_mnist(const std::string& folder, const Listing& files) {
+  const std::array paths = {
+      files.path_of("train-images-idx3-ubyte"), files.path_of("train-labels-idx1-ubyte"),
+      files.path_of("t10k-images-idx3-ubyte"), files.path_of("t10k-labels-idx1-ubyte")};
+  ImageSet train = read_idx_files(paths[0], paths[1]);
+  ImageSet test = read_idx_files(paths[2], paths[3]);
+  if (train.height != test.height || train.width != test.width) {
+    refuse("{} has images of {}x{}, and {} has them of {}x{}", quote(paths[0]), train.height,
+           train.width, quote(paths[2]), test.height, test.width);
+  }
+  return data_set_of(folder, "mnist", std::move(train), std::move(test));
+}
+
+DataSet read_cifar(const std::string& folder, const Listing& files) {
+  std::vector<std::string> batches;
+  for (int number = 1; number <= 5; ++number) {
+    batches.push_back(files.path_of(fmt::format("data_batch_{}.bin", number)));
+  }
+  const std::string test_batch = files.path_of("test_batch.bin");
+  ImageSet train = read_cifar_files(batches);
+  return data_set_of(folder, "cifar10", std::move(train), read_cifar_files({test_batch}));
+}
+
+const char* foreign_contents(const Listing& files) {
+  if (files.mentions("tfrecord") || files.mentions("-of-0")) {
+    return "TFRecord files, which are not supported";
+  }
+  if (files.mentions("data-batch-")) {
+    return "CIFAR-10's Python or Matlab version, which is not supported";
+  }
+  return files.mentions("-tar") || files.mentions("-zip") ? "an archive, to be unpacked first"
+                                                          : "no data set";
+}
+
+}  // namespace
+
+DataSet read_data_set(const std::string& folder) {
+  const Listing files(folder);
+  const bool has_idx = files.mentions("-ubyte");
+  const bool has_cifar = files.mentions("data-batch-1-bin") || files.mentions("test-batch-bin");
+  if (has_idx && has_cifar) {
+    refuse("{} holds both IDX files and CIFAR-10: keep one data set in a folder", quote(folder));
+  }
+  if (!has_idx && !has_cifar) {
+    refuse(
+        "{} holds {}. --data_dir reads MNIST's format (train-images-idx3-ubyte and three more) "
+        "and CIFAR-10's binary version (data_batch_1.bin and five more)",
+        quote(folder), foreign_contents(files));
+  }
+  return has_idx ? read_mnist(folder, files) : read_cifar(folder, files);
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/image_set.h"
+
+namespace cnnbench {
+
+// Of the training images, and of the test images. A device holds a whole set.
+constexpr int64_t kMaxImageSetBytes = int64_t{1} << 30;
+
+ImageSet read_idx_files(const std::string& images_path, const std::string& labels_path);
+ImageSet read_cifar_files(const std::vector<std::string>& paths);
+
+}  // namespace cnnbench

@@ -1,0 +1,219 @@
+import gzip
+import json
+import random
+import statistics
+import struct
+from pathlib import Path
+
+from program import TINY, TOP, ProgramTest
+
+FASHION = "/usr/share/datasets/fashion-mnist"
+IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
+TEST_IMAGES, TEST_LABELS = "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
+RUN = ["--device=cpu", "--model=model.json", "--data_dir=data", "--num_warmup_batches=0"]
+SHORT = [*RUN, "--batch_size=4", "--num_batches=2"]
+
+
+def idx(sizes, values=b"", kind=8):
+    return struct.pack(f">2xBB{len(sizes)}I", kind, len(sizes), *sizes) + bytes(values)
+
+
+def pictures(classes, seed):
+    """Images of 2 x 3 in which the pixel of the class is bright."""
+    noise = random.Random(seed)
+    return [[noise.randrange(60) + 190 * (i == c) for i in range(6)] for c in classes]
+
+
+def tensors_in(path):
+    content = Path(path).read_bytes()
+    (length,) = struct.unpack_from("<Q", content)
+    header = json.loads(content[8 : 8 + length])
+    found = {}
+    for name, code in (("input", "f"), ("labels", "i")):
+        first, end = header[name]["data_offsets"]
+        found[name] = struct.unpack_from(
+            f"<{(end - first) // 4}{code}", content, 8 + length + first
+        )
+    return found
+
+
+class DataTest(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.data = self.folder / "data"
+        self.data.mkdir()
+
+    def write(self, files):
+        for path in self.data.iterdir():
+            path.unlink()
+        for name, content in files.items():
+            if content is not None:
+                (self.data / name).write_bytes(content)
+
+    def assert_batch_is(self, images, labels, *flags):
+        """A batch as large as the set holds each image once, standardised, with its label."""
+        self.cnnbench(*flags, f"--batch_size={len(images)}", "--num_batches=1", "--dump_step=dump")
+        dump = tensors_in(self.folder / "dump")
+        every = [value for image in images for value in image]
+        mean, deviation = statistics.fmean(every), statistics.pstdev(every)
+        values = [round(value * deviation + mean) for value in dump["input"]]
+        size = len(images[0])
+        batch = [(values[size * n :][:size], label) for n, label in enumerate(dump["labels"])]
+        self.assertEqual(sorted(batch), sorted(zip(images, labels, strict=True)))
+        return batch
+
+
+class Idx(DataTest):
+    def setUp(self):
+        super().setUp()
+        self.labels = [n % 3 for n in range(30)]
+        self.images = pictures(self.labels, 1)
+        # Four of the 23 test images have a wrong label, the last among them.
+        shown = [n % 3 for n in range(23)]
+        told = [(c + (n in (0, 7, 8, 22))) % 3 for n, c in enumerate(shown)]
+        self.files = {
+            IMAGES: idx([30, 2, 3], sum(self.images, [])),
+            LABELS: idx([30], self.labels),
+            TEST_IMAGES: idx([23, 2, 3], sum(pictures(shown, 2), [])),
+            TEST_LABELS: idx([23], told),
+        }
+        self.write(self.files)
+        self.write_model()
+
+    def write_model(self, shape=(2, 3, 1), classes=3):
+        layers = [
+            {"name": "norm", "type": "batch_norm"},
+            {"name": "out", "type": "dense", "units": classes},
+        ]
+        model = {"format": 1, "name": "m", "input": shape, "classes": classes, "layers": layers}
+        (self.folder / "model.json").write_text(json.dumps(model))
+
+    def test_an_epoch_is_every_image_once_in_an_order_that_the_seed_decides(self):
+        orders = [
+            self.assert_batch_is(self.images, self.labels, *RUN, flag)
+            for flag in ("--device=cpu", "--device=reference", "--tf_random_seed=5")
+        ]
+        self.assertEqual(orders[0], orders[1])
+        self.assertNotEqual(orders[0], orders[2])
+
+    def test_every_test_image_counts_once_at_any_batch_size(self):
+        for device, batch in (("cpu", 5), ("cpu", 23), ("cpu", 40), ("reference", 11)):
+            flags = [f"--device={device}", f"--batch_size={batch}", "--init_learning_rate=0.3"]
+            record = self.json(*RUN, *flags, "--num_batches=60")
+            self.assertEqual((record["test_accuracy"], record["test_images"]), (19 / 23, 23))
+
+    def test_the_text_names_the_data_and_ends_as_scripts_expect(self):
+        lines = self.cnnbench(*RUN, "--batch_size=4", "--num_epochs=2").stdout.splitlines()
+        self.assertIn("Dataset:     mnist (real, from 'data')", lines)
+        self.assertIn("Num batches: 15", lines)
+        self.assertRegex("\n".join(lines), r"Test accuracy: \d\.\d{4} on 23 images")
+        self.assertRegex(lines[-2], "^total images/sec")
+
+    def test_the_usual_names_and_gzip_read_alike(self):
+        expected = self.json(*SHORT)["loss"]
+        for rename, encode in (
+            (lambda name: name + ".gz", gzip.compress),
+            (lambda name: name + ".gz", bytes),
+            (lambda name: name.replace("-idx", ".idx"), gzip.compress),
+            (lambda name: name.upper().replace("-", "_"), bytes),
+            (lambda name: "emnist-digits-" + name.replace("t10k", "test"), bytes),
+        ):
+            files = {rename(name): encode(content) for name, content in self.files.items()}
+            self.write({**files, "._" + IMAGES: b"macOS"})
+            self.assertEqual(self.json(*SHORT)["loss"], expected)
+
+    def test_a_bad_file_is_named_with_the_cause(self):
+        good = self.files[IMAGES]
+        zipped = gzip.compress(good)
+        for name, content, cause in (
+            (IMAGES, None, "lacks the file"),
+            (IMAGES, b"", "is empty"),
+            (IMAGES, good[:9], "truncated in its header"),
+            (IMAGES, good[:-1], "promises 180 values, and it has 179"),
+            (IMAGES, good + b"\0", "more than the 180 values"),
+            (IMAGES, zipped[:-20], "truncated in its gzip stream"),
+            (IMAGES, zipped[:-4], "truncated in its gzip stream"),
+            (IMAGES, zipped[:-8] + bytes(8), "damaged gzip"),
+            (IMAGES, b"<!DOCTYPE html>", "web page"),
+            (IMAGES, b"label,pixel1\n", "not an IDX file"),
+            (IMAGES, idx([30, 2, 3], kind=13), "type 0x0d"),
+            (IMAGES, self.files[LABELS], "does not hold images"),
+            (IMAGES, idx([2**32 - 1] * 3), "past the limit of 1"),
+            (IMAGES, idx([30, 5000, 5000]), "promises 750,000,000 values, and it has 0"),
+            (IMAGES, idx([30, 0, 3]), "holds nothing"),
+            (LABELS, good, "does not hold labels"),
+            (LABELS, idx([29], bytes(29)), "has 29 labels"),
+            (TEST_IMAGES, idx([23, 3, 2], bytes(138)), "has them of 3x2"),
+            ("other-" + IMAGES, good, "one data set in a folder"),
+        ):
+            with self.subTest(cause):
+                self.write({**self.files, name: content})
+                self.assert_refused(SHORT, name, cause)
+
+    def test_a_foreign_folder_is_refused_by_what_it_holds(self):
+        for name, cause in (
+            ("train-00000-of-01024", "TFRecord"),
+            ("cifar.tfrecords", "TFRecord"),
+            ("data_batch_1", "Python"),
+            ("cifar-10-binary.tar.gz", "archive"),
+            ("notes.txt", "no data set"),
+        ):
+            self.write({name: b"x"})
+            self.assert_refused(SHORT, "'data'", cause)
+        self.assert_refused([*SHORT, "--data_dir=absent"], "'absent'", "No such file")
+
+    def test_the_model_must_suit_the_data(self):
+        self.write_model(shape=(3, 2, 1))
+        self.assert_refused(SHORT, "3x2x1", "2x3x1")
+        self.write_model(classes=2)
+        self.assert_refused(SHORT, "has 2 classes", "go up to 2")
+        self.assert_refused([*SHORT, "--model=resnet50"], "made for imagenet", "mnist")
+
+    def test_a_run_on_real_data_is_not_compared_with_a_synthetic_one(self):
+        self.cnnbench(*SHORT, f"--data_dir={self.data}", "--json=real.json")
+        record = json.loads((self.folder / "real.json").read_text())
+        del record["config"]["data_dir"]
+        (self.folder / "synthetic.json").write_text(json.dumps(record))
+        self.assert_refused(["compare", "real.json", "synthetic.json"], "mnist (real data)")
+
+    def test_check_covers_the_batch(self):
+        result = self.json("check", *RUN[:3], "--batch_size=7")
+        self.assertEqual((result["verdict"], result["layers"][0]["name"]), ("pass", "input"))
+
+
+class Cifar(DataTest):
+    def setUp(self):
+        super().setUp()
+        self.planes = [random.Random(n).randbytes(3072) for n in range(6)]
+        names = [*(f"data_batch_{n}.bin" for n in range(1, 6)), "test_batch.bin"]
+        self.files = {name: bytes([9 - n]) + self.planes[n] for n, name in enumerate(names)}
+        self.write(self.files)
+
+    def test_colour_planes_become_channels(self):
+        images = [[p[c * 1024 + i] for i in range(1024) for c in range(3)] for p in self.planes[:5]]
+        self.assert_batch_is(images, [9, 8, 7, 6, 5], *RUN, f"--model={TINY}")
+
+    def test_the_data_picks_the_model_of_a_name_and_may_lie_in_its_archives_folder(self):
+        self.data.rename(self.folder / "cifar-10-batches-bin")
+        record = self.json(*SHORT, "--model=trivial", "--data_dir=.")
+        self.assertEqual((record["config"]["data_name"], record["test_images"]), ("cifar10", 1))
+
+    def test_a_bad_batch_is_named_with_the_cause(self):
+        name = "data_batch_4.bin"
+        for content, cause in (
+            (None, "lacks the file"),
+            (b"", "record 1 has 0 of 3073 bytes"),
+            (self.files[name] + bytes(100), "record 2 has 100 of 3073 bytes"),
+            (b"\x80" + self.planes[0], "has the label 128"),
+        ):
+            self.write({**self.files, name: content})
+            self.assert_refused([*SHORT, f"--model={TINY}"], name, cause)
+
+
+class FashionMnist(ProgramTest):
+    def test_the_example_learns_within_a_tenth_of_an_epoch(self):
+        model = TOP / "models" / "examples" / "fashion.json"
+        flags = ["--device=cpu", "--optimizer=momentum", "--num_epochs=0.1"]
+        record = self.json(f"--model={model}", f"--data_dir={FASHION}", *flags)
+        self.assertEqual(record["test_images"], 10000)
+        self.assertGreater(record["test_accuracy"], 0.7)
