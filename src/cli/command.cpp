@@ -24,9 +24,9 @@ void add_wrapped_row(Table& table, const std::string& label, const std::string& 
 }  // namespace
 
 const std::vector<Command>& commands() {
-  static const std::vector<Command> all = {benchmark_command(), models_command(), check_command(),
-                                           plan_command(),      sweep_command(),  compare_command(),
-                                           report_command()};
+  static const std::vector<Command> all = {benchmark_command(), models_command(),  check_command(),
+                                           plan_command(),      speedup_command(), sweep_command(),
+                                           compare_command(),   report_command()};
   return all;
 }
 

@@ -23,6 +23,7 @@ Command compare_command();
 Command models_command();
 Command plan_command();
 Command report_command();
+Command speedup_command();
 Command sweep_command();
 
 // The benchmark comes first.

@@ -157,7 +157,10 @@ Device read_device(const Json& json) {
 }
 
 Record parse_record(const std::string& text) {
-  const Json json = parse_json(text);
+  return read_record(parse_json(text));
+}
+
+Record read_record(const Json& json) {
   require_known_format(json);
   Record record;
   read_value(json, "", record);

@@ -19,6 +19,8 @@ Device read_device(const nlohmann::ordered_json& json);
 // names the key of any value that a run cannot have written.
 Record parse_record(const std::string& text);
 
+Record read_record(const nlohmann::ordered_json& json);
+
 // As parse_record, with the path at the start of a refusal.
 Record read_record_file(const std::string& path);
 
