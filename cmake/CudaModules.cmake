@@ -75,8 +75,7 @@ function(add_cuda_module root)
   add_library(${name} MODULE ${cuda_host_sources} "${object}")
   target_link_libraries(${name} PRIVATE ${name}_headers cnnbench_backend "${cudnn}" "${cublas}"
                                         "${cudart}" Threads::Threads ${CMAKE_DL_LIBS} rt)
-  # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH and serves cuDNN's own loads too, so
-  # another CUDA on the machine cannot get in between.
+  # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may lead to another CUDA.
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--no-undefined
                       LINKER:--exclude-libs,ALL)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)

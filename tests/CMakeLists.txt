@@ -6,6 +6,8 @@ function(cnnbench_add_gtest name)
   add_test(NAME ${name} COMMAND ${ARGN} --gtest_filter=-Slow*:*/Slow*)
   add_test(NAME ${name}_slow COMMAND ${ARGN} --gtest_filter=Slow*:*/Slow*)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow)
+  # Threads that spin would starve the test that runs beside them.
+  set_tests_properties(${name} ${name}_slow PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
 # The folders mirror src. `support` holds what several tests share.
@@ -41,7 +43,8 @@ endforeach()
 # oneDNN's cap also picks the width of our own kernels, so any machine proves the narrower ones.
 foreach(isa AVX2 SSE41)
   add_test(NAME cpu_${isa} COMMAND unit_tests --gtest_filter=Cpu*)
-  set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+  set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT
+                       "ONEDNN_MAX_CPU_ISA=${isa};OMP_WAIT_POLICY=passive")
 endforeach()
 
 add_subdirectory(cuda)

@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kTileThreads) normalize_kernel(BackwardChain a
 cudaError_t backward_sums(const BackwardChain& chain, const Reduction& reduction, Queue queue) {
   const Tiling tiling = tile(chain.images, queue.multiprocessors);
   return with_layout(chain.images, [&](auto layout) {
-    return launch(sums_kernel<decltype(layout)>, tiling.grid, kTileThreads, queue, chain, tiling,
+    return launch(sums_kernel<decltype(layout)>, tiling.grid, tiling.threads, queue, chain, tiling,
                   reduction);
   });
 }
@@ -117,7 +117,7 @@ cudaError_t backward_sums(const BackwardChain& chain, const Reduction& reduction
 cudaError_t backward_normalize(const BackwardChain& chain, Queue queue) {
   const Tiling tiling = tile(chain.images, queue.multiprocessors);
   return with_layout(chain.images, [&](auto layout) {
-    return launch(normalize_kernel<decltype(layout)>, tiling.grid, kTileThreads, queue, chain,
+    return launch(normalize_kernel<decltype(layout)>, tiling.grid, tiling.threads, queue, chain,
                   tiling);
   });
 }

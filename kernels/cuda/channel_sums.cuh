@@ -6,7 +6,6 @@
 namespace cnnbench::kernels::cuda {
 
 constexpr int kTileWarps = kTileThreads / kWarp;
-constexpr int kMostTileChannels = 8 << kMostColumnBits;
 
 // Two running sums for each channel of a thread's column.
 template <class L>
@@ -14,7 +13,7 @@ struct ColumnSums {
   Floats<L::kChannels> first{}, second{};
 };
 
-using SharedSums = float2[kTileWarps][kMostTileChannels];
+using SharedSums = float2[kTileWarps][kLeastTileThreads];
 
 CNNBENCH_DEVICE void add_to(float2& sum, float2 term) {
   sum.x += term.x;
@@ -47,13 +46,13 @@ CNNBENCH_DEVICE float2 add_in_block(const Tiling& tiling, ColumnSums<L> sums, Sh
       shared[threadIdx.x / kWarp][lane * L::kChannels + k] = {sums.first[k], sums.second[k]};
     }
   }
-  return add_lines(shared, kTileWarps, columns * L::kChannels);
+  return add_lines(shared, blockDim.x / kWarp, columns * L::kChannels);
 }
 
 // Several threads share each channel, since one alone would wait for hundreds of loads in turn.
 CNNBENCH_DEVICE float2 add_bands(const float2* partials, unsigned channels, SharedSums& shared) {
   constexpr int kBatch = 8;
-  const unsigned lines = min(kTileThreads / channels, static_cast<unsigned>(kTileWarps));
+  const unsigned lines = min(blockDim.x / channels, static_cast<unsigned>(kTileWarps));
   const unsigned line = threadIdx.x / channels;
   const unsigned channel = threadIdx.x % channels;
   if (line < lines) {

@@ -86,7 +86,7 @@ size_t gate_bytes(const Images& images) {
 cudaError_t forward_chain(const ForwardChain& chain, Queue queue) {
   const Tiling tiling = tile(chain.images, queue.multiprocessors);
   return with_layout(chain.images, [&](auto layout) {
-    return launch(forward_kernel<decltype(layout)>, tiling.grid, kTileThreads, queue, chain,
+    return launch(forward_kernel<decltype(layout)>, tiling.grid, tiling.threads, queue, chain,
                   tiling);
   });
 }

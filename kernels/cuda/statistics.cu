@@ -77,7 +77,7 @@ cudaError_t statistics(const Images& images, const void* x, const Moments& momen
                        const Reduction& reduction, Queue queue) {
   const Tiling tiling = tile(images, queue.multiprocessors);
   return with_layout(images, [&](auto layout) {
-    return launch(statistics_kernel<decltype(layout)>, tiling.grid, kTileThreads, queue, images,
+    return launch(statistics_kernel<decltype(layout)>, tiling.grid, tiling.threads, queue, images,
                   tiling, x, moments, reduction);
   });
 }

@@ -9,7 +9,8 @@
 namespace cnnbench::kernels::cuda {
 
 constexpr int kTileThreads = 512;
-constexpr int kMostColumnBits = 3;  // eight packs fill a cache line
+constexpr int kMostColumnBits = 3;                       // eight packs fill a cache line
+constexpr int kLeastTileThreads = 8 << kMostColumnBits;  // one for each channel of a tile
 constexpr int kMostTilesAMultiprocessor = 16;
 
 template <class T, int kPackValues, bool kLast>
@@ -57,6 +58,7 @@ struct Tiling {
   int column_bits;
   Divisor rows_an_image;
   dim3 grid;
+  int threads;
 
   CNNBENCH_DEVICE unsigned column() const {
     return (blockIdx.x << column_bits) + (threadIdx.x & ((1U << column_bits) - 1));
@@ -82,7 +84,11 @@ inline Tiling tile(const Images& images, int multiprocessors) {
   const unsigned blocks = multiprocessors * (last ? resident : kMostTilesAMultiprocessor);
   const unsigned useful = divide_up(rows, kLeastRowsAThread * (kTileThreads >> bits));
   const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMostBands));
-  return {rows, columns, bits, Divisor(rows_an_image), dim3(tiles, bands)};
+  int threads = kLeastTileThreads;
+  while (threads < kTileThreads && kLeastRowsAThread * (threads >> bits) < rows) {
+    threads *= 2;
+  }
+  return {rows, columns, bits, Divisor(rows_an_image), dim3(tiles, bands), threads};
 }
 
 // A producer leaves the end of its output in the L2 cache. So a reduction walks up, and the pass
@@ -95,7 +101,7 @@ template <class L, int kBatch, class Fetch, class Use>
 CNNBENCH_DEVICE void for_each_row(const Tiling& tiling, Walk walk, const Fetch& fetch,
                                   const Use& use) {
   const unsigned column = tiling.column();
-  const unsigned band = kTileThreads >> tiling.column_bits;
+  const unsigned band = blockDim.x >> tiling.column_bits;
   const unsigned step = gridDim.y * band;
   const auto pack_in = [&](unsigned place) {
     unsigned row = walk == Walk::kUp ? tiling.rows - 1 - place : place;

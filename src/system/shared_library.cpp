@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
+
 namespace cnnbench::system {
 
 SharedLibrary::SharedLibrary(const std::string& name)
@@ -10,6 +12,21 @@ SharedLibrary::SharedLibrary(const std::string& name)
 
 void* SharedLibrary::address_of(const char* symbol) const {
   return handle_ == nullptr ? nullptr : dlsym(handle_, symbol);
+}
+
+void load_siblings(const void* address, const std::string& prefix, const std::string& suffix) {
+  Dl_info holder{};
+  if (dladdr(address, &holder) == 0 || holder.dli_fname == nullptr) {
+    return;
+  }
+  std::error_code unreadable;
+  for (const auto& file : std::filesystem::directory_iterator(
+           std::filesystem::path(holder.dli_fname).parent_path(), unreadable)) {
+    if (const std::string name = file.path().filename();
+        name.starts_with(prefix) && name.ends_with(suffix)) {
+      const SharedLibrary loaded(file.path());
+    }
+  }
 }
 
 }  // namespace cnnbench::system

@@ -27,4 +27,8 @@ class SharedLibrary {
   std::string problem_;
 };
 
+// Loads the libraries whose names start with `prefix` and end with `suffix` from the folder of the
+// one that holds `address`. A later search for one of those names then finds that copy.
+void load_siblings(const void* address, const std::string& prefix, const std::string& suffix);
+
 }  // namespace cnnbench::system

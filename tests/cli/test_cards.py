@@ -50,6 +50,17 @@ class Cards(CardTest):
         self.assertEqual(result.returncode, 3)
         self.assertIn("CNNBENCH_FETCH_CUDA=12", result.stderr)
 
+    def test_another_cudnn_on_the_library_path_is_not_mixed_in(self):
+        require_module(12)
+        require_module(13)
+        ldd = ["ldd", PROGRAM.parent / "libcnnbench_cuda12.so"]
+        other = re.search(r"=> (.*)/libcudnn\.so", subprocess.check_output(ldd, text=True))[1]
+        flags = ["plan", "--card=h100", "--model=lenet"]
+        loads = self.cnnbench(*flags, LD_LIBRARY_PATH=other, LD_DEBUG="files").stderr
+        parts = re.findall(r"calling init: (.*)/libcudnn", loads)
+        self.assertGreater(len(parts), 3)
+        self.assertNotIn(other, parts)
+
     def test_a_module_of_another_build_is_refused(self):
         require_module(13)
         shutil.copy(PROGRAM, self.folder)

@@ -34,6 +34,6 @@ set_source_files_properties(${support} "${cuda_kernels}" PROPERTIES SKIP_UNITY_B
 foreach(shard 0 1)
   cnnbench_add_gtest(cuda_standin_${shard} cuda_standin_tests)
   set_tests_properties(cuda_standin_${shard} cuda_standin_${shard}_slow
-                       PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}"
+                       PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=1;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}"
                                   TIMEOUT 3600)
 endforeach()

@@ -138,6 +138,17 @@ TEST_F(Faults, ALostDeviceOrAHangInAnyStepGivesNoFigure) {
   unsetenv("CNNBENCH_GPU_TIMEOUT");
 }
 
+TEST_F(Faults, AnEngineThatLosesTheDeviceIsNamedAndCanBeLeftOut) {
+  standin::faults().device_lost_at_graph_launch = 1;
+  expect_failure(Status::kDevice, "It happened in cuDNN 1, in the forward");
+  insert_card();
+  setenv("CNNBENCH_SKIP_ENGINES", "1,3", 1);
+  benchmark();
+  unsetenv("CNNBENCH_SKIP_ENGINES");
+  EXPECT_THAT(cache_text(), HasSubstr("\tcuDNN 2 "));
+  EXPECT_THAT(cache_text(), testing::Not(testing::ContainsRegex("\tcuDNN [13]\t")));
+}
+
 TEST_F(Faults, AWarmCacheTimesNothing) {
   const std::vector<double> loss = healthy_loss(true);
   EXPECT_EQ(benchmark().loss, loss);

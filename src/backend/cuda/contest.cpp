@@ -7,8 +7,9 @@
 namespace cnnbench::cuda {
 namespace {
 
+constexpr double kHopelessFactor = 3;
 constexpr size_t kFinalists = 3;
-constexpr int kFinalRounds = 3;
+constexpr int kFinalRounds = 2;
 
 size_t most_workspace(const std::vector<Trial::Way>& ways) {
   size_t bytes = 0;
@@ -26,6 +27,14 @@ Contest::Contest(const Product& product, const std::vector<Trial::Way>& ways, co
     enter(way, lane);
   }
   sort();
+  // The first were timed on clocks that had dropped while the plans were built.
+  const double hopeless = runners_.empty() ? 0 : kHopelessFactor * runners_[0].timer.seconds();
+  for (Runner& runner : runners_) {
+    if (runner.timer.seconds() < hopeless) {
+      runner.timer.measure();
+    }
+  }
+  sort();
   // In turns, so that clocks that are still rising favour none of them.
   const size_t finalists = std::min(kFinalists, runners_.size());
   for (size_t i = 0; i < kFinalRounds * finalists; ++i) {
@@ -40,7 +49,10 @@ void Contest::enter(const Trial::Way& way, const Lane& lane) {
     runners_.push_back({way, Trial::Timer(trial_, way)});
   } catch (const Error& error) {
     if (!can_go_on_after(error)) {
-      throw;
+      fail(
+          error.status(), "{}. It happened in {}, in the {}{}", error.what(), way.engine.name,
+          to_string(trial_.product()),
+          gpu_is_abandoned() ? "; CNNBENCH_SKIP_ENGINES leaves cuDNN's engines out by number" : "");
     }
     wait_for(lane.stream());
   }
@@ -48,14 +60,14 @@ void Contest::enter(const Trial::Way& way, const Lane& lane) {
 
 void Contest::sort() {
   std::ranges::stable_sort(runners_, {}, [](const Runner& runner) {
-    return std::pair(!runner.timer.is_graph(), runner.timer.seconds());
+    return std::pair(!runner.timer.replay().is_graph(), runner.timer.seconds());
   });
 }
 
 bool Contest::agree(Runner& a, Runner& b) {
   for (Runner* runner : {&a, &b}) {
     if (!runner->outcome) {
-      runner->outcome = trial_.outcome_of(runner->way);
+      runner->outcome = trial_.outcome_of(runner->timer);
     }
   }
   return trial_.agree(*a.outcome, *b.outcome);
@@ -63,7 +75,7 @@ bool Contest::agree(Runner& a, Runner& b) {
 
 bool Contest::is_confirmed(Runner& runner) {
   const auto is_kin = [&](const Runner& other) {
-    return other.way.engine.family() == runner.way.engine.family();
+    return family_of(other.way.engine.name) == family_of(runner.way.engine.name);
   };
   const bool all_are_kin = std::ranges::all_of(runners_, is_kin);
   return std::ranges::any_of(runners_, [&](Runner& other) {

@@ -64,9 +64,6 @@ class MatrixProduct {
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
         lane.cublas(), description_.get(), a_.get(), b_.get(), result_.get(), result_.get(),
         created, kMostAlgorithms, results.data(), &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) {
-      return {};
-    }
     check(status, "asking for algorithms");
     results.resize(count);
     std::erase_if(results,

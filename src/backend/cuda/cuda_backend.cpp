@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <climits>
+#include <utility>
 
 #include "backend/cuda/cuda_executable.h"
 #include "backend/cuda/tuner.h"
@@ -10,8 +11,9 @@
 namespace cnnbench::cuda {
 namespace {
 
-// For the graph, and for the code of engines, which is loaded on first use.
-constexpr size_t kReservedBytes = size_t{384} << 20;
+// Kept free for the code of engines, which is loaded on first use, and for the graphs.
+constexpr size_t kCodeBytes = size_t{256} << 20;
+constexpr size_t kGraphBytes = size_t{128} << 20;
 // What a context and the libraries' handles take on a card that cannot be asked.
 constexpr size_t kContextBytes = size_t{512} << 20;
 constexpr size_t kMostWorkspaceLimit = size_t{4} << 30;
@@ -20,6 +22,21 @@ constexpr int64_t kMostTensorValues = INT_MAX;
 
 size_t arena_bytes(const Program& program, Reuse reuse) {
   return place(program.map.lifetimes(), reuse).arena_bytes;
+}
+
+// The last 512 MiB of a GTX 970 are several times slower than the rest, so nothing optional goes
+// there.
+size_t slow_bytes(const DeviceInfo& device) {
+  return device.name.ends_with("GTX 970") ? size_t{512} << 20 : 0;
+}
+
+// Gives up the branch, then epilogues, then ever more workspace. False where nothing is left.
+bool economise(Settings& settings) {
+  if (std::exchange(settings.branches, false) || std::exchange(settings.epilogues, false)) {
+    return true;
+  }
+  settings.workspace_limit /= 2;
+  return settings.workspace_limit >= kLeastWorkspaceLimit;
 }
 
 // What a real card and a described one share: everything up to the choice of engines.
@@ -70,11 +87,13 @@ class CudaBackend : public Backend {
   void set_usable_bytes(size_t bytes) { device_.usable_bytes = bytes; }
 
  private:
+  // What an arena may take now that its engines' code is loaded.
+  virtual size_t room() const { return device_.usable_bytes; }
   virtual const Lanes* lanes() const = 0;
   virtual std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
                                                       std::vector<std::string>& notes) const = 0;
 
-  // Gives up the branch and then ever more workspace, until the arena fits. Limits are powers of
+  // Gives up what is optional until the arena fits. Workspace limits are powers of
   // two, so that small changes in free memory find the same entries in the tuning cache.
   Program fit_program(const Plan& plan, const PrepareOptions& options, EngineChooser& engines,
                       std::vector<std::string>& notes) const {
@@ -85,8 +104,9 @@ class CudaBackend : public Backend {
     const Layout layout = fastest_layout(plan, options, engines, settings.workspace_limit);
     for (bool is_first = true;; is_first = false) {
       Program program = describe_program(plan, layout, device_.multiprocessors, settings, &engines);
-      const bool is_least = !settings.branches && settings.workspace_limit == kLeastWorkspaceLimit;
-      if (is_least || arena_bytes(program, options.reuse) <= device_.usable_bytes) {
+
+      if (arena_bytes(program, options.reuse) + slow_bytes(device_) <= room() ||
+          !economise(settings)) {
         if (!is_first || settings.workspace_limit < kMostWorkspaceLimit / 16) {
           notes.emplace_back(
               "Memory is too tight for the fastest way to run this batch; a smaller "
@@ -94,8 +114,6 @@ class CudaBackend : public Backend {
         }
         return program;
       }
-      settings.workspace_limit /= settings.branches ? 1 : 2;
-      settings.branches = false;
     }
   }
 
@@ -151,14 +169,23 @@ class RealCard : public CudaBackend {
   RealCard(int index, double memory_fraction)
       : CudaBackend(ask_card(index)),
         lanes_{Lane(device().multiprocessors), Lane(device().multiprocessors)} {
-    size_t free_bytes = 0;
-    size_t total_bytes = 0;
-    check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for free memory");
-    const auto cap = static_cast<size_t>(total_bytes * (memory_fraction > 0 ? memory_fraction : 1));
-    set_usable_bytes(std::min(cap, free_bytes - std::min(free_bytes, kReservedBytes)));
+    const double share = memory_fraction > 0 ? memory_fraction : 1;
+    set_usable_bytes(std::min(static_cast<size_t>(device().memory_bytes * share),
+                              free_bytes_less(kCodeBytes + kGraphBytes)));
   }
 
  private:
+  static size_t free_bytes_less(size_t reserve) {
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for free memory");
+    return free_bytes - std::min(free_bytes, reserve);
+  }
+
+  size_t room() const override {
+    return std::min(device().usable_bytes, free_bytes_less(kGraphBytes));
+  }
+
   const Lanes* lanes() const override { return &lanes_; }
 
   std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
@@ -179,7 +206,7 @@ class DescribedCard : public CudaBackend {
                      .multiprocessors = card.multiprocessors,
                      .libraries = library_versions()}),
         card_(card) {
-    set_usable_bytes(device().memory_bytes - kContextBytes - kReservedBytes);
+    set_usable_bytes(device().memory_bytes - kContextBytes - kCodeBytes - kGraphBytes);
   }
 
  private:

@@ -17,9 +17,12 @@ struct Engine {
   std::string name;
   size_t workspace_bytes = 0;
   std::function<void(const Operands&, const Lane&)> run{};
-
-  std::string family() const { return name.substr(0, name.find(" (")); }
 };
+
+// An engine's name without its settings.
+inline std::string family_of(const std::string& name) {
+  return name.substr(0, name.find(" ("));
+}
 
 // An engine that is known by name and not yet built, which can take a second.
 struct Candidate {
@@ -51,12 +54,16 @@ constexpr size_t kLeastWorkspaceLimit = size_t{32} << 20;
 
 class NoEngine : public Error {
  public:
-  // `too_large` counts the engines that were passed over for their workspace.
-  NoEngine(const Product& product, int too_large)
-      : Error(too_large > 0 ? Status::kOutOfMemory : Status::kDevice,
-              fmt::format("cuDNN has no engine for the {} {}", to_string(product),
-                          too_large > 0 ? "whose workspace fits: use a smaller --batch_size"
-                                        : "on this card: try another --precision")) {}
+  // `too_large` counts the engines that were passed over for their workspace. `cause` is a
+  // library's own complaint, if it made one.
+  NoEngine(const Product& product, int too_large, const std::string& cause = "")
+      : Error(
+            too_large > 0 ? Status::kOutOfMemory : Status::kDevice,
+            fmt::format("cuDNN has no engine for the {} {}{}", to_string(product),
+                        too_large > 0 ? "whose workspace fits: use a smaller --batch_size"
+                                      : "on this card: ",
+                        too_large > 0 ? "" : (cause.empty() ? "try another --precision" : cause))) {
+  }
 };
 
 // Decides the engine of each product of a plan.

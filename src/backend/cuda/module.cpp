@@ -1,7 +1,10 @@
+#include <cudnn.h>
+
 #include <string_view>
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda_module.h"
+#include "system/shared_library.h"
 #include "system/version.h"
 
 namespace cnnbench::cuda {
@@ -9,6 +12,14 @@ namespace {
 
 class Module final : public CudaModule {
  public:
+  // cuDNN opens its parts by name, so LD_LIBRARY_PATH could hand it those of another release. Each
+  // part here needs those before it.
+  Module() {
+    for (const char* part : {"libcudnn_graph", "libcudnn_engines_", "libcudnn_heuristic"}) {
+      system::load_siblings(reinterpret_cast<const void*>(&cudnnGetVersion), part, ".so.9");
+    }
+  }
+
   std::unique_ptr<Backend> open(int gpu_index, double memory_fraction) const override {
     return open_backend(gpu_index, memory_fraction);
   }

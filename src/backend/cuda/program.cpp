@@ -32,7 +32,7 @@ Program describe_program(const Plan& plan, const Layout& layout, int multiproces
     const bool may_fuse = chain.statistics == nullptr
                               ? !kernel_follows(plan, steps_reading, chain)
                               : !settings.deterministic && !is_dense(plan, *chain.convolution);
-    return may_fuse && engines != nullptr && engine_for(chain);
+    return may_fuse && settings.epilogues && engines != nullptr && engine_for(chain);
   };
   for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts})) {
     const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);

@@ -25,6 +25,8 @@ struct Settings {
   bool deterministic = false;
   bool branches = false;
   size_t workspace_limit = kLeastWorkspaceLimit;
+  // A ReLU inside a product leaves no gate, so its whole output is kept for the backward pass.
+  bool epilogues = true;
 };
 
 // The plan's operations as launches, while they are being described and after.

@@ -130,7 +130,7 @@ double Trial::Timer::measure() {
   return seconds_ = std::min(seconds_, replay_.time() / repeats_);
 }
 
-Trial::Outcome Trial::outcome_of(const Way& way) const {
+Trial::Outcome Trial::outcome_of(const Timer& timer) const {
   const char* doing = "checking an engine";
   std::vector<gpu::Array> outputs = {array(operands_.result(product_.pass), product_.result())};
   // NaN shows any value that the engine leaves unwritten.
@@ -141,7 +141,7 @@ Trial::Outcome Trial::outcome_of(const Way& way) const {
     outputs.push_back(
         {gpu::Element::kFloat, moments_.mean, static_cast<unsigned>(2 * product_.y.c)});
   }
-  enqueue(way);
+  timer.replay().launch();
   Outcome outcome;
   for (const gpu::Array& output : outputs) {
     std::vector<float>& sums = outcome.emplace_back(gpu::fingerprint_size(output));

@@ -10,6 +10,8 @@ class Trial {
  public:
   Trial(const Product& product, size_t workspace_bytes, const Lane& lane);
 
+  const Product& product() const { return product_; }
+
   // An engine, and after it those of our kernels that the product still needs.
   struct Way {
     Engine engine;
@@ -23,7 +25,7 @@ class Trial {
     // Of one product, the least so far.
     double measure();
     double seconds() const { return seconds_; }
-    bool is_graph() const { return replay_.is_graph(); }
+    const Replay& replay() const { return replay_; }
 
    private:
     int repeats_;
@@ -33,7 +35,8 @@ class Trial {
 
   // One fingerprint for each output.
   using Outcome = std::vector<std::vector<float>>;
-  Outcome outcome_of(const Way& way) const;
+  // Of the captured call, since that is what a step runs.
+  Outcome outcome_of(const Timer& timer) const;
   // Within the rounding of the precision. Never where either holds a NaN.
   bool agree(const Outcome& a, const Outcome& b) const;
 

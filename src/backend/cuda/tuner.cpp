@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <climits>
 #include <set>
-#include <utility>
 
 #include "backend/cuda/contest.h"
+#include "backend/cuda/field.h"
 #include "backend/cuda/tuning_cache.h"
 #include "error/error.h"
+#include "system/kernel_files.h"
+#include "text/words.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -16,9 +18,20 @@ namespace {
 // second opinion.
 constexpr std::array kEnginesAHeuristic = {12, 4, 2};
 constexpr int kEnginesAHeuristicIfDense = 1;
-// An engine that is compiled at run time takes about a second in every run, so one is tried, and
-// only for a product of this many multiplications, unless there is no other.
-constexpr int64_t kLeastWorkToCompile = 50'000'000;
+
+// CNNBENCH_SKIP_ENGINES holds the numbers of cuDNN engines, with commas between.
+std::set<std::string> skipped_families() {
+  std::set<std::string> families;
+  for (const std::string& number : split(system::environment("CNNBENCH_SKIP_ENGINES"), ',')) {
+    if (number.find_first_not_of("0123456789") != std::string::npos) {
+      refuse("CNNBENCH_SKIP_ENGINES must be engine numbers, as in 58,63, not {}", quote(number));
+    }
+    if (!number.empty()) {
+      families.insert("cuDNN " + number);
+    }
+  }
+  return families;
+}
 
 class Tuner : public EngineChooser {
  public:
@@ -34,8 +47,10 @@ class Tuner : public EngineChooser {
       return known->second;
     }
     options_.progress(fmt::format("Choosing engine {}: {}", chosen_.size() + 1, name));
-    const std::string key = fmt::format("{}, {} MiB{}", name, workspace_limit >> 20,
-                                        options_.deterministic ? ", deterministic" : "");
+    const std::string key = fmt::format("{}, {} MiB{}{}{}", name, workspace_limit >> 20,
+                                        options_.deterministic ? ", deterministic" : "",
+                                        skipped_.empty() ? "" : ", without ",
+                                        join({skipped_.begin(), skipped_.end()}, " "));
     std::optional<Choice> choice = recall(product, key, workspace_limit);
     if (!choice) {
       choice = product.epilogue == Epilogue::kNone ? tune(product, workspace_limit)
@@ -78,49 +93,27 @@ class Tuner : public EngineChooser {
     return std::nullopt;
   }
 
-  struct Field {
-    std::vector<Trial::Way> ways;
-    int too_large = 0;
-  };
-
   Field gather(const Product& product, size_t workspace_limit) const {
-    Field field;
-    std::set<std::string> seen;
-    bool may_compile = product.terms() * product.result().size() >= kLeastWorkToCompile;
-    const auto take = [&](const std::vector<Candidate>& candidates, int count) {
-      for (const Candidate& candidate : candidates) {
-        const bool is_needed = field.ways.empty() && product.epilogue == Epilogue::kNone;
-        if (count == 0 || !seen.insert(candidate.name).second ||
-            (candidate.compiles && !std::exchange(may_compile, false) && !is_needed)) {
-          continue;
-        }
-        if (const std::optional<Engine> engine = candidate.build()) {
-          if (engine->workspace_bytes > workspace_limit) {
-            ++field.too_large;
-            continue;
-          }
-          field.ways.push_back({*engine, true});
-          --count;
-        }
-      }
-    };
-    take(cublas_candidates(product, lane_), INT_MAX);
-    const bool second_opinion = product.is_dense() && !field.ways.empty();
+    Field field(product, workspace_limit, skipped_);
+    field.take([&] { return cublas_candidates(product, lane_); }, INT_MAX);
+    const bool second_opinion = product.is_dense() && !field.ways().empty();
     for (size_t list = 0; list < kHeuristics.size(); ++list) {
-      take(ask_cudnn(product, kHeuristics[list]),
-           second_opinion ? kEnginesAHeuristicIfDense : kEnginesAHeuristic[list]);
+      if (kHeuristics[list] != CUDNN_HEUR_MODE_FALLBACK || !field.has_witness()) {
+        field.take([&] { return ask_cudnn(product, kHeuristics[list]); },
+                   second_opinion ? kEnginesAHeuristicIfDense : kEnginesAHeuristic[list]);
+      }
     }
     return field;
   }
 
   Choice tune(const Product& product, size_t workspace_limit) {
     const Field field = gather(product, workspace_limit);
-    if (field.ways.empty()) {
-      throw NoEngine(product, field.too_large);
+    if (field.ways().empty()) {
+      throw field.why_empty();
     }
-    Contest contest(product, field.ways, lane_);
+    Contest contest(product, field.ways(), lane_);
     if (contest.runners().empty()) {
-      fail(Status::kDevice, "none of the {} engines for the {} would run", field.ways.size(),
+      fail(Status::kDevice, "none of the {} engines for the {} would run", field.ways().size(),
            to_string(product));
     }
     for (Runner& runner : contest.runners()) {
@@ -142,7 +135,7 @@ class Tuner : public EngineChooser {
 
   // A fused engine has to beat the plain one with our own kernel after it, and to agree with them.
   Choice tune_epilogue(const Product& product, size_t workspace_limit) {
-    std::vector<Trial::Way> ways = gather(product, workspace_limit).ways;
+    std::vector<Trial::Way> ways = gather(product, workspace_limit).ways();
     if (ways.empty()) {
       return {};
     }
@@ -162,7 +155,7 @@ class Tuner : public EngineChooser {
 
   void note_wrong(const Runner& runner, const Product& product) {
     note_once(fmt::format("{} was passed over where its result differed from the other engines'",
-                          runner.way.engine.family()),
+                          family_of(runner.way.engine.name)),
               fmt::format(", first in the {}.", to_string(product)));
   }
 
@@ -175,6 +168,7 @@ class Tuner : public EngineChooser {
   const Lane& lane_;
   const PrepareOptions& options_;
   std::vector<std::string>& notes_;
+  std::set<std::string> skipped_ = skipped_families();
   TuningCache cache_;
   std::map<std::string, Choice> chosen_;
 };
