@@ -20,7 +20,7 @@ target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURC
 cnnbench_add_gtest(unit unit_tests)
 
 # Python drives the program as a user's script would. A file named test_slow_* is slow, and runs
-# with PyTorch at hand.
+# with PyTorch at hand, or with a browser for the report's page.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" "_\\1" name "${script}")
@@ -29,6 +29,9 @@ foreach(script IN LISTS scripts)
   if(script MATCHES "/test_slow_")
     set(python "${PROJECT_SOURCE_DIR}/.tools/peer/bin/python")
     set(labels slow)
+  endif()
+  if(script MATCHES "/test_slow_page")
+    set(python "${PROJECT_SOURCE_DIR}/.tools/browser/bin/python")
   endif()
   cmake_path(GET script PARENT_PATH folder)
   cmake_path(GET script FILENAME file)
