@@ -12,7 +12,7 @@ endfunction()
 
 # The folders mirror src. `support` holds what several tests share.
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver)/")
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE cnnbench_cli GTest::gmock GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE -O0)
@@ -51,3 +51,4 @@ foreach(isa AVX2 SSE41)
 endforeach()
 
 add_subdirectory(cuda)
+add_subdirectory(driver)

@@ -4,10 +4,12 @@
 #include <climits>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/cpu_probe.h"
 #include "backend/cuda_module.h"
 #include "backend/reference/reference_backend.h"
 #include "error/error.h"
-#include "system/nvidia_driver.h"
+#include "system/gpu_diagnosis.h"
+#include "system/gpu_health.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -20,31 +22,24 @@ ChosenDevice open_card(const DeviceRequest& request) {
     refuse("--card plans for a GPU, so it does not go with that --device");
   }
   const Card& card = *std::ranges::find(known_cards(), request.card, &Card::key);
-  return {load_cuda_module({card.name, card.compute_capability, INT_MAX}).describe(card)};
+  return {load_cuda_module({card.name, card.compute_capability, INT_MAX}).module->describe(card)};
 }
 
-ChosenDevice open_gpu(const DeviceRequest& request) {
-  const system::Driver driver = system::ask_driver();
-  if (driver.gpus.empty()) {
-    const std::string sign = system::nvidia_hardware_sign();
-    if (!sign.empty()) {
-      fail(Status::kDevice, "this machine has {}, but {}. --device=cpu runs on the CPU", sign,
-           driver.problem);
-    }
-    if (request.kind == Kind::kGpu) {
-      fail(Status::kDevice, "no GPU: there is no NVIDIA card on the PCI bus or in /dev, and {}",
-           driver.problem);
-    }
+ChosenDevice open_gpu_or_fall_back(const DeviceRequest& request) {
+  const system::GpuMachine machine = system::survey_gpus();
+  if (!machine.shows_a_gpu() && request.kind == Kind::kAuto) {
     return {open_cpu_backend(request.threads),
             "No NVIDIA GPU was found, so this is the CPU's result."};
   }
-  if (request.gpu_index >= std::ssize(driver.gpus)) {
-    fail(Status::kDevice, "there is no gpu:{}: the driver shows {}, numbered from 0",
-         request.gpu_index, driver.gpus.size());
+  try {
+    return open_gpu(machine, request, [](const std::string&) {});
+  } catch (const Error& error) {
+    fail(error.status(), "{}{}. --device=cpu runs on the CPU",
+         machine.driver.gpus.empty() && machine.shows_a_gpu()
+             ? fmt::format("this machine has {}, but ", machine.hardware_sign)
+             : "",
+         error.what());
   }
-  const system::DriverGpu& gpu = driver.gpus[request.gpu_index];
-  return {load_cuda_module({gpu.name, gpu.compute_capability, driver.cuda_version})
-              .open(request.gpu_index, request.memory_fraction)};
 }
 
 }  // namespace
@@ -78,7 +73,54 @@ ChosenDevice choose_device(const DeviceRequest& request) {
     return {open_cpu_backend(request.threads)};
   }
   return request.kind == Kind::kReference ? ChosenDevice{open_reference_backend()}
-                                          : open_gpu(request);
+                                          : open_gpu_or_fall_back(request);
+}
+
+const CudaModule& reach_gpu(const system::GpuMachine& machine, int index,
+                            const LinkWatcher& holds) {
+  using system::Link;
+  const std::optional<system::BrokenLink> broken = system::diagnose(machine, index);
+  for (const Link link : {Link::kCard, Link::kKernelDriver, Link::kDriverLibrary, Link::kGpu}) {
+    if (broken && broken->link == link) {
+      throw Error(Status::kDevice, broken->cause_and_fix);
+    }
+    holds(system::describe_link(machine, index, link));
+  }
+  const system::DriverGpu& gpu = machine.driver.gpus[index];
+  const CudaTarget target{gpu.name, gpu.compute_capability, machine.driver.cuda_version};
+  const LoadedModule loaded = load_cuda_module(target);
+  holds(loaded.file);
+  const CudaLibraries libraries = loaded.module->libraries(target);
+  holds(libraries.cuda);
+  holds(libraries.cublas);
+  if (!libraries.cudnn_problem.empty()) {
+    throw Error(Status::kDevice, libraries.cudnn_problem);
+  }
+  holds(libraries.cudnn);
+  return *loaded.module;
+}
+
+// A card in exclusive mode is tried even while it is taken, since that is how MPS shares one.
+ChosenDevice open_gpu(const system::GpuMachine& machine, const DeviceRequest& request,
+                      const LinkWatcher& holds) {
+  ChosenDevice device;
+  device.module = &reach_gpu(machine, request.gpu_index, holds);
+  const system::Gpu gpu = machine.gpus()[request.gpu_index];
+  try {
+    device.backend = device.module->open(request.gpu_index, request.memory_fraction);
+  } catch (const Error& error) {
+    const std::string cause = gpu.nvml ? system::refusal_concern(*gpu.nvml) : "";
+    fail(Status::kDevice, "{}", cause.empty() ? error.what() : cause + " (" + error.what() + ")");
+  }
+  device.gpu = std::make_shared<system::Gpu>(gpu);
+  holds(fmt::format("cuDNN and cuBLAS started, with {} to spare",
+                    binary_size(device.backend->device().usable_bytes)));
+  return device;
+}
+
+std::unique_ptr<Probe> open_probe(const ChosenDevice& device) {
+  return device.module != nullptr ? device.module->probe()
+                                  : open_cpu_probe(device.backend->device().threads);
 }
 
 }  // namespace cnnbench

@@ -53,7 +53,7 @@ void preload_libraries(int major) {
 }
 
 struct Attempt {
-  const CudaModule* module = nullptr;
+  LoadedModule loaded{};
   std::string problem{};
 };
 
@@ -74,29 +74,19 @@ Attempt try_module(int major) {
     fail(Status::kDevice, "{} is from another build of cnnbench: build the two together",
          path.string());
   }
-  return {module};
+  return {{module, path}};
+}
+
+// Best first. CUDA 13 dropped the cards before Turing.
+std::vector<int> usable_cuda_majors(const CudaTarget& target) {
+  return target.compute_capability >= 75 && target.driver_cuda_version >= 13000
+             ? std::vector{13, 12}
+             : std::vector{12};
 }
 
 }  // namespace
 
-std::vector<int> usable_cuda_majors(const CudaTarget& target) {
-  const auto& [name, capability, driver] = target;
-  if (capability < 50) {
-    fail(Status::kDevice,
-         "{} has compute capability {}.{}, and cuDNN 9 needs 5.0 or later: the card is too old",
-         name, capability / 10, capability % 10);
-  }
-  const bool is_blackwell = capability >= 100;
-  if (driver < (is_blackwell ? 12080 : 12000)) {
-    fail(Status::kDevice,
-         "the NVIDIA driver supports CUDA {}.{}, and {} needs {}: install driver {} or later",
-         driver / 1000, driver % 1000 / 10, name, is_blackwell ? "12.8" : "12.0",
-         is_blackwell ? 570 : 525);
-  }
-  return capability >= 75 && driver >= 13000 ? std::vector{13, 12} : std::vector{12};
-}
-
-const CudaModule& load_cuda_module(const CudaTarget& target) {
+LoadedModule load_cuda_module(const CudaTarget& target) {
   std::vector<int> majors = usable_cuda_majors(target);
   if (const std::string wanted = system::environment("CNNBENCH_CUDA_MAJOR"); !wanted.empty()) {
     std::erase_if(majors, [&](int major) { return std::to_string(major) != wanted; });
@@ -107,9 +97,9 @@ const CudaModule& load_cuda_module(const CudaTarget& target) {
   }
   std::vector<std::string> problems;
   for (const int major : majors) {
-    const Attempt attempt = try_module(major);
-    if (attempt.module != nullptr) {
-      return *attempt.module;
+    Attempt attempt = try_module(major);
+    if (attempt.loaded.module != nullptr) {
+      return std::move(attempt.loaded);
     }
     problems.push_back(fmt::format("CUDA {}: {}", major, attempt.problem));
   }

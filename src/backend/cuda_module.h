@@ -5,10 +5,25 @@
 
 #include "backend/backend.h"
 #include "backend/cards.h"
+#include "backend/probe.h"
 
 // The program links no NVIDIA library. The CUDA back end is a module beside it, one for each major
 // version of CUDA, and one process loads one module.
 namespace cnnbench {
+
+struct CudaTarget {
+  std::string name;
+  int compute_capability;
+  int driver_cuda_version;  // 12090 for a driver that supports CUDA 12.9
+};
+
+// Each one's version and the file that was really loaded.
+struct CudaLibraries {
+  std::string cuda;
+  std::string cublas;
+  std::string cudnn{};
+  std::string cudnn_problem{};  // with the fix; empty where it is whole and suits the target
+};
 
 class CudaModule {
  public:
@@ -16,6 +31,9 @@ class CudaModule {
   virtual std::unique_ptr<Backend> open(int gpu_index, double memory_fraction) const = 0;
   // A back end that plans for `card` with the real cuDNN, and cannot bind.
   virtual std::unique_ptr<Backend> describe(const Card& card) const = 0;
+  // Of the GPU that is open.
+  virtual std::unique_ptr<Probe> probe() const = 0;
+  virtual CudaLibraries libraries(const CudaTarget& target) const = 0;
 
  protected:
   ~CudaModule() = default;
@@ -25,16 +43,12 @@ class CudaModule {
 using CudaModuleEntry = const CudaModule*(const char* build_identity);
 constexpr const char* kCudaModuleEntry = "cnnbench_cuda_module";
 
-struct CudaTarget {
-  std::string name;
-  int compute_capability;
-  int driver_cuda_version;  // 12090 for a driver that supports CUDA 12.9
+struct LoadedModule {
+  const CudaModule* module = nullptr;
+  std::string file{};
 };
 
-// The major versions of CUDA that can run the card on its driver, best first. Fails where none can.
-std::vector<int> usable_cuda_majors(const CudaTarget& target);
-
 // Fails with what to install where no module that suits the target loads.
-const CudaModule& load_cuda_module(const CudaTarget& target);
+LoadedModule load_cuda_module(const CudaTarget& target);
 
 }  // namespace cnnbench

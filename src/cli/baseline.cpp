@@ -71,6 +71,7 @@ Baseline::Baseline(const Arguments& arguments)
   }
   record::RunFiles files = read_runs({*path});
   refuse_overwriting(files, arguments, "json");
+  refuse_overwriting(files, arguments, "junit");
   if (strict_ && !files.unreadable.empty()) {
     fail(Status::kFailed, "--strict, and a file of the baseline is unreadable");
   }

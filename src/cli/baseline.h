@@ -28,6 +28,7 @@ class Baseline {
  public:
   explicit Baseline(const Arguments& arguments);
 
+  const std::vector<record::Series>& series() const { return base_; }
   bool has_layers() const;
 
   // Called before any step is spent. Fails on different work, and on a CPU against a GPU.

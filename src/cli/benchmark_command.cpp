@@ -21,16 +21,7 @@ void require_output_paths(const Arguments& arguments) {
   if (arguments.has("dump_step")) {
     system::require_writable(*arguments.text("dump_step"));
   }
-  std::map<std::filesystem::path, std::string> flag_of_path;
-  for (const char* flag : {"model", "json", "dump_step", "trace_file"}) {
-    const std::string path = arguments.text(flag).value_or("");
-    std::error_code unreadable;
-    const auto full =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(path, unreadable), unreadable);
-    if (!path.empty() && !full.empty() && !flag_of_path.emplace(full, flag).second) {
-      refuse("--{} and --{} both name {}", flag_of_path[full], flag, quote(path));
-    }
-  }
+  require_distinct_paths(arguments, {"model", "json", "dump_step", "trace_file"});
 }
 
 std::string header_notes(const Job& job, const Arguments& arguments) {
@@ -62,7 +53,8 @@ BenchmarkSettings read_settings(const Arguments& arguments, const Job& job) {
                              .time_layers = arguments.is_on("layers"),
                              .dump_path = arguments.text("dump_step").value_or(""),
                              .trace_path = arguments.text("trace_file").value_or(""),
-                             .data = job.data};
+                             .data = job.data,
+                             .gpu = job.device.gpu.get()};
   if (!settings.trace_path.empty()) {
     prepare_trace_path(settings.trace_path);
   }

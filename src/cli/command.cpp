@@ -25,7 +25,8 @@ void add_wrapped_row(Table& table, const std::string& label, const std::string& 
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all = {benchmark_command(), models_command(),  check_command(),
-                                           plan_command(),      speedup_command(), sweep_command(),
+                                           plan_command(),      devices_command(), doctor_command(),
+                                           validate_command(),  speedup_command(), sweep_command(),
                                            compare_command(),   report_command()};
   return all;
 }

@@ -20,11 +20,14 @@ struct Command {
 Command benchmark_command();
 Command check_command();
 Command compare_command();
+Command devices_command();
+Command doctor_command();
 Command models_command();
 Command plan_command();
 Command report_command();
 Command speedup_command();
 Command sweep_command();
+Command validate_command();
 
 // The benchmark comes first.
 const std::vector<Command>& commands();

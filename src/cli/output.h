@@ -8,6 +8,9 @@ namespace cnnbench::cli {
 
 Flag json_flag();
 
+// Refuses two of these flags that name one file.
+void require_distinct_paths(const Arguments& arguments, const std::vector<const char*>& flags);
+
 // Where a command's text and JSON go. With --json=- the text moves to standard error.
 class Output {
  public:

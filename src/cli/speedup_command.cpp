@@ -111,12 +111,13 @@ void write_tables(const Arguments& arguments, const record::Speedup& speedup) {
 struct Contestant {
   std::unique_ptr<Backend> backend{};  // absent for a side that is not measured here
   Precision precision = Precision::kFp32;
+  std::shared_ptr<const system::Gpu> gpu{};
 };
 
-Contestant contestant(std::unique_ptr<Backend> backend, std::optional<Precision> asked) {
-  const Precision precision = asked.value_or(backend->default_precision());
-  backend->require(precision);
-  return {std::move(backend), precision};
+Contestant contestant(ChosenDevice device, std::optional<Precision> asked) {
+  const Precision precision = asked.value_or(device.backend->default_precision());
+  device.backend->require(precision);
+  return {std::move(device.backend), precision, device.gpu};
 }
 
 Contestant open_baseline(const Arguments& arguments, int threads) {
@@ -133,7 +134,7 @@ Contestant open_baseline(const Arguments& arguments, int threads) {
   request.threads = threads;
   const std::optional<std::string> precision = arguments.text("baseline_precision");
   return contestant(
-      choose_device(request).backend,
+      choose_device(request),
       precision ? std::optional(named<Precision>(kPrecisionNames, *precision)) : std::nullopt);
 }
 
@@ -189,7 +190,7 @@ class SpeedupRun {
       contestants_[kBaseline] = open_baseline(arguments_, request.threads);
     }
     if (ChosenDevice device = choose_device(request); device.fallback.empty()) {
-      contestants_[kDevice] = contestant(std::move(device.backend), precision);
+      contestants_[kDevice] = contestant(std::move(device), precision);
       Training training = job_.training;
       training.precision = contestants_[kDevice].precision;
       notes_ = idle_training_flags(arguments_, job_.model, training);
@@ -224,6 +225,7 @@ class SpeedupRun {
     BenchmarkSettings settings = settings_;
     settings.prepare.progress = show;
     settings.training.precision = contestants_[side].precision;
+    settings.gpu = contestants_[side].gpu.get();
     Backend& backend = *contestants_[side].backend;
     const double rate = arguments_.number("pretrain_learning_rate").value_or(kPretrainingRate);
     return by_stage_ ? run_stages(backend, job_.model, settings, rate, watcher)

@@ -11,6 +11,7 @@
 #include "harness/step_dump.h"
 #include "harness/step_loop.h"
 #include "harness/step_trace.h"
+#include "harness/telemetry.h"
 #include "plan/lower.h"
 #include "system/host.h"
 #include "system/output_file.h"
@@ -134,12 +135,14 @@ class Run {
   void time_steps() {
     record_.step_seconds.reserve(settings_.num_batches);
     record_.loss.reserve(settings_.num_batches);
+    TelemetryRecorder telemetry(settings_.gpu);
     const Span span = take_steps(settings_.num_batches, "timed", [&](const StepResult& result) {
       record_.step_seconds.push_back(result.seconds);
       record_.loss.push_back(result.loss + result.decay_loss);
       count_operations(executable_->last_operation_seconds());
       watcher_.stepped(result);
     });
+    telemetry.finish(record_);
     if (span.steps > 0) {
       record_.images_per_sec = span.steps * plan_.training.batch_size / elapsed_seconds(span);
     }

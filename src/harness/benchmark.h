@@ -10,6 +10,10 @@
 
 namespace cnnbench {
 
+namespace system {
+struct Gpu;
+}
+
 struct BenchmarkSettings {
   Training training;
   int64_t num_batches = 100;
@@ -24,6 +28,7 @@ struct BenchmarkSettings {
   DataSet data{};
   // If given, the run starts from these and leaves in them what it has learned.
   Weights* weights = nullptr;
+  const system::Gpu* gpu = nullptr;  // whose sensors are read during the timed steps
 };
 
 // The run's events, in this order. The record holds what is known so far.

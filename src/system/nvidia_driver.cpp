@@ -3,69 +3,49 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 
 #include "system/kernel_files.h"
-#include "system/shared_library.h"
+#include "system/nvidia_api.h"
 #include "text/words.h"
 
 namespace cnnbench::system {
 namespace {
 
-// From cuda.h, which a build without the toolkit does not have.
-constexpr int kStubLibrary = 34;
-constexpr int kNoDevice = 100;
-constexpr int kDriverMismatch = 803;
-constexpr int kComputeCapabilityMajor = 75;
-constexpr int kComputeCapabilityMinor = 76;
-
-std::string start_problem(const SharedLibrary& cuda, int status) {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (status == kStubLibrary) {
-    return "libcuda.so.1 is the toolkit's stub, not the driver: take the stubs folder out of "
-           "LD_LIBRARY_PATH";
+// As NVML writes it, less the "GPU-" in front.
+std::string uuid_text(const cu::Uuid& uuid) {
+  std::string text;
+  for (size_t i = 0; i < uuid.size(); ++i) {
+    text += fmt::format("{}{:02x}", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
   }
-  if (status == kNoDevice && visible != nullptr) {
-    return fmt::format("CUDA_VISIBLE_DEVICES={} leaves no GPU visible", quote(visible));
-  }
-  if (status == kNoDevice) {
-    return "the NVIDIA driver finds no GPU: see whether nvidia-smi lists one";
-  }
-  if (status == kDriverMismatch) {
-    return "the NVIDIA kernel module and libcuda.so.1 are of different releases: reboot after a "
-           "driver update";
-  }
-  const char* name = nullptr;
-  if (const auto get_name = cuda.find<int(int, const char**)>("cuGetErrorName")) {
-    get_name(status, &name);
-  }
-  return fmt::format("the NVIDIA driver does not start: cuInit gives {} ({})",
-                     name != nullptr ? name : "an unknown error", status);
+  return text;
 }
 
-std::vector<DriverGpu> list_gpus(const SharedLibrary& cuda) {
-  const auto get_count = cuda.find<int(int*)>("cuDeviceGetCount");
-  const auto get_device = cuda.find<int(int*, int)>("cuDeviceGet");
-  const auto get_name = cuda.find<int(char*, int, int)>("cuDeviceGetName");
-  const auto get_attribute = cuda.find<int(int*, int, int)>("cuDeviceGetAttribute");
-  int count = 0;
-  if (get_count && get_device && get_name && get_attribute) {
-    get_count(&count);
-  }
-  std::vector<DriverGpu> gpus;
-  for (int index = 0; index < count; ++index) {
-    int device = 0;
-    int major = 0;
-    int minor = 0;
-    std::array<char, 256> name{};
-    get_device(&device, index);
-    get_name(name.data(), name.size() - 1, device);
-    get_attribute(&major, kComputeCapabilityMajor, device);
-    get_attribute(&minor, kComputeCapabilityMinor, device);
-    gpus.push_back({name.data(), 10 * major + minor});
-  }
-  return gpus;
+DriverGpu ask_cuda_about(const SharedLibrary& cuda, int index) {
+  int device = 0;
+  cu::kDevice(cuda, &device, index);
+  const auto attribute = [&](int which) {
+    int value = 0;
+    cu::kAttribute(cuda, &value, which, device);
+    return value;
+  };
+  const auto text = [&](const auto& call) {
+    std::array<char, 256> letters{};
+    call(cuda, letters.data(), letters.size() - 1, device);
+    return std::string(letters.data());
+  };
+  cu::Uuid uuid{};
+  size_t memory_bytes = 0;
+  cu::kMemory(cuda, &memory_bytes, device);
+  return {text(cu::kName),
+          10 * attribute(cu::kCapabilityMajor) + attribute(cu::kCapabilityMinor),
+          index,
+          plain_pci_address(text(cu::kAddress)),
+          cu::kUuid(cuda, &uuid, device) == 0 ? uuid_text(uuid) : "",
+          attribute(cu::kMultiprocessors),
+          attribute(cu::kClockKhz),
+          attribute(cu::kMemoryClockKhz),
+          attribute(cu::kMemoryBusBits),
+          memory_bytes};
 }
 
 bool has_name_starting(const std::string& folder, const std::string& start) {
@@ -77,35 +57,53 @@ bool has_name_starting(const std::string& folder, const std::string& start) {
 
 Driver ask_driver() {
   const SharedLibrary cuda("libcuda.so.1");
-  const auto start = cuda.find<int(unsigned)>("cuInit");
-  const auto get_version = cuda.find<int(int*)>("cuDriverGetVersion");
-  if (start == nullptr || get_version == nullptr) {
-    return {
-        fmt::format("the NVIDIA driver's library does not load ({}): install the driver or, in "
-                    "a container, start it with --gpus all",
-                    cuda ? "libcuda.so.1 lacks cuInit" : cuda.problem())};
+  Driver driver{.file = cuda.file_of(cu::kInit.name)};
+  if (driver.file.empty()) {
+    return {.load_problem = cuda ? "libcuda.so.1 lacks cuInit" : cuda.problem()};
   }
-  if (const int status = start(0); status != 0) {
-    return {start_problem(cuda, status)};
+  driver.start_status = cu::kInit(cuda, 0);
+  cu::kVersion(cuda, &driver.cuda_version);
+  if (driver.start_status != 0) {
+    const char* name = nullptr;
+    cu::kErrorName(cuda, driver.start_status, &name);
+    driver.start_status_name = name != nullptr ? name : "an unknown error";
+    return driver;
   }
-  Driver driver{.gpus = list_gpus(cuda)};
-  get_version(&driver.cuda_version);
-  driver.problem = driver.gpus.empty() ? start_problem(cuda, kNoDevice) : "";
+  int count = 0;
+  cu::kCount(cuda, &count);
+  for (int index = 0; index < count; ++index) {
+    driver.gpus.push_back(ask_cuda_about(cuda, index));
+  }
   return driver;
 }
 
+// A container may be given only one of the two files.
 std::string driver_release() {
-  return first_line("/sys/module/nvidia/version");
+  if (std::string release = first_line("/sys/module/nvidia/version"); !release.empty()) {
+    return release;
+  }
+  for (const std::string& word : split(field("/proc/driver/nvidia/version", "NVRM"), ' ')) {
+    if (word.size() > 4 && word.find_first_not_of("0123456789.") == std::string::npos) {
+      return word;
+    }
+  }
+  return "";
+}
+
+std::vector<std::string> nvidia_pci_addresses() {
+  std::vector<std::string> addresses = folder_names("/sys/bus/pci/devices");
+  std::erase_if(addresses, [](const std::string& address) {
+    const std::string folder = "/sys/bus/pci/devices/" + address;
+    // Class 03 is display and 3D controllers. NVIDIA also makes bridges and audio devices.
+    return first_line(folder + "/vendor") != "0x10de" ||
+           !first_line(folder + "/class").starts_with("0x03");
+  });
+  return addresses;
 }
 
 std::string nvidia_hardware_sign() {
-  for (const std::string& address : folder_names("/sys/bus/pci/devices")) {
-    const std::string folder = "/sys/bus/pci/devices/" + address;
-    // Class 03 is display and 3D controllers. NVIDIA also makes bridges and audio devices.
-    if (first_line(folder + "/vendor") == "0x10de" &&
-        first_line(folder + "/class").starts_with("0x03")) {
-      return "an NVIDIA card at PCI address " + address;
-    }
+  if (const std::vector<std::string> addresses = nvidia_pci_addresses(); !addresses.empty()) {
+    return "an NVIDIA card at PCI address " + addresses[0];
   }
   if (has_name_starting("/dev", "nvidia")) {
     return "NVIDIA device files in /dev";
@@ -114,6 +112,14 @@ std::string nvidia_hardware_sign() {
     return "an NVIDIA driver from Windows, under WSL2";
   }
   return has_name_starting("/proc/driver", "nvidia") ? "NVIDIA's kernel module loaded" : "";
+}
+
+std::string plain_pci_address(const std::string& address) {
+  std::string plain = lower_case(address);
+  while (plain.starts_with('0') && plain.size() > std::string_view("0000:00:00.0").size()) {
+    plain.erase(0, 1);
+  }
+  return plain;
 }
 
 }  // namespace cnnbench::system

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <climits>
+#include <cstdlib>
 #include <filesystem>
 
 namespace cnnbench::system {
@@ -9,6 +12,15 @@ namespace cnnbench::system {
 SharedLibrary::SharedLibrary(const std::string& name)
     : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)),
       problem_(handle_ == nullptr ? dlerror() : "") {}
+
+std::string SharedLibrary::file_of(const char* symbol) const {
+  Dl_info found{};
+  if (dladdr(address_of(symbol), &found) == 0) {
+    return "";
+  }
+  std::array<char, PATH_MAX> path{};
+  return realpath(found.dli_fname, path.data()) != nullptr ? path.data() : found.dli_fname;
+}
 
 void* SharedLibrary::address_of(const char* symbol) const {
   return handle_ == nullptr ? nullptr : dlsym(handle_, symbol);

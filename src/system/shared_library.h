@@ -20,6 +20,9 @@ class SharedLibrary {
     return reinterpret_cast<Function*>(address_of(symbol));
   }
 
+  // The file that `symbol` really comes from, with links resolved. Empty where it is lacking.
+  std::string file_of(const char* symbol) const;
+
  private:
   void* address_of(const char* symbol) const;
 

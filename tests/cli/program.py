@@ -15,6 +15,8 @@ TINY = str(TOP / "models" / "examples" / "tiny.json")
 class ProgramTest(unittest.TestCase):
     """Each test has a folder of its own, which is the program's working folder and its cache."""
 
+    program = PROGRAM
+
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
@@ -25,7 +27,7 @@ class ProgramTest(unittest.TestCase):
 
     def cnnbench(self, *arguments, status=0, **environment):
         result = subprocess.run(
-            [PROGRAM, *map(str, arguments)],
+            [self.program, *map(str, arguments)],
             cwd=self.folder,
             env={**self.environment, **environment},
             capture_output=True,

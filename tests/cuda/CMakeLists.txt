@@ -25,7 +25,7 @@ list(FILTER cuda_host_sources EXCLUDE REGEX "/module\\.cpp$")
 set_source_files_properties("${cuda_kernels}" PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(cuda_standin_tests ${cuda_host_sources} "${cuda_kernels}" ${support}
                                   choices_test.cpp faults_test.cpp kernels_test.cpp
-                                  standin_cases_test.cpp)
+                                  probe_test.cpp standin_cases_test.cpp)
 target_compile_options(cuda_standin_tests PRIVATE -O0)
 target_link_libraries(cuda_standin_tests PRIVATE cuda_standin cnnbench_suite GTest::gmock
                                                  GTest::gtest_main)

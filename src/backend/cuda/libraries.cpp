@@ -7,11 +7,6 @@
 namespace cnnbench::cuda {
 namespace {
 
-// cuDNN 9 and cuBLAS both count 10000 * major + 100 * minor + patch.
-std::string dotted(size_t version) {
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
-
 // A library reports a lost GPU as a failure of its own.
 void check_the_gpu(const char* doing) {
   check(cudaGetLastError(), doing);
@@ -41,10 +36,15 @@ void check(cublasStatus_t status, const char* doing) {
        "cuBLAS failed while {}: {}", doing, cublasLtGetStatusString(status));
 }
 
+// cuDNN 9 and cuBLAS both count 10000 * major + 100 * minor + patch.
+std::string dotted_version(size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
 NamedValues library_versions() {
   return {{"CUDA", fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
-          {"cuDNN", dotted(cudnnGetVersion())},
-          {"cuBLAS", dotted(cublasLtGetVersion())}};
+          {"cuDNN", dotted_version(cudnnGetVersion())},
+          {"cuBLAS", dotted_version(cublasLtGetVersion())}};
 }
 
 void require_cudnn_for(const DeviceInfo& card) {
@@ -54,7 +54,7 @@ void require_cudnn_for(const DeviceInfo& card) {
     fail(Status::kDevice,
          "cuDNN {} does not support the {}, which needs {}. In the source folder, "
          "'CNNBENCH_FETCH_CUDA=12 scripts/run' fetches one that does",
-         dotted(version), card.name, too_new ? "9.10 or older" : "9.7 or later");
+         dotted_version(version), card.name, too_new ? "9.10 or older" : "9.7 or later");
   }
 }
 

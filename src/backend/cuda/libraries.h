@@ -15,6 +15,9 @@ namespace gpu = kernels::cuda;
 void check(cudnnStatus_t status, const char* doing);
 void check(cublasStatus_t status, const char* doing);
 
+// 91002 as "9.10.2".
+std::string dotted_version(size_t version);
+
 // The versions that are loaded, which may not be those that the module was built with.
 NamedValues library_versions();
 

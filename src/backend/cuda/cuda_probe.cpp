@@ -1,0 +1,114 @@
+#include "backend/cuda/cuda_probe.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backend/cuda/libraries.h"
+#include "kernels/cuda/probe.h"
+
+namespace cnnbench::cuda {
+namespace {
+
+class CardBlock : public MemoryBlock {
+ public:
+  CardBlock(uint32_t count, gpu::Queue queue, unsigned* counter)
+      : memory_(allocate(count * sizeof(uint32_t), "the memory test")),
+        count_(count),
+        queue_(queue),
+        counter_(counter) {}
+
+  void write(kernels::Pattern pattern) override {
+    check(gpu::write_pattern(words(), count_, pattern, queue_), "writing a pattern");
+    wait_for(queue_.stream);
+  }
+
+  uint64_t wrong_words(kernels::Pattern pattern) override {
+    unsigned wrong = 0;
+    upload(counter_, &wrong, sizeof wrong, queue_.stream);
+    check(gpu::count_wrong_words(words(), count_, pattern, counter_, queue_), "reading a pattern");
+    download(&wrong, counter_, sizeof wrong, queue_.stream);
+    return wrong;
+  }
+
+ private:
+  uint32_t* words() const { return static_cast<uint32_t*>(memory_.get()); }
+
+  DeviceMemory memory_;
+  uint32_t count_;
+  gpu::Queue queue_;
+  unsigned* counter_;
+};
+
+class CardProbe : public Probe {
+ public:
+  double exponentiate(std::span<const float> x, std::span<float> y, int repeats) override {
+    const DeviceMemory memory = allocate(2 * x.size_bytes(), "exp");
+    auto* values = static_cast<float*>(memory.get());
+    upload(values, x.data(), x.size_bytes(), stream_.get());
+    const double seconds = time([&] {
+      for (int repeat = 0; repeat < repeats; ++repeat) {
+        check(gpu::exponentiate(values, values + x.size(), x.size(), queue()), "launching exp");
+      }
+    });
+    download(y.data(), values + x.size(), y.size_bytes(), stream_.get());
+    return seconds;
+  }
+
+  double copy_seconds(Route route, size_t bytes, int repeats) override {
+    const DeviceMemory card = allocate(bytes, "a copy");
+    check(cudaMemsetAsync(card.get(), 1, bytes, stream_.get()), "filling memory");
+    if (route == Route::kWithinDevice) {
+      const DeviceMemory other = allocate(bytes, "a copy");
+      return quickest_copy(other.get(), card.get(), bytes, cudaMemcpyDeviceToDevice, repeats);
+    }
+    const MappedMemory host = allocate_mapped(bytes);
+    std::memset(host.get(), 1, bytes);
+    return route == Route::kToHost
+               ? quickest_copy(host.get(), card.get(), bytes, cudaMemcpyDeviceToHost, repeats)
+               : quickest_copy(card.get(), host.get(), bytes, cudaMemcpyHostToDevice, repeats);
+  }
+
+  std::unique_ptr<MemoryBlock> claim(uint32_t words) override {
+    return std::make_unique<CardBlock>(words, queue(), static_cast<unsigned*>(counter_.get()));
+  }
+
+ private:
+  // These kernels size their grids by their data, and not by the count of SMs.
+  gpu::Queue queue() const { return {stream_.get(), 1}; }
+
+  template <class Enqueue>
+  double time(const Enqueue& enqueue) {
+    record(start_, stream_.get());
+    enqueue();
+    record(end_, stream_.get());
+    wait_for(end_);
+    return seconds_between(start_, end_);
+  }
+
+  double quickest_copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, int repeats) {
+    double quickest = INFINITY;
+    const auto copy_once = [&] {
+      check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "timing a copy");
+    };
+    for (int repeat = 0; repeat < repeats; ++repeat) {
+      // Behind another, the timed copy does not wait for the host to start it.
+      copy_once();
+      quickest = std::min(quickest, time(copy_once));
+    }
+    return quickest;
+  }
+
+  Stream stream_ = make_stream();
+  Event start_ = make_event(Timing::kOn);
+  Event end_ = make_event(Timing::kOn);
+  DeviceMemory counter_ = allocate(sizeof(unsigned), "a counter");
+};
+
+}  // namespace
+
+std::unique_ptr<Probe> open_probe() {
+  return std::make_unique<CardProbe>();
+}
+
+}  // namespace cnnbench::cuda

@@ -1,0 +1,44 @@
+#include "harness/telemetry.h"
+
+#include "system/gpu_health.h"
+#include "system/gpu_sampler.h"
+
+namespace cnnbench {
+
+TelemetryRecorder::TelemetryRecorder(const system::Gpu* gpu) : gpu_(gpu) {
+  if (gpu != nullptr && gpu->nvml) {
+    sampler_ = std::make_unique<system::GpuSampler>(gpu->nvml->index);
+  }
+}
+
+TelemetryRecorder::~TelemetryRecorder() = default;
+
+void TelemetryRecorder::finish(record::Record& record) {
+  if (gpu_ == nullptr || !gpu_->nvml) {
+    return;
+  }
+  const system::ManagedGpu& before = *gpu_->nvml;
+  const std::vector<system::GpuReading> readings = sampler_->finish();
+  for (const system::GpuReading& reading : readings) {
+    record.telemetry.push_back({reading.seconds, reading.sm_clock_mhz, reading.memory_clock_mhz,
+                                reading.temperature_c, reading.power_watts,
+                                throttle_reasons(reading)});
+  }
+  const auto warn = [&](const std::string& state, const std::string& concern) {
+    if (!concern.empty()) {
+      record.notes.push_back("This figure was taken on a " + state + " GPU: " + concern + ".");
+    }
+  };
+  const system::GpuUnderLoad load{before, readings};
+  for (const std::string& concern :
+       {load.heat_concern(), load.power_concern(), load.clock_concern(), licence_concern(before)}) {
+    warn("throttled", concern);
+  }
+  warn("shared", load.neighbour_concern());
+  if (before.is_mig || before.virtualization == system::Virtualization::kVirtualGpu) {
+    warn("shared", before.is_mig ? "it is a MIG instance, and only a part of the card"
+                                 : "it is a vGPU, whose card may also serve other VMs");
+  }
+}
+
+}  // namespace cnnbench

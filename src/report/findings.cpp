@@ -1,0 +1,173 @@
+#include "report/findings.h"
+
+#include <algorithm>
+
+#include "record/record_json.h"
+#include "report/table_formats.h"
+#include "text/json_text.h"
+#include "text/words.h"
+
+namespace cnnbench::report {
+namespace {
+
+constexpr size_t kFindingColumns = 100;
+constexpr size_t kDetailIndent = 24;
+
+std::vector<std::string> names_with(const Findings& findings, Outcome outcome) {
+  std::vector<std::string> names;
+  for (const Finding& check : findings.checks) {
+    if (check.outcome == outcome) {
+      names.push_back(check.name);
+    }
+  }
+  return names;
+}
+
+std::string finding_row(Outcome outcome, const std::string& name, const std::string& detail) {
+  std::string text;
+  std::string line =
+      fmt::format("{}  {:<{}}", outcome == Outcome::kFail ? "FAIL" : to_string(outcome), name,
+                  kDetailIndent - 7);
+  for (const std::string& word : split(printable(detail), ' ')) {
+    if (line.size() > kDetailIndent && line.size() + word.size() >= kFindingColumns) {
+      text += line + "\n";
+      line.assign(kDetailIndent - 1, ' ');
+    }
+    line += " " + word;
+  }
+  return text + line + "\n";
+}
+
+std::string verdict_line(const Findings& findings) {
+  const Finding* decisive = findings.decisive();
+  if (decisive != nullptr && decisive->outcome == Outcome::kFail) {
+    return fmt::format("FAIL: {}: {}", decisive->name, decisive->detail);
+  }
+  if (findings.interrupt_signal != 0) {
+    return "INCOMPLETE: interrupted";
+  }
+  if (decisive != nullptr) {
+    return fmt::format("INCOMPLETE: {} did not run: {}", decisive->name, decisive->detail);
+  }
+  const std::vector<std::string> warned = names_with(findings, Outcome::kWarn);
+  const size_t skipped = names_with(findings, Outcome::kSkip).size();
+  return fmt::format("PASS: {}{} checks passed{}{}",
+                     findings.device ? "on " + findings.device->name + ", " : "",
+                     names_with(findings, Outcome::kPass).size(),
+                     skipped == 0 ? "" : fmt::format(", {} skipped", skipped),
+                     warned.empty() ? "" : "; read the warnings of " + join(warned, ", "));
+}
+
+// XML has no way to write most control characters, and the JSON writer mends broken UTF-8.
+std::string xml_escaped(const std::string& text) {
+  const auto valid = parse_json(json_text(Json::array({printable(text)})))[0].get<std::string>();
+  std::string escaped;
+  for (const char letter : valid) {
+    const bool is_markup = std::string_view("<>&\"").find(letter) != std::string_view::npos;
+    escaped += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+  }
+  return escaped;
+}
+
+// A reader of JUnit takes a skip for harmless, so one that prevents a pass is an error.
+std::string junit_element(const Finding& check) {
+  if (check.outcome == Outcome::kSkip) {
+    return check.exit_status == Status::kSuccess ? "skipped" : "error";
+  }
+  return check.outcome == Outcome::kFail ? "failure" : "";
+}
+
+}  // namespace
+
+const char* to_string(Outcome outcome) {
+  constexpr std::array kNames = {"pass", "warn", "fail", "skip"};
+  return kNames[static_cast<int>(outcome)];
+}
+
+const Finding* Findings::decisive() const {
+  auto found = std::ranges::find(checks, Outcome::kFail, &Finding::outcome);
+  if (found == checks.end()) {
+    found = std::ranges::find_if(
+        checks, [](const Finding& check) { return check.exit_status != Status::kSuccess; });
+  }
+  return found == checks.end() ? nullptr : &*found;
+}
+
+std::string Findings::verdict() const {
+  const Finding* check = decisive();
+  if (check != nullptr && check->outcome == Outcome::kFail) {
+    return "fail";
+  }
+  return exit_status() == 0 ? "pass" : "incomplete";
+}
+
+int Findings::exit_status() const {
+  if (interrupt_signal != 0) {
+    return 128 + interrupt_signal;
+  }
+  const Finding* check = decisive();
+  return check == nullptr ? 0 : static_cast<int>(check->exit_status);
+}
+
+std::string findings_text(const Findings& findings) {
+  std::string text;
+  for (auto check = findings.checks.begin(); check != findings.checks.end();) {
+    // Neighbours that were skipped for one reason share a row.
+    std::vector<std::string> names;
+    const Finding& first = *check;
+    do {
+      names.push_back(check++->name);
+    } while (check != findings.checks.end() && first.outcome == Outcome::kSkip &&
+             check->outcome == Outcome::kSkip && check->detail == first.detail);
+    text += names.size() == 1 ? finding_row(first.outcome, first.name, first.detail)
+                              : finding_row(first.outcome, fmt::format("{} checks", names.size()),
+                                            first.detail + ": " + join(names, ", "));
+  }
+  return text + "\n" + printable(verdict_line(findings)) + "\n";
+}
+
+std::string findings_json_text(const Findings& findings) {
+  Json checks = Json::array();
+  for (const Finding& check : findings.checks) {
+    Json entry = {
+        {"name", check.name}, {"status", to_string(check.outcome)}, {"detail", check.detail}};
+    for (const auto& [key, value] : check.figures) {
+      entry["figures"][key] = value;
+    }
+    checks.push_back(entry);
+  }
+  return json_text({{"format", record::kFormat},
+                    {"verdict", findings.verdict()},
+                    {"exit_status", findings.exit_status()},
+                    {"summary", verdict_line(findings)},
+                    {"device", findings.device ? record::as_json(*findings.device) : Json()},
+                    {"checks", checks}});
+}
+
+std::string findings_junit_text(const Findings& findings) {
+  std::vector<Finding> checks = findings.checks;
+  if (findings.interrupt_signal != 0 && findings.decisive() == nullptr) {
+    checks.push_back({"finished", Outcome::kSkip, "interrupted", Status::kFailed});
+  }
+  std::string cases;
+  for (const Finding& check : checks) {
+    const std::string element = junit_element(check);
+    const std::string detail = xml_escaped(check.detail);
+    cases += fmt::format(
+        "    <testcase classname=\"cnnbench.{}\" name=\"{}\">{}<system-out>{}: {}</system-out>"
+        "</testcase>\n",
+        findings.command, check.name,
+        element.empty() ? "" : fmt::format("<{} message=\"{}\"/>", element, detail),
+        to_string(check.outcome), detail);
+  }
+  const auto count = [&](const char* element) {
+    return std::ranges::count(checks, element, junit_element);
+  };
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"cnnbench {}\" "
+      "tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}  </testsuite>\n"
+      "</testsuites>\n",
+      findings.command, checks.size(), count("failure"), count("error"), count("skipped"), cases);
+}
+
+}  // namespace cnnbench::report

@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "harness/benchmark.h"
+#include "harness/setup.h"
+#include "suite/validation.h"
+#include "system/gpu_sampler.h"
+
+namespace cnnbench {
+namespace {
+
+// The host repeats the checked step in fp64, which at a full batch would take minutes.
+constexpr int64_t kMostCheckedBatch = 4;
+constexpr double kRunSeconds = 4;
+constexpr double kUsualShareOfGemm = 0.3;
+
+struct GatheringInterrupted {};
+
+class Gathering {
+ public:
+  Gathering(const ChosenDevice& device, const ValidationSettings& settings,
+            const Progress& progress, const std::function<bool()>& interrupted)
+      : device_(device),
+        backend_(*device.backend),
+        settings_(settings),
+        progress_([&](const std::string& activity) {
+          if (interrupted()) {
+            throw GatheringInterrupted{};
+          }
+          progress(activity);
+        }),
+        facts_{.on_gpu = device.gpu != nullptr, .gpu = device.gpu ? *device.gpu : system::Gpu{}} {}
+
+  ValidationFacts gather() {
+    measure(facts_.step, "Checking a step", [&] { return check_small_step(); });
+    measure(facts_.memory, "Testing memory", [&] {
+      return test_memory(*open_probe(device_), settings_.memory_fraction * usable_bytes(),
+                         progress_);
+    });
+    gather_rates();
+    measure(facts_.run, "Timing the model", [&] { return run_model(); });
+    if (!settings_.floors.baseline.empty() && facts_.run.value) {
+      const record::Record& first = *facts_.run.value;
+      measure(facts_.comparison, "Comparing", [&] { return compare_with_baseline(first); });
+    }
+    gather_burn_in();
+    if (facts_.gpu.nvml) {
+      facts_.gpu_after = system::ask_nvml_about(facts_.gpu.nvml->index);
+    }
+    return facts_;
+  }
+
+ private:
+  size_t usable_bytes() const { return backend_.device().usable_bytes; }
+
+  template <class T>
+  void measure(Measured<T>& fact, const char* activity, const auto& work) {
+    if (!facts_.stopped.empty()) {
+      return;
+    }
+    try {
+      progress_(activity);
+      fact.value = work();
+    } catch (const GatheringInterrupted&) {
+      facts_.stopped = "interrupted";
+    } catch (const Error& error) {
+      fact = {.problem = error.what(), .status = error.status()};
+    } catch (const std::bad_alloc&) {
+      fact = {.problem = "the host is out of memory", .status = Status::kOutOfMemory};
+    } catch (const std::exception& library_error) {
+      fact = {.problem = library_error.what(), .status = Status::kDevice};
+    }
+    if (fact.status == Status::kDevice) {
+      facts_.stopped = "not run, since the device had failed";
+    }
+  }
+
+  CheckResult check_small_step() const {
+    Training training = settings_.training;
+    training.batch_size = std::min(training.batch_size, kMostCheckedBatch);
+    return check_step(backend_, settings_.model.graph, training, {.progress = progress_});
+  }
+
+  std::unique_ptr<system::GpuSampler> start_sampler() const {
+    return facts_.gpu.nvml ? std::make_unique<system::GpuSampler>(facts_.gpu.nvml->index) : nullptr;
+  }
+
+  void gather_rates() {
+    for (size_t i = 0; i < kGemmPrecisions.size(); ++i) {
+      measure(facts_.gemm[i], "Timing products",
+              [&] { return measure_gemm(backend_, kGemmPrecisions[i], progress_); });
+    }
+    measure(facts_.memory_bytes_per_sec, "Timing memory",
+            [&] { return memory_bytes_per_sec(*open_probe(device_), usable_bytes()); });
+    if (!facts_.on_gpu) {
+      return;
+    }
+    const auto sampler = start_sampler();
+    measure(facts_.host_copies, "Timing copies",
+            [&] { return measure_host_copies(*open_probe(device_), usable_bytes()); });
+    if (sampler) {
+      facts_.copy_readings = sampler->finish();
+    }
+  }
+
+  // It only sizes later work. Zero, where there is no measurement, gives the smallest.
+  double gemm_flops_per_sec() const {
+    const auto* at = std::ranges::find(kGemmPrecisions, settings_.training.precision);
+    return facts_.gemm.at(at - kGemmPrecisions.begin()).value.value_or(GemmRate{}).flops_per_sec;
+  }
+
+  record::Record run_model() const {
+    const Graph& graph = settings_.model.graph;
+    BenchmarkSettings run{.training = settings_.training, .prepare = {.progress = progress_}};
+    int64_t& batch_size = run.training.batch_size;
+    const int64_t largest =
+        settings_.may_shrink_batch ? largest_batch(backend_, graph, run.training, {}) : batch_size;
+    while (batch_size > std::max<int64_t>(largest, 1)) {
+      batch_size /= 2;
+    }
+    const double step_flops = 6.0 * std::max<int64_t>(graph.forward_macs(), 1) * batch_size;
+    run.num_batches = static_cast<int64_t>(std::clamp(
+        kRunSeconds * kUsualShareOfGemm * gemm_flops_per_sec() / step_flops, 10.0, 200.0));
+    if (!facts_.on_gpu) {
+      run.num_warmup_batches = 2;
+    }
+    const std::string activity = "Timing " + settings_.model.name;
+    return run_benchmark(backend_, settings_.model, run,
+                         {.stepped = [&](const StepResult&) { progress_(activity); }});
+  }
+
+  record::Comparison compare_with_baseline(const record::Record& first) const {
+    const Floors& floors = settings_.floors;
+    const std::vector<record::Series> base = {record::counterpart(floors.baseline, first)};
+    std::vector<record::Series> now = {{{first}, {}}};
+    while (true) {
+      record::Comparison comparison = record::compare(base, now, floors.threshold);
+      if (comparison.verdict() != record::Verdict::kUndecided ||
+          now[0].finished.size() >= floors.most_runs) {
+        return comparison;
+      }
+      now[0].finished.push_back(run_model());
+    }
+  }
+
+  void gather_burn_in() {
+    std::unique_ptr<system::GpuSampler> sampler;
+    measure(facts_.burn_in, "Preparing the burn-in", [&] {
+      return burn_in(backend_,
+                     size_burn_in(backend_, settings_.training.precision, gemm_flops_per_sec()),
+                     settings_.burn_in_seconds, progress_, [&] { sampler = start_sampler(); });
+    });
+    if (sampler) {
+      facts_.readings = sampler->finish();
+    }
+  }
+
+  const ChosenDevice& device_;
+  Backend& backend_;
+  const ValidationSettings& settings_;
+  Progress progress_;
+  ValidationFacts facts_;
+};
+
+}  // namespace
+
+ValidationFacts gather_facts(const ChosenDevice& device, const ValidationSettings& settings,
+                             const Progress& progress, const std::function<bool()>& interrupted) {
+  return Gathering(device, settings, progress, interrupted).gather();
+}
+
+}  // namespace cnnbench

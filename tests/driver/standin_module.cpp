@@ -1,0 +1,62 @@
+// A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it.
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/cpu_probe.h"
+#include "backend/cuda_module.h"
+#include "error/error.h"
+#include "system/kernel_files.h"
+
+namespace cnnbench {
+namespace {
+
+class CpuAsGpu : public Backend {
+ public:
+  explicit CpuAsGpu(int index) : device_(cpu_->device()) {
+    device_.kind = "gpu";
+    device_.name = "Stand-in GPU";
+    device_.index = index;
+  }
+
+  const DeviceInfo& device() const override { return device_; }
+  Precision default_precision() const override { return Precision::kFp32; }
+  void require(Precision precision) const override {
+    if (precision != Precision::kFp32) {
+      refuse("the stand-in has only fp32");
+    }
+  }
+  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
+    return cpu_->least_memory(plan, options);
+  }
+  std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
+    return cpu_->prepare(plan, options);
+  }
+
+ private:
+  std::unique_ptr<Backend> cpu_ = open_cpu_backend(1);
+  DeviceInfo device_;
+};
+
+class StandinModule final : public CudaModule {
+ public:
+  std::unique_ptr<Backend> open(int gpu_index, double /*memory_fraction*/) const override {
+    if (const std::string refusal = system::environment("STANDIN_REFUSAL"); !refusal.empty()) {
+      throw Error(Status::kDevice, refusal);
+    }
+    return std::make_unique<CpuAsGpu>(gpu_index);
+  }
+  std::unique_ptr<Backend> describe(const Card& /*card*/) const override {
+    refuse("the stand-in plans for no card");
+  }
+  std::unique_ptr<Probe> probe() const override { return open_cpu_probe(1); }
+  CudaLibraries libraries(const CudaTarget& /*target*/) const override {
+    return {"no CUDA", "no cuBLAS", "no cuDNN", system::environment("STANDIN_CUDNN_PROBLEM")};
+  }
+};
+
+}  // namespace
+}  // namespace cnnbench
+
+extern "C" __attribute__((visibility("default"))) const cnnbench::CudaModule* cnnbench_cuda_module(
+    const char* /*build_identity*/) {
+  static const cnnbench::StandinModule module;
+  return &module;
+}
