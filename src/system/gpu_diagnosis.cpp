@@ -174,7 +174,7 @@ std::string library_fault(const GpuMachine& machine) {
 
 // Why a driver that works does not list this card.
 std::string invisibility(const GpuMachine& machine, const Gpu& gpu) {
-  const std::string hidden =
+  std::string hidden =
       machine.visible_devices
           ? fmt::format(
                 "CUDA_VISIBLE_DEVICES={} hides the GPU: unset it, or name a GPU that "
