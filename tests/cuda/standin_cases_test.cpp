@@ -1,3 +1,4 @@
+#include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
 #include "tests/cuda/ways.h"
 
@@ -12,7 +13,18 @@ class StandinCases : public support::OnStandin, public testing::WithParamInterfa
   static void expect_right_in_way(const Case& c, size_t number) {
     const std::vector<support::Way> ways = support::all_ways();
     insert_card({.sm_count = 1 + static_cast<int>(number % 3) * 3}, number);
-    support::expect_right(*cuda::open_backend(0), c, ways[number % ways.size()]);
+    const support::Way way = ways[number % ways.size()];
+    const auto backend = cuda::open_backend(0);
+    expect_no_recovery(*backend, c, way);
+    support::expect_right(*backend, c, way);
+  }
+
+  // On a healthy card a recovery, such as passing over an engine, would hide a fault of ours.
+  static void expect_no_recovery(Backend& backend, Case c, const support::Way& way) {
+    c.training.precision = way.precision;
+    const Plan plan = lower(c.graph, c.training);
+    EXPECT_THAT(backend.prepare(plan, {.fuse = way.fuse, .layout = way.layout})->choices().notes,
+                testing::IsEmpty());
   }
 
   // The same for a case in every run, and spread over the ways.
