@@ -14,6 +14,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the time of compiling and linting a file goes into its headers, so a folder is one unit.
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # g++ 12 warns falsely of overlap inside std::string (GCC bug 105329).
 set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers
@@ -73,6 +76,7 @@ target_link_libraries(cnnbench_reference PUBLIC OpenMP::OpenMP_CXX)
 target_link_libraries(cnnbench_cpu PUBLIC OneDNN::OneDNN)
 target_compile_options(cnnbench_cpu_kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math
                                                     -ffp-contract=fast -Wno-psabi)
+set_target_properties(cnnbench_cpu_kernels PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(src/suite/deviation.cpp
                             PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
 foreach(loops backend data reference)
@@ -94,6 +98,7 @@ add_custom_target(
   BYPRODUCTS "${version_source}"
   VERBATIM)
 target_sources(cnnbench_system PRIVATE "${version_source}")
+set_source_files_properties("${version_source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(cnnbench src/cli/main.cpp)
 target_link_libraries(cnnbench PRIVATE cnnbench_cli)

@@ -8,9 +8,11 @@ set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
 file(GLOB cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
 file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
 
+set_source_files_properties(src/backend/cuda/module.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # All kernels are one unit, since nvcc spends seconds on the headers of each. Tests build it too.
 set(cuda_kernels "${PROJECT_BINARY_DIR}/cuda_kernels.cpp")
-list(TRANSFORM cuda_kernel_sources REPLACE "(.+)" "#include \"\\1\"  // NOLINT" OUTPUT_VARIABLE lines)
+list(TRANSFORM cuda_kernel_sources REPLACE "(.+)" "#include \"\\1\"" OUTPUT_VARIABLE lines)
 list(JOIN lines "\n" lines)
 file(CONFIGURE OUTPUT "${cuda_kernels}" CONTENT "${lines}\n")
 
@@ -78,7 +80,6 @@ function(add_cuda_module root)
   # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may lead to another CUDA.
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--no-undefined
                       LINKER:--exclude-libs,ALL)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   add_dependencies(cuda_modules ${name})
   set_property(GLOBAL APPEND PROPERTY cuda_module_targets ${name})
 endfunction()

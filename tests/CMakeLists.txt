@@ -10,12 +10,18 @@ function(cnnbench_add_gtest name)
   set_tests_properties(${name} ${name}_slow PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
-# The folders mirror src. `support` holds what several tests share.
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+# What several tests share.
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+add_library(test_support STATIC ${sources})
+target_link_libraries(test_support PUBLIC cnnbench_suite GTest::gmock GTest::gtest_main)
+target_compile_options(test_support PUBLIC -O0)
+
+# The folders mirror src.
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver)/")
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE cnnbench_cli GTest::gmock GTest::gtest_main)
-target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE cnnbench_cli test_support)
 target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
 cnnbench_add_gtest(unit unit_tests)
 

@@ -120,7 +120,7 @@ record::Record run_again(const Job& job, const Arguments& arguments, const recor
                        {.interrupted = [] { return system::interrupt_signal() != 0; }});
 }
 
-int run(const Arguments& arguments) {
+int run_benchmark_command(const Arguments& arguments) {
   const Output output(arguments);
   require_output_paths(arguments);
   const Baseline baseline(arguments);
@@ -162,7 +162,7 @@ Command benchmark_command() {
   return {"",
           "Trains a network on a GPU or the CPU and reports images/sec.",
           {model_flags(), device_flags(), timing, training_flags(), outputs, baseline_flags()},
-          run};
+          run_benchmark_command};
 }
 
 }  // namespace cnnbench::cli

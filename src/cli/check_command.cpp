@@ -62,7 +62,7 @@ Json check_json(const Job& job, const CheckResult& result) {
           {"layers", layers}};
 }
 
-int run(const Arguments& arguments) {
+int run_check_command(const Arguments& arguments) {
   const Output output(arguments);
   const Job job = open_job(arguments);
   system::ProgressLine progress;
@@ -84,7 +84,7 @@ Command check_command() {
   return {"check",
           "Checks one step on the device against an fp64 reference, layer by layer.",
           {model_flags(), device_flags(), training_flags(), {"Output", {json_flag()}}},
-          run};
+          run_check_command};
 }
 
 }  // namespace cnnbench::cli

@@ -32,7 +32,7 @@ void list_models(const Output& output, const std::string& data_name) {
   output.write_json(json_text(list));
 }
 
-int run(const Arguments& arguments) {
+int run_models_command(const Arguments& arguments) {
   const Output output(arguments);
   const std::string data_name = arguments.text("data_name").value_or("");
   if (!arguments.has("export")) {
@@ -54,7 +54,7 @@ Command models_command() {
         {text_flag("export", "NAME", "print this model as a model file"),
          choice_flag("data_name", {"imagenet", "cifar10", "mnist"}, "only models for this data"),
          json_flag()}}},
-      run};
+      run_models_command};
 }
 
 }  // namespace cnnbench::cli

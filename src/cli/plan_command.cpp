@@ -103,7 +103,7 @@ std::string plan_text(const Job& job, const Choices& choices, const Json& json) 
   return text;
 }
 
-int run(const Arguments& arguments) {
+int run_plan_command(const Arguments& arguments) {
   const Output output(arguments);
   const Job job = open_job(arguments);
   system::ProgressLine progress;
@@ -133,7 +133,7 @@ Command plan_command() {
   return {"plan",
           "Shows steps, fusions, engines, memory and the largest batch, without training.",
           {model_flags(), devices, training_flags(), {"Output", {json_flag()}}},
-          run};
+          run_plan_command};
 }
 
 }  // namespace cnnbench::cli

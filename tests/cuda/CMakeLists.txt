@@ -1,10 +1,7 @@
-set(support ../support/agreement.cpp ../support/cases.cpp)
-
 # The table of cases on a real card, through the module that the program itself would load. It lies
 # beside the program for that reason.
-add_executable(gpu_tests card_test.cpp ${support})
-target_link_libraries(gpu_tests PRIVATE cnnbench_suite GTest::gmock GTest::gtest_main)
-target_compile_options(gpu_tests PRIVATE -O0)
+add_executable(gpu_tests card_test.cpp)
+target_link_libraries(gpu_tests PRIVATE test_support)
 set_target_properties(gpu_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_test(NAME real_card COMMAND gpu_tests)
 set_tests_properties(real_card PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests" RUN_SERIAL ON)
@@ -23,14 +20,14 @@ add_subdirectory(../standin standin)
 # The unchanged back end and kernels, built for the host.
 list(FILTER cuda_host_sources EXCLUDE REGEX "/module\\.cpp$")
 set_source_files_properties("${cuda_kernels}" PROPERTIES COMPILE_OPTIONS -O1)
-add_executable(cuda_standin_tests ${cuda_host_sources} "${cuda_kernels}" ${support}
-                                  choices_test.cpp faults_test.cpp kernels_test.cpp
-                                  probe_test.cpp standin_cases_test.cpp)
-target_compile_options(cuda_standin_tests PRIVATE -O0)
-target_link_libraries(cuda_standin_tests PRIVATE cuda_standin cnnbench_suite GTest::gmock
-                                                 GTest::gtest_main)
-set_target_properties(cuda_standin_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
-set_source_files_properties(${support} "${cuda_kernels}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_library(cuda_on_standin OBJECT ${cuda_host_sources} "${cuda_kernels}")
+target_compile_options(cuda_on_standin PRIVATE -O0)
+target_link_libraries(cuda_on_standin PUBLIC cuda_standin cnnbench_backend)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "/card_test\\.cpp$")
+add_executable(cuda_standin_tests ${sources})
+target_link_libraries(cuda_standin_tests PRIVATE cuda_on_standin test_support)
 foreach(shard 0 1)
   cnnbench_add_gtest(cuda_standin_${shard} cuda_standin_tests)
   set_tests_properties(cuda_standin_${shard} cuda_standin_${shard}_slow

@@ -15,7 +15,7 @@ namespace {
 
 constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
 constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
-constexpr std::size_t kWorkspaceAlignment = 256;
+constexpr std::size_t kMatmulWorkspaceAlignment = 256;
 // The heuristic may assume 256 unless told otherwise; the kernels that it picks use 128-bit loads.
 constexpr std::size_t kMatrixAlignment = 16;
 constexpr std::uint64_t kAlgorithmMark = 0xA160A160;
@@ -372,9 +372,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     require_operands(p);
     const Algorithm algorithm = kAlgorithms[algo == nullptr ? 0 : index_of(algo)];
     require(bytes >= workspace_bytes(p, algorithm), kInvalid, "the workspace is too small");
-    require(
-        bytes == 0 || (on_device(workspace, bytes) && is_aligned(workspace, kWorkspaceAlignment)),
-        kInvalid, "the workspace is misaligned or not inside one device allocation");
+    require(bytes == 0 ||
+                (on_device(workspace, bytes) && is_aligned(workspace, kMatmulWorkspaceAlignment)),
+            kInvalid, "the workspace is misaligned or not inside one device allocation");
     // As on a card, cuBLAS beats cuDNN for some shapes and loses for others.
     const double shape_factor = p.d.dims[1] / 8 % 2 == 0 ? 0.5 : 2;
     submit(stream, {[=] { run(p, algorithm, workspace); }, shape_factor * algorithm.cost_us});

@@ -10,8 +10,6 @@ namespace {
 using DescriptorType = cudnnBackendDescriptorType_t;
 using ValueType = cudnnBackendAttributeType_t;
 
-constexpr cudnnStatus_t kBadParam = CUDNN_STATUS_BAD_PARAM;
-
 enum class Use { kRequired, kOptional, kReadOnly };
 
 struct Rule {

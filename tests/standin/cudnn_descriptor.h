@@ -12,6 +12,8 @@
 
 namespace standin {
 
+constexpr cudnnStatus_t kBadParam = CUDNN_STATUS_BAD_PARAM;
+
 using AttributeName = cudnnBackendAttributeName_t;
 
 struct Descriptor;

@@ -7,7 +7,6 @@
 namespace standin {
 namespace {
 
-constexpr cudnnStatus_t kBadParam = CUDNN_STATUS_BAD_PARAM;
 constexpr std::int64_t kTileSize = 2;  // the one knob, which the tiled engine cannot do without
 
 void require_list(const Descriptor& descriptor, AttributeName name, std::size_t count,

@@ -8,7 +8,6 @@ namespace {
 
 using Desc = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
-using Sizes = dnnl::memory::dims;
 
 Sizes image_sizes(const Dims& dims) {
   return {dims.n, dims.c, dims.h, dims.w};

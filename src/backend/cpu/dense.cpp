@@ -13,7 +13,6 @@ struct Matrix {
   Matrix t() const { return {tensor, rows, columns, row_stride, true}; }
 
   dnnl::memory::desc desc(DataType type) const {
-    using Sizes = dnnl::memory::dims;
     return {transposed ? Sizes{columns, rows} : Sizes{rows, columns}, onednn_type(type),
             transposed ? Sizes{1, row_stride} : Sizes{row_stride, 1}};
   }

@@ -7,6 +7,8 @@
 
 namespace cnnbench::cpu {
 
+using Sizes = dnnl::memory::dims;
+
 const dnnl::engine& engine();
 dnnl::memory::data_type onednn_type(DataType type);
 
