@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "system/kernel_files.h"
 #include "system/nvidia_api.h"
@@ -61,6 +62,8 @@ Driver ask_driver() {
   if (driver.file.empty()) {
     return {.load_problem = cuda ? "libcuda.so.1 lacks cuInit" : cuda.problem()};
   }
+  // Drivers before 535 would otherwise put all of cuDNN's code into the card's memory.
+  setenv("CUDA_MODULE_LOADING", "LAZY", 0);
   driver.start_status = cu::kInit(cuda, 0);
   cu::kVersion(cuda, &driver.cuda_version);
   if (driver.start_status != 0) {

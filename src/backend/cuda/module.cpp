@@ -12,8 +12,7 @@
 namespace cnnbench::cuda {
 namespace {
 
-// cuDNN opens its parts on first use, and aborts the program if one does not load. They are tried
-// from within the module, whose search path is the one that cuDNN inherits.
+// cuDNN opens its parts on first use, and aborts the program if one does not load.
 std::string missing_part_of_cudnn(const std::string& file) {
   const std::string folder = file.substr(0, file.rfind('/') + 1);
   for (const char* part :
