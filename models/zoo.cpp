@@ -62,8 +62,9 @@ Model find_model(const std::string& name, const std::string& data_name) {
     names.push_back(entry.name);
   }
   if (!its_data_names.empty()) {
-    refuse("model {} is made for {}, not for {}", quote(name), join(its_data_names, " and "),
-           quote(data_name));
+    refuse("model {} is made for {}, not for {}; 'cnnbench models' lists each model's data{}",
+           quote(name), join(its_data_names, " and "), quote(data_name),
+           data_name == "mnist" ? ". Use --model=mlp or --model=models/examples/fashion.json" : "");
   }
   refuse("unknown model {}.{} 'cnnbench models' lists them; a model file's name ends in .json",
          quote(name), suggestion(name, names));

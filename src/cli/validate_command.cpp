@@ -11,6 +11,7 @@
 #include "suite/doctor.h"
 #include "suite/validation.h"
 #include "system/terminal.h"
+#include "text/words.h"
 
 namespace cnnbench::cli {
 namespace {
@@ -51,6 +52,11 @@ Arguments with_work_of(const std::vector<record::Series>& baseline, Arguments ar
   };
   if (named_model != baseline.end() || !arguments.has("model")) {
     fill(text_flag("data_name", "", ""), config.data_name == "custom" ? "" : config.data_name);
+  }
+  if (!arguments.has("model") &&
+      std::ranges::count(zoo::all_models(), config.model, &Model::name) == 0) {
+    refuse("the baseline ran {}, which is not in the zoo: give its file with --model=FILE.json",
+           quote(config.model));
   }
   fill(text_flag("model", "", ""), config.model);
   fill(integer_flag("batch_size", 1, kMaxBatchSize, ""), std::to_string(config.batch_size));

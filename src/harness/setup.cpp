@@ -11,6 +11,8 @@
 namespace cnnbench {
 namespace {
 
+constexpr size_t kOneTensorTooLarge = kBeyondIndexing - 1;
+
 // A plan whose largest tensor alone is too big is turned away before any library sees its shapes.
 size_t memory_needed(const Backend& backend, const Graph& graph, const Training& training,
                      const PrepareOptions& options) {
@@ -19,7 +21,8 @@ size_t memory_needed(const Backend& backend, const Graph& graph, const Training&
   for (const Tensor& tensor : plan.tensors) {
     largest = std::max<size_t>(largest, tensor.dims.size() * sizeof(uint16_t));
   }
-  return largest > backend.device().usable_bytes ? largest : backend.least_memory(plan, options);
+  return largest > backend.device().usable_bytes ? kOneTensorTooLarge
+                                                 : backend.least_memory(plan, options);
 }
 
 }  // namespace
@@ -47,7 +50,9 @@ void require_fit(const Backend& backend, const Graph& graph, const Training& tra
   const std::string cause =
       needed == kBeyondIndexing
           ? "has a tensor of 2^31 values or more, which is past the limit on a GPU"
-          : fmt::format("needs at least {}, and {} has {} to spare", binary_size(needed),
+          : fmt::format("needs {}, and {} has {} to spare",
+                        needed == kOneTensorTooLarge ? "too much even for one tensor"
+                                                     : "at least " + binary_size(needed),
                         device.name, binary_size(device.usable_bytes));
   fail(Status::kOutOfMemory, "a batch of {} {}. {}", training.batch_size, cause,
        largest == 0 ? "Not even one image fits."

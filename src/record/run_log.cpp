@@ -179,6 +179,11 @@ class LogReader {
     if (all_steps_ > kMaxLogSteps) {
       refuse("the log has more than {} steps", with_commas(kMaxLogSteps));
     }
+    const std::string loss = lower_case(after(figures, ")").value_or(""));
+    if (!runs_.back().failure && (loss.starts_with("nan") || loss.starts_with("inf"))) {
+      runs_.back().failure = {static_cast<int>(Status::kFailed),
+                              fmt::format("the loss is not finite at step {}", step)};
+    }
     name_device();
     steps_ = static_cast<int64_t>(step);
     seconds_ = step * runs_.back().config.batch_size / speed;

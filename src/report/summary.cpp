@@ -179,22 +179,24 @@ Json summary_json(const Summary& row) {
   const Record& run = *row.middle;
   const auto figure = [&](const Json& value) { return row.speeds.empty() ? Json() : value; };
   const std::vector<double> speeds = row.speeds.empty() ? std::vector{0.0} : row.speeds;
-  return {{"model", run.config.model},
-          {"data_name", run.config.data_name},
-          {"batch_size", run.config.batch_size},
-          {"largest_batch", run.config.largest_batch},
-          {"forward_only", run.config.forward_only},
-          {"optimizer", run.config.optimizer},
-          {"device", row.device},
-          {"precision", run.config.precision},
-          {"runs", row.speeds.size()},
-          {"images_per_sec", figure(row.images_per_sec)},
-          {"least_images_per_sec", figure(speeds.front())},
-          {"most_images_per_sec", figure(speeds.back())},
-          {"peak_memory_bytes", run.peak_memory_bytes > 0 ? Json(run.peak_memory_bytes) : Json()},
-          {"date", row.series->example().environment.date},
-          {"software", software_text(run)},
-          {"remark", row.remark}};
+  return {
+      {"model", run.config.model},
+      {"data_name", run.config.data_name},
+      {"real_data", !run.config.data_dir.empty() || run.config.data_name.ends_with("(real data)")},
+      {"batch_size", run.config.batch_size},
+      {"largest_batch", run.config.largest_batch},
+      {"forward_only", run.config.forward_only},
+      {"optimizer", run.config.optimizer},
+      {"device", row.device},
+      {"precision", run.config.precision},
+      {"runs", row.speeds.size()},
+      {"images_per_sec", figure(row.images_per_sec)},
+      {"least_images_per_sec", figure(speeds.front())},
+      {"most_images_per_sec", figure(speeds.back())},
+      {"peak_memory_bytes", run.peak_memory_bytes > 0 ? Json(run.peak_memory_bytes) : Json()},
+      {"date", row.series->example().environment.date},
+      {"software", software_text(run)},
+      {"remark", row.remark}};
 }
 
 std::string summary_json_text(const std::vector<Summary>& rows) {

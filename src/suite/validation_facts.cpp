@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backend/unsupported.h"
 #include "harness/benchmark.h"
 #include "harness/setup.h"
 #include "suite/validation.h"
@@ -84,10 +85,21 @@ class Gathering {
     return facts_.gpu.nvml ? std::make_unique<system::GpuSampler>(facts_.gpu.nvml->index) : nullptr;
   }
 
+  // Libraries that lack a precision other than fp32 are like a card that lacks it.
+  GemmRate gemm_rate(Precision precision) const {
+    try {
+      return measure_gemm(backend_, precision, progress_);
+    } catch (const Unsupported& error) {
+      if (precision == Precision::kFp32) {
+        throw;
+      }
+      refuse("{}", error.what());
+    }
+  }
+
   void gather_rates() {
     for (size_t i = 0; i < kGemmPrecisions.size(); ++i) {
-      measure(facts_.gemm[i], "Timing products",
-              [&] { return measure_gemm(backend_, kGemmPrecisions[i], progress_); });
+      measure(facts_.gemm[i], "Timing products", [&] { return gemm_rate(kGemmPrecisions[i]); });
     }
     measure(facts_.memory_bytes_per_sec, "Timing memory",
             [&] { return memory_bytes_per_sec(*open_probe(device_), usable_bytes()); });

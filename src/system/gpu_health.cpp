@@ -66,9 +66,10 @@ bool is_busy(const ManagedGpu& gpu) {
 }
 
 // Our own process is one, under a number that a container does not know.
-bool was_joined(const std::vector<GpuReading>& readings) {
-  return std::ranges::any_of(
-      readings, [](const GpuReading& reading) { return reading.process_ids.size() > 1; });
+bool was_joined(const ManagedGpu& before, const std::vector<GpuReading>& readings) {
+  return std::ranges::any_of(readings, [&](const GpuReading& reading) {
+    return reading.process_ids.size() > before.reading.process_ids.size() + 1;
+  });
 }
 
 }  // namespace
@@ -121,9 +122,11 @@ bool GpuUnderLoad::is_at_ordinary_power_cap() const {
   return share_with(readings, nvml::kPowerCap) >= 0.5 && !has_lowered_limit(before);
 }
 
+// A process that only holds memory takes no time from us, so it excuses no low speed.
 bool GpuUnderLoad::is_shared() const {
-  return before.is_mig || before.virtualization == Virtualization::kVirtualGpu || is_busy(before) ||
-         was_joined(readings);
+  return before.is_mig || before.virtualization == Virtualization::kVirtualGpu ||
+         (is_busy(before) && before.busy_percent.value_or(100) >= kBusyPercent) ||
+         was_joined(before, readings);
 }
 
 std::string GpuUnderLoad::heat_concern() const {
@@ -201,7 +204,7 @@ std::string GpuUnderLoad::neighbour_concern() const {
   if (const std::string users = other_users(before); !users.empty()) {
     return "the card was in use before the run, by " + users;
   }
-  return was_joined(readings) ? "another process began to use the card during the run" : "";
+  return was_joined(before, readings) ? "another process began to use the card during the run" : "";
 }
 
 std::string licence_concern(const ManagedGpu& gpu) {

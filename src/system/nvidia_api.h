@@ -134,6 +134,7 @@ constexpr NvidiaCall<Device, unsigned*, unsigned*> kEccMode{"nvmlDeviceGetEccMod
 constexpr NvidiaCall<Device, int, int, uint64_t*> kEccErrors{"nvmlDeviceGetTotalEccErrors"};
 constexpr NvidiaCall<Device, unsigned*, unsigned*, unsigned*, unsigned*> kRemappedRows{
     "nvmlDeviceGetRemappedRows"};
+constexpr NvidiaCall<Device, int*> kRetirementPending{"nvmlDeviceGetRetiredPagesPendingStatus"};
 constexpr FigureOf kClock{"nvmlDeviceGetClockInfo"};
 constexpr FigureOf kMostClock{"nvmlDeviceGetMaxClockInfo"};
 constexpr FigureOf kTemperature{"nvmlDeviceGetTemperature"};

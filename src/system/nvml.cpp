@@ -126,6 +126,8 @@ void add_memory(nvml::Device device, ManagedGpu& gpu) {
   if (ask(nvml::kRemappedRows, device, &rows, &rows, &pending, &failed)) {
     gpu.remapping_pending = pending != 0;
     gpu.remapping_failed = failed != 0;
+  } else if (int state = 0; ask(nvml::kRetirementPending, device, &state)) {
+    gpu.remapping_pending = state != 0;  // cards before Ampere retire whole pages
   }
 }
 

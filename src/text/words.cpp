@@ -35,7 +35,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
   for (const std::string& candidate : candidates) {
     size_t distance = edit_distance(typed, candidate);
     if (typed.size() >= 3 && candidate.starts_with(typed)) {
-      distance = std::min<size_t>(distance, 2);
+      distance = std::min<size_t>(distance, typed.size() >= 5 ? 1 : 2);
     }
     if (distance < least) {
       least = distance;

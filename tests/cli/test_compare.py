@@ -186,6 +186,13 @@ class Logs(ProgramTest):
         row = self.json("compare", "run.log", "run.json")["configurations"][0]
         self.assertAlmostEqual(row["ratio"], 1, places=2)
 
+    def test_a_log_whose_loss_is_not_finite_is_a_failed_run(self):
+        (self.folder / "good.log").write_text(LOG)
+        for loss in ("nan", "inf"):
+            (self.folder / "bad.log").write_text(re.sub(r"\)\t[0-9.]+", f")\t{loss}", LOG))
+            result = self.cnnbench("compare", "good.log", "bad.log", status=1)
+            self.assertIn("the loss is not finite at step 1", result.stdout)
+
     def test_other_text_and_endless_logs_are_refused(self):
         (self.folder / "notes.txt").write_text("Model: a Ford\n")
         self.assert_refused(["report", "notes.txt"], "notes.txt", "neither a record nor")

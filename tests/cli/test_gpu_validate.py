@@ -80,6 +80,10 @@ class Validate(GpuMachineTest):
         )
         self.assert_refused([*CPU, "--baseline=base.json", "--junit=base.json"], "would replace")
 
+    def test_a_baseline_of_a_model_file_asks_for_that_file(self):
+        self.cnnbench(f"--model={TINY}", "--device=cpu", "--num_batches=1", "--json=tiny.json")
+        self.assert_refused(["validate", "--baseline=tiny.json"], "'tiny'", "--model=FILE.json")
+
     def test_a_check_that_lacks_memory_is_no_pass(self):
         self.write("proc/meminfo", "MemTotal: 400000 kB\nMemAvailable: 20000 kB")
         result = self.json("validate", "--duration=0", "--junit=v.xml", status=4)

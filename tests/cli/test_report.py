@@ -21,6 +21,12 @@ class Report(ProgramTest):
         self.assertAlmostEqual(float(row["images_per_sec"]), 49.95, places=2)
         self.assertIn("6 earlier runs with other software", row["remark"])
 
+    def test_csv_tells_real_data_from_synthetic(self):
+        real = record(1)
+        real["config"]["data_dir"] = "images"
+        rows = csv.DictReader(io.StringIO(self.report("--csv=-", record(1), real)))
+        self.assertEqual(sorted(row["real_data"] for row in rows), ["false", "true"])
+
     def test_names_stay_text_in_csv(self):
         (row,) = csv.DictReader(io.StringIO(self.report("--csv=-", record(1, model=HOSTILE))))
         self.assertEqual(row["model"], "'" + HOSTILE)

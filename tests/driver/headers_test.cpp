@@ -107,6 +107,7 @@ TEST(NvmlHeader, HasOurFunctions) {
   EXPECT_CALL_IS(nvml::kEccMode, nvmlDeviceGetEccMode);
   EXPECT_CALL_IS(nvml::kEccErrors, nvmlDeviceGetTotalEccErrors);
   EXPECT_CALL_IS(nvml::kRemappedRows, nvmlDeviceGetRemappedRows);
+  EXPECT_CALL_IS(nvml::kRetirementPending, nvmlDeviceGetRetiredPagesPendingStatus);
   EXPECT_CALL_IS(nvml::kClock, nvmlDeviceGetClockInfo);
   EXPECT_CALL_IS(nvml::kMostClock, nvmlDeviceGetMaxClockInfo);
   EXPECT_CALL_IS(nvml::kTemperature, nvmlDeviceGetTemperature);

@@ -143,7 +143,10 @@ TEST(Validation, OnlyWarnsOfWhatNoCardHasCalibrated) {
     {0, "neighbours warn", "during the run", [](Rig& r) { r.readings[9].process_ids = {7, 8}; }},
     {0, "neighbours warn", "not visible", [](Rig& r) { r.card().used_bytes = size_t{5} << 30; }},
     {0, "gemm_fp32 warn, neighbours warn", "PID 31794",
-     [](Rig& r) { r.card().reading.process_ids = {31794}; r.set_fp32(2e12); }},
+     [](Rig& r) { r.card().reading.process_ids = {31794}; r.card().busy_percent = 90; r.set_fp32(2e12); }},
+    {1, "gemm_fp32 fail, neighbours warn", "PID 31794",
+     [](Rig& r) { r.card().reading.process_ids = {31794}; r.card().busy_percent = 0;
+                  r.readings[9].process_ids = {31794, 8}; r.set_fp32(2e12); }},
     {0, "gemm_fp32 warn", "the card is shared",
      [](Rig& r) { r.card().virtualization = system::Virtualization::kVirtualGpu; r.set_fp32(2e12); }}});
 }

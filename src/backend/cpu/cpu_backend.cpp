@@ -158,7 +158,10 @@ class CpuBackend : public Backend {
     const bool has_bf16 = has(dnnl_cpu_isa_avx512_core_bf16);
     if (precision != Precision::kFp32 && !(precision == Precision::kBf16 && has_bf16)) {
       refuse("{} is not available on this CPU ({}), which trains in {}", to_string(precision),
-             device_.name, has_bf16 ? "fp32 or bf16" : "fp32 alone: bf16 needs AVX-512 BF16");
+             device_.name,
+             has_bf16 ? "fp32 or bf16"
+                      : (precision == Precision::kBf16 ? "fp32 alone: bf16 needs AVX-512 BF16"
+                                                       : "fp32 alone"));
     }
   }
 

@@ -8,6 +8,7 @@
 #include "backend/cuda/descriptor.h"
 #include "backend/cuda/libraries.h"
 #include "backend/cuda/product.h"
+#include "backend/unsupported.h"
 
 namespace cnnbench::cuda {
 
@@ -52,12 +53,12 @@ std::vector<Candidate> cublas_candidates(const Product& product, const Lane& lan
 // What cuBLAS asks for on Hopper. Every plan leaves room for a workspace of this size.
 constexpr size_t kLeastWorkspaceLimit = size_t{32} << 20;
 
-class NoEngine : public Error {
+class NoEngine : public Unsupported {
  public:
   // `too_large` counts the engines that were passed over for their workspace. `cause` is a
   // library's own complaint, if it made one.
   NoEngine(const Product& product, int too_large, const std::string& cause = "")
-      : Error(
+      : Unsupported(
             too_large > 0 ? Status::kOutOfMemory : Status::kDevice,
             fmt::format("cuDNN has no engine for the {} {}{}", to_string(product),
                         too_large > 0 ? "whose workspace fits: use a smaller --batch_size"
