@@ -19,6 +19,7 @@ struct Layout {
   using Packed = Pack<T, kPackValues>;
   static constexpr int kWidth = kPackValues;
   static constexpr bool kChannelsLast = kLast;
+  // NOLINTNEXTLINE(bugprone-branch-clone): both are one where a pack is one value
   static constexpr int kChannels = kLast ? kPackValues : 1;  // of a column
 
   // Which of the column's channels value i of a pack belongs to.
