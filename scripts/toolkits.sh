@@ -5,14 +5,20 @@
 declare -A toolkit_versions=([12]="cuda-version=12.9 cudnn=9.10.2.21 cuda-nvml-dev" [13]="cuda-version=13.0 cudnn=9")
 toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvtx-dev nccl"
 
-toolkit_major() {
-  "$1/bin/nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p'
+# 1204 for CUDA 12.4, or nothing.
+toolkit_version() {
+  "$1/bin/nvcc" --version 2>/dev/null | sed -nE 's/.*release ([0-9]+)\.([0-9]+).*/\1 \2/p' |
+    awk '{print 100 * $1 + $2}'
 }
 
-# 90100 for the cuDNN 9.1 that goes with a toolkit, or 0.
+toolkit_major() {
+  toolkit_version "$1" | sed 's/..$//'
+}
+
+# 90100 for the cuDNN 9.1 that goes with a toolkit, or 0. The places are in the order of the build's.
 cudnn_version() {
   local header
-  for header in {"${CUDNN_ROOT:-$1}"/include,"$1"/include,/usr/include{,/x86_64-linux-gnu}}/cudnn_version{,_v9}.h; do
+  for header in {"$1"/include,"${CUDNN_ROOT:-$1}"/include,/usr/include{,/x86_64-linux-gnu}}/cudnn_version{,_v9}.h; do
     if [[ -f $header ]]; then
       awk '$2 == "CUDNN_MAJOR" {v += 10000 * $3} $2 == "CUDNN_MINOR" {v += 100 * $3} END {print v}' "$header"
       return
@@ -46,8 +52,9 @@ fetch_toolkit() {
   if [[ -z $installer ]]; then
     say "CUDA $1 with cuDNN 9 is needed and was not found. Either install micromamba, mamba or conda"
     say "and run this again, which fetches from conda-forge: ${packages[*]}"
-    say "or install NVIDIA's packages cuda-toolkit-$1 and cudnn9-cuda-$1 (for a card below compute"
-    say "capability 7.5, cuDNN 9.10 or older)."
+    say "or install NVIDIA's packages cuda-toolkit-$1 and cudnn9-cuda-$1. A card below compute"
+    say "capability 7.5 needs cuDNN 9.10 or older, and one from 10.0 on needs at least CUDA 12.8 and"
+    say "cuDNN 9.7."
     return
   fi
   say "Fetching CUDA $1, cuDNN and NCCL from conda-forge into .tools/cuda$1 (about 2.8 GB)"
@@ -65,14 +72,32 @@ cards() {
     2>/dev/null | sed -nE 's/^([0-9]+)\.([0-9]), ([0-9]+).*/\1\2 \3/p' || true
 }
 
-# Whether a toolkit here serves a card of this compute capability under this driver.
-card_is_served() {
-  local root
-  if (($1 >= 75 && $2 >= 580)) && [[ -n $(toolkit_root 13) ]]; then
-    return 0
+# toolkit_serves MAJOR CAPABILITY: whether that toolkit is here and supports such a card.
+toolkit_serves() {
+  local root cuda cudnn
+  root=$(toolkit_root "$1")
+  [[ -n $root ]] || return 1
+  cuda=$(toolkit_version "$root")
+  cudnn=$(cudnn_version "$root")
+  if (($2 < 75)); then
+    ((cuda < 1300 && cudnn < 91100))
+  else
+    (($2 < 100 || (cuda >= 1208 && cudnn >= 90700)))
   fi
-  root=$(toolkit_root 12)
-  [[ -n $root ]] && (($1 >= 75 || $(cudnn_version "$root") < 91100))
+}
+
+# provide_toolkit_for CAPABILITY DRIVER
+provide_toolkit_for() {
+  local major=12 oldest_driver=$(($1 >= 100 ? 570 : 525))
+  if (($2 < oldest_driver)); then
+    say "A card of compute capability ${1%?}.${1: -1} needs driver $oldest_driver or later, and this is $2."
+    return
+  fi
+  # The program takes the CUDA 13 module wherever it can, so then that one must serve the card.
+  if (($1 >= 75 && $2 >= 580)) && { [[ -n $(toolkit_root 13) ]] || ! toolkit_serves 12 "$1"; }; then
+    major=13
+  fi
+  toolkit_serves "$major" "$1" || fetch_toolkit "$major"
 }
 
 # Fetches the toolkits that CNNBENCH_FETCH_CUDA names, and one for any card here that lacks it.
@@ -83,9 +108,7 @@ provide_toolkits() {
     [[ $(toolkit_major ".tools/cuda$major") == "$major" ]] || fetch_toolkit "$major"
   done
   while read -r capability driver; do
-    if ((capability >= 50)) && ! card_is_served "$capability" "$driver"; then
-      fetch_toolkit $((capability >= 75 && driver >= 580 ? 13 : 12))
-    fi
+    ((capability < 50)) || provide_toolkit_for "$capability" "$driver"
   done < <(cards | sort -u)
 }
 

@@ -3,38 +3,83 @@ import shutil
 from mocks import TOP, ScriptTest
 
 
-class Toolkits(ScriptTest):
-    def provide(self, card, installed=""):
-        """Runs provide_toolkits with this card, and with toolkits as in `installed`."""
-        self.mock("bin/nvidia-smi", f"echo '{card}'")
-        for tool in ("sed", "sort", "head", "rm"):
-            (self.folder / "bin" / tool).unlink(missing_ok=True)
+class ToolkitTest(ScriptTest):
+    def setUp(self):
+        super().setUp()
+        self.mock("bin/conda", 'echo "conda $*"')
+        for tool in ("awk", "head", "ln", "mkdir", "mv", "rm", "sed", "sort"):
             (self.folder / "bin" / tool).symlink_to(shutil.which(tool))
+
+    def write(self, name, text=""):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def add_toolkit(self, root, cuda, cudnn):
+        self.mock(f"{root}/bin/nvcc", f"echo 'Cuda compilation tools, release {cuda}, V{cuda}.1'")
+        major, minor = cudnn.split(".")
+        header = f"#define CUDNN_MAJOR {major}\n#define CUDNN_MINOR {minor}\n"
+        self.write(f"{root}/include/cudnn_version.h", header)
+
+    def shell(self, command, status=0, **environment):
+        """The machine's own toolkits are hidden, and those in the folder `system` stand for them."""
         script = f"""
             source '{TOP}/scripts/packages.sh' && source '{TOP}/scripts/toolkits.sh'
             PATH=$PWD/bin
-            declare -A cudnn=({installed})
-            toolkit_root() {{ [[ -z ${{cudnn[$1]:-}} ]] || echo "$1"; }}
-            cudnn_version() {{ echo "${{cudnn[$1]}}"; }}
-            provide_toolkits"""
-        return self.execute("bash", "-euo", "pipefail", "-c", script)
+            toolkit_root() {{ [[ ! -d system/$1 ]] || echo "system/$1"; }}
+            {command}"""
+        return self.execute("bash", "-euo", "pipefail", "-c", script, status=status, **environment)
+
+
+class Toolkits(ToolkitTest):
+    def provide(self, card, installed, **environment):
+        """`installed` maps each CUDA version to that of its cuDNN."""
+        self.mock("bin/nvidia-smi", f"echo '{card}'")
+        shutil.rmtree(self.folder / "system", ignore_errors=True)
+        for cuda, cudnn in installed.items():
+            self.add_toolkit(f"system/{cuda[:2]}", cuda, cudnn)
+        return self.shell("provide_toolkits", **environment)
 
     def test_a_card_that_lacks_its_libraries_gets_them_from_conda_forge(self):
-        self.mock("bin/conda", 'echo "conda $*"')
         for card, installed, wanted in [
-            ("6.1, 580.65.06", "[13]=91900", "cuda-version=12.9 cudnn=9.10"),
-            ("5.2, 535.183.01", "[12]=91200", "cuda-version=12.9 cudnn=9.10"),
-            ("9.0, 535.183.01", "[13]=91900", "cuda-version=12.9"),
-            ("9.0, 580.65.06", "", "cuda-version=13.0"),
+            ("6.1, 580.65.06", {"13.0": "9.19"}, "cuda-version=12.9 cudnn=9.10"),
+            ("5.2, 535.183.01", {"12.9": "9.11"}, "cuda-version=12.9 cudnn=9.10"),
+            ("9.0, 535.183.01", {"13.0": "9.19"}, "cuda-version=12.9"),
+            ("9.0, 580.65.06", {}, "cuda-version=13.0"),
+            ("12.0, 570.86.16", {"12.4": "9.1"}, "cuda-version=12.9"),
+            ("12.0, 570.86.16", {"12.6": "9.7"}, "cuda-version=12.9"),
+            ("10.0, 570.86.16", {"12.8": "9.6"}, "cuda-version=12.9"),
+            ("10.0, 575.57.08", {"13.0": "9.19"}, "cuda-version=12.9"),
+            ("10.0, 580.65.06", {"12.4": "9.1"}, "cuda-version=13.0"),
+            ("10.0, 580.65.06", {"12.8": "9.7", "13.0": "9.1"}, "cuda-version=13.0"),
         ]:
-            with self.subTest(card):
-                self.assertIn(f"--channel conda-forge {wanted}", self.provide(card, installed))
+            with self.subTest(card, installed=installed):
+                said = self.provide(card, installed)
+                self.assertIn(f"--channel conda-forge {wanted}", said)
 
     def test_nothing_is_fetched_for_a_card_that_is_served_or_too_old(self):
-        self.mock("bin/conda", 'echo "conda $*"')
-        self.assertEqual(self.provide("6.1, 535.183.01", "[12]=91000"), "")
-        self.assertEqual(self.provide("9.0, 580.65.06", "[12]=91200"), "")
-        self.assertEqual(self.provide("2.1, 390.157"), "")
+        for card, installed in [
+            ("6.1, 525.60.13", {"12.0": "9.10"}),
+            ("9.0, 580.65.06", {"12.4": "9.12"}),
+            ("12.0, 570.86.16", {"12.8": "9.7"}),
+            ("10.0, 580.65.06", {"12.4": "9.1", "13.0": "9.12"}),
+            ("2.1, 390.157", {}),
+        ]:
+            with self.subTest(card):
+                self.assertEqual(self.provide(card, installed), "")
+
+    def test_no_toolkit_makes_up_for_an_old_driver(self):
+        for card, phrase in [
+            ("12.0, 565.57.01", "12.0 needs driver 570"),
+            ("6.1, 470.256.02", "6.1 needs driver 525"),
+        ]:
+            said = self.provide(card, {})
+            self.assertIn(phrase, said)
+            self.assertNotIn("conda", said)
+
+    def test_a_toolkit_is_judged_by_its_own_cudnn_as_it_is_built_with_that(self):
+        self.add_toolkit("other", "12.4", "9.1")
+        self.assertEqual(self.provide("12.0, 570.86.16", {"12.9": "9.10"}, CUDNN_ROOT="other"), "")
 
     def test_with_no_installer_it_says_what_to_install(self):
-        self.assertIn("cuda-toolkit-12 and cudnn9-cuda-12", self.provide("6.1, 535.183.01"))
+        (self.folder / "bin/conda").unlink()
+        self.assertIn("cuda-toolkit-12 and cudnn9-cuda-12", self.provide("6.1, 535.183.01", {}))
