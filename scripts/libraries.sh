@@ -133,7 +133,7 @@ nvidia_libraries() {
   mapfile -t opened < <(cudnn_parts "$module" "$cudnn")
   opened+=("${nvrtc%.so*}.so.${1#cuda}")
   opened+=("${nvrtc%/*}/libnvrtc-builtins.so.$(version_field "$2" NVRTC version)")
-  for nccl in "$PWD/.tools/nccl${1#cuda}"/lib/python*/site-packages/nvidia/nccl/lib/libnccl.so.2 \
+  for nccl in "$PWD/.tools/nccl${1#cuda}"/nvidia/nccl/lib/libnccl.so.2 \
     {"${cudnn%/*}","${cublas%/*}"}/libnccl.so.2 ""; do
     [[ ! -e $nccl ]] || break
   done

@@ -3,7 +3,11 @@
 
 # cuDNN 9.10 is the last for cards below compute capability 7.5. Only a test reads NVML's header.
 declare -A toolkit_versions=([12]="cuda-version=12.9 cudnn=9.10.2.21 cuda-nvml-dev" [13]="cuda-version=13.0 cudnn=9")
-toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvtx-dev nccl"
+toolkit_parts="cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev cuda-nvrtc-dev cuda-nvtx-dev"
+
+# Ranks with different NCCLs refuse each other, so both modules get the same. This is the last of
+# NVIDIA's releases with code for Maxwell, and the first with a wheel for CUDA 13.
+nccl_version=2.27.7
 
 # 1204 for CUDA 12.4, or nothing.
 toolkit_version() {
@@ -57,13 +61,37 @@ fetch_toolkit() {
     say "cuDNN 9.7."
     return
   fi
-  say "Fetching CUDA $1, cuDNN and NCCL from conda-forge into .tools/cuda$1 (about 2.8 GB)"
+  say "Fetching CUDA $1 and cuDNN from conda-forge into .tools/cuda$1 (about 2.4 GB)"
   rm -rf "$folder"
   "$installer" create --yes --prefix "$folder" --override-channels --channel conda-forge \
     "${packages[@]}" >&2 || {
     rm -rf "$folder"
     die "could not fetch CUDA $1"
   }
+}
+
+# NVIDIA's wheel loads on any distribution. conda-forge's build needs a newer C++ runtime than
+# Debian 12 has. A failure returns 1 and leaves what was there.
+fetch_nccl() {
+  local folder=.tools/nccl$1
+  [[ ! -d $folder/nvidia_nccl_cu$1-$nccl_version.dist-info ]] || return 0
+  python3 -m pip --version &>/dev/null || (install_packages python3-pip) || return 1
+  say "Fetching NCCL $nccl_version for CUDA $1 with pip into $folder"
+  rm -rf "$folder.new"
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps \
+    --only-binary=:all: --target "$folder.new" "nvidia-nccl-cu$1==$nccl_version" >&2 || return 1
+  rm -rf "$folder" && mv "$folder.new" "$folder"
+}
+
+# Fetches NCCL, and links it into a fetched toolkit in place of any other. The program looks for the
+# library beside cuDNN, and a test reads the header.
+provide_nccl() {
+  local toolkit=.tools/cuda$1 wheel=nccl$1/nvidia/nccl
+  fetch_nccl "$1" || return 1
+  [[ -d $toolkit && ! $toolkit/lib/libnccl.so.2 -ef .tools/$wheel/lib/libnccl.so.2 ]] || return 0
+  rm -rf "$toolkit"/{bin/nccl*,conda-meta/nccl-*,include/nccl*,lib/libnccl*,lib/pkgconfig/nccl.pc}
+  ln -s "../../$wheel/include/nccl.h" "$toolkit/include/" &&
+    ln -s "../../$wheel/lib/libnccl.so.2" "$toolkit/lib/"
 }
 
 # "61 535" for each card: its compute capability and the driver's release.
@@ -101,6 +129,7 @@ provide_toolkit_for() {
 }
 
 # Fetches the toolkits that CNNBENCH_FETCH_CUDA names, and one for any card here that lacks it.
+# Each fetched toolkit gets NCCL.
 provide_toolkits() {
   local major capability driver
   [[ ${CNNBENCH_CUDA:-} != off ]] || return 0
@@ -110,6 +139,10 @@ provide_toolkits() {
   while read -r capability driver; do
     ((capability < 50)) || provide_toolkit_for "$capability" "$driver"
   done < <(cards | sort -u)
+  for major in 12 13; do
+    [[ ! -d .tools/cuda$major ]] || provide_nccl "$major" ||
+      say "NCCL could not be fetched for CUDA $major. Only several GPUs need it."
+  done
 }
 
 # What to compile kernels for: the cards here, or with none each toolkit's old ones and a new one.

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from program import PROGRAM, ProgramTest
 
@@ -28,6 +29,16 @@ class Start(ProgramTest):
         self.assertEqual(len(re.findall(r"\nNCCL .*does not load.*/absent/", listed)), len(MODULES))
         if PROGRAM.with_name("libcnnbench_mpi.so").exists():
             self.assertRegex(listed, r"\nMPI +.*\d\.\d.*, /.*libmpi")
+
+    def test_a_fetched_toolkit_has_an_nccl_that_loads_and_its_header(self):
+        names = [module.stem.removeprefix("libcnnbench_") for module in MODULES]
+        listings = [self.cnnbench(f"--version={name}").stdout for name in names]
+        fetched = [re.search(r"\ncuDNN .*, (/.*/\.tools/cuda1.)/lib/", text) for text in listings]
+        if not any(fetched):
+            self.skipTest("no module is built with a fetched toolkit")
+        for found in filter(None, fetched):
+            self.assertRegex(found.string, r"\nNCCL +2\.27\.7, /.*/\.tools/nccl1./")
+            self.assertIn("NCCL_VERSION_CODE 22707", Path(found[1], "include/nccl.h").read_text())
 
     def test_version_survives_a_module_that_does_not_load(self):
         self.program = shutil.copy(PROGRAM, self.folder)

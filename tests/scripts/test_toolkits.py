@@ -2,6 +2,16 @@ import shutil
 
 from mocks import TOP, ScriptTest
 
+# It unpacks a wheel whose files hold the requirement that was asked for.
+PIP = """
+[[ $3 == install ]] || exit 0
+requirement=${*: -1} target=${*: -2:1}
+name=${requirement//-/_}
+mkdir -p "$target"/{nvidia/nccl/{lib,include},"${name/==/-}.dist-info"}
+for file in lib/libnccl.so.2 include/nccl.h; do
+  echo -n "$requirement" >"$target/nvidia/nccl/$file"
+done"""
+
 
 class ToolkitTest(ScriptTest):
     def setUp(self):
@@ -55,6 +65,7 @@ class Toolkits(ToolkitTest):
             with self.subTest(card, installed=installed):
                 said = self.provide(card, installed)
                 self.assertIn(f"--channel conda-forge {wanted}", said)
+                self.assertNotIn("nccl", said)
 
     def test_nothing_is_fetched_for_a_card_that_is_served_or_too_old(self):
         for card, installed in [
@@ -83,3 +94,47 @@ class Toolkits(ToolkitTest):
     def test_with_no_installer_it_says_what_to_install(self):
         (self.folder / "bin/conda").unlink()
         self.assertIn("cuda-toolkit-12 and cudnn9-cuda-12", self.provide("6.1, 535.183.01", {}))
+
+
+class Nccl(ToolkitTest):
+    def setUp(self):
+        super().setUp()
+        self.mock("bin/nvidia-smi", "exit 1")
+        self.mock("bin/python3", PIP)
+
+    def add_fetched_toolkit(self, major):
+        self.add_toolkit(f".tools/cuda{major}", f"{major}.0", "9.10")
+        self.write(f".tools/cuda{major}/lib/libcudnn.so.9")
+
+    def assert_has_the_wheel(self, major):
+        toolkit = self.folder / f".tools/cuda{major}"
+        found = {str(f.relative_to(toolkit)): f.read_text() for f in toolkit.rglob("*nccl*")}
+        wheel = f"nvidia-nccl-cu{major}==2.27.7"
+        self.assertEqual(found, {"lib/libnccl.so.2": wheel, "include/nccl.h": wheel})
+
+    def test_both_fetched_toolkits_get_the_same_version_once(self):
+        for major in 12, 13:
+            self.add_fetched_toolkit(major)
+        self.shell("provide_toolkits")
+        self.assertEqual(self.shell("provide_toolkits"), "")
+        for major in 12, 13:
+            self.assert_has_the_wheel(major)
+
+    def test_the_wheel_replaces_any_other_nccl_and_nothing_else(self):
+        self.add_fetched_toolkit(12)
+        for name in "lib/libnccl.so.2.32.3", "include/nccl.h", "conda-meta/nccl-2.32.3.json":
+            self.write(f".tools/cuda12/{name}", "conda's")
+        (self.folder / ".tools/cuda12/lib/libnccl.so.2").symlink_to("libnccl.so.2.32.3")
+        self.shell("nccl_version=2.26.5 provide_nccl 12")
+        self.assertNotIn("conda", self.shell("provide_toolkits"))
+        self.assert_has_the_wheel(12)
+        self.assertTrue((self.folder / ".tools/cuda12/lib/libcudnn.so.9").exists())
+
+    def test_a_failed_fetch_does_not_stop_a_build_and_is_tried_again(self):
+        self.add_fetched_toolkit(12)
+        self.mock("bin/python3", f"{PIP}\nexit 1")
+        self.assertIn("Only several GPUs need it", self.shell("provide_toolkits"))
+        self.shell("provide_nccl 12", status=1)
+        self.mock("bin/python3", PIP)
+        self.shell("provide_toolkits")
+        self.assert_has_the_wheel(12)
