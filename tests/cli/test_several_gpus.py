@@ -77,6 +77,22 @@ class ThroughNccl(TwoGpuTest):
         for flag in "--num_gpus=1", "--variable_update=independent", "--forward_only":
             self.train(flag)
 
+    def test_an_nccl_beside_cudnn_that_does_not_load_is_named_with_the_reason(self):
+        wheel = self.folder / "site/nvidia"
+        for name in "cudnn", "nccl":
+            (wheel / name / "lib").mkdir(parents=True)
+        cudnn = wheel / "cudnn/lib/libcudnn.so.9"
+        (self.folder / "cudnn.cpp").write_text('extern "C" int cudnnGetVersion() { return 91002; }')
+        self.execute("c++", "-shared", "-fPIC", "cudnn.cpp", "-o", cudnn)
+        (self.libraries / cudnn.name).symlink_to(cudnn)
+        (wheel / "nccl/lib/libnccl.so.2").write_text("damaged")
+        del self.environment["CNNBENCH_NCCL"]
+        self.assertIn("/nccl/lib/libnccl.so.2: file too short", self.train(status=3).stderr)
+
+    def test_ranks_with_different_nccls_are_refused(self):
+        self.answer(STANDIN_NCCL_FAULT="other_version")
+        self.assertIn("2.28.9 on rank 0 and 2.27.7 on rank 1", self.train(status=3).stderr)
+
     @needs_mpi
     def test_under_mpirun_each_rank_takes_a_gpu(self):
         (self.folder / MPI_MODULE.name).symlink_to(MPI_MODULE)

@@ -1,5 +1,6 @@
 #include "backend/cuda/communicator.h"
 
+#include <filesystem>
 #include <future>
 #include <thread>
 
@@ -14,7 +15,8 @@ namespace {
 
 constexpr std::chrono::seconds kConnectionLimit{300};
 
-// One beside cuDNN, or in the wheel next to cuDNN's, is for the same CUDA.
+// One beside cuDNN, or in the wheel next to cuDNN's, is for the same CUDA. It is returned even if
+// it does not load, so that the user learns why.
 system::SharedLibrary open_nccl() {
   if (const std::string file = system::environment("CNNBENCH_NCCL"); !file.empty()) {
     return system::SharedLibrary(file);
@@ -22,8 +24,8 @@ system::SharedLibrary open_nccl() {
   const std::string cudnn = system::SharedLibrary("libcudnn.so.9").file_of("cudnnGetVersion");
   const std::string folder = cudnn.substr(0, cudnn.rfind('/') + 1);
   for (const char* path : {"libnccl.so.2", "../../nccl/lib/libnccl.so.2"}) {
-    if (system::SharedLibrary library(folder + path); library) {
-      return library;
+    if (std::error_code absent; !folder.empty() && std::filesystem::exists(folder + path, absent)) {
+      return system::SharedLibrary(folder + path);
     }
   }
   return system::SharedLibrary("libnccl.so.2");
@@ -79,6 +81,19 @@ void require_nccl_on_all(Team& team) {
   }
 }
 
+// Ranks with unlike cards may load different modules, and with them different NCCLs.
+void require_one_version(Team& team, const std::string& mine) {
+  const std::vector<std::string> versions = team.gather(mine);
+  for (size_t rank = 1; rank < versions.size(); ++rank) {
+    if (versions[rank] != versions[0]) {
+      fail(Status::kDevice,
+           "NCCL is {} on rank 0 and {} on rank {}, and all ranks need the same version. A "
+           "bundle has one version for all cards, and CNNBENCH_NCCL names another libnccl.so.2",
+           versions[0], versions[rank], rank);
+    }
+  }
+}
+
 nccl::UniqueId share_unique_id(Team& team) {
   nccl::UniqueId id{};
   const int status = team.rank() == 0 ? nccl_library().get_unique_id(&id) : nccl::kSuccess;
@@ -111,6 +126,7 @@ nccl::Comm within_limit(std::function<nccl::Comm()> connect) {
 Communicator::Communicator(Team& team, int gpu_index) : team_(team) {
   require_nccl_on_all(team);
   version_ = dotted_version(nccl_library().version());
+  require_one_version(team, version_);
   const nccl::UniqueId id = share_unique_id(team);
   stream_ = make_stream(Urgency::kMostUrgent);
   bucket_ = allocate(kMostBucketValues * sizeof(float), "a bucket of gradients");

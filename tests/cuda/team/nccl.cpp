@@ -1,6 +1,7 @@
 // A stand-in for NCCL, between processes that each have a stand-in GPU. Ranks leave their values in
 // files of a shared folder. It ends the process where they break one of NCCL's rules, which the
-// real one answers by hanging. STANDIN_NCCL_FAULT is "wrong_sum" or "lost_link", on rank 1.
+// real one answers by hanging. STANDIN_NCCL_FAULT is "wrong_sum", "lost_link" or
+// "other_version", on rank 1.
 #include <unistd.h>
 
 #include <cmath>
@@ -47,8 +48,12 @@ void demand(bool holds, const char* rule) {
   }
 }
 
+bool has_fault(const char* fault) {
+  return cnnbench::system::environment("STANDIN_NCCL_FAULT") == fault;
+}
+
 bool has_fault(const nccl::OpaqueComm& comm, const char* fault) {
-  return comm.rank == 1 && cnnbench::system::environment("STANDIN_NCCL_FAULT") == fault;
+  return comm.rank == 1 && has_fault(fault);
 }
 
 std::string file_of(const nccl::OpaqueComm& comm, int64_t turn, int rank) {
@@ -97,7 +102,8 @@ void sum_over_ranks(nccl::OpaqueComm& comm, const Heading& heading, const void* 
 extern "C" {
 
 int ncclGetVersion(int* version) {
-  *version = 22809;
+  const bool is_odd = standin::state().card.index == 1 && has_fault("other_version");
+  *version = is_odd ? 22707 : 22809;
   return nccl::kSuccess;
 }
 
