@@ -71,6 +71,12 @@ class ThroughNccl(TwoGpuTest):
         self.answer(STANDIN_NCCL_FAULT="lost_link")
         self.assertRegex(self.train(status=3).stderr, r"rank 1 \(gpu:1\): NCCL .* network error")
 
+    def test_nccl_takes_its_memory_before_the_model_does(self):
+        self.answer(STANDIN_NCCL_FAULT="full_card")
+        self.train()
+        self.answer(NCCL_RUNTIME_CONNECT=1)
+        self.assertIn("NCCL failed while summing", self.train(status=3).stderr)
+
     def test_only_an_exchange_needs_nccl(self):
         self.answer(CNNBENCH_NCCL="/absent/libnccl.so.2")
         self.assertEqual(self.train(status=3).stderr.count("need NCCL"), 1)

@@ -1,5 +1,6 @@
 #include "backend/cuda/communicator.h"
 
+#include <cstdlib>
 #include <filesystem>
 #include <future>
 #include <thread>
@@ -122,8 +123,12 @@ nccl::Comm within_limit(std::function<nccl::Comm()> connect) {
 
 }  // namespace
 
-// NCCL connects and allocates in its first sum, which therefore comes before anything is sized.
+// NCCL must take its memory here, before a plan is sized, and connect within the time limit. Since
+// 2.22 it would connect each algorithm in the first sum whose size selects it, and a model's first
+// bucket can have any size. So it is told to connect all of them at once. The one sum below loads
+// its kernels and shows that the links work.
 Communicator::Communicator(Team& team, int gpu_index) : team_(team) {
+  setenv("NCCL_RUNTIME_CONNECT", "0", 0);
   require_nccl_on_all(team);
   version_ = dotted_version(nccl_library().version());
   require_one_version(team, version_);

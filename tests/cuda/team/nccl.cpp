@@ -2,8 +2,13 @@
 // files of a shared folder. It ends the process where they break one of NCCL's rules, which the
 // real one answers by hanging. STANDIN_NCCL_FAULT is "wrong_sum", "lost_link" or
 // "other_version", on rank 1.
+//
+// Like the real one, it picks an algorithm by the size of a sum, and connects each at its first use
+// unless NCCL_RUNTIME_CONNECT is 0. Connecting takes device memory. Under the fault "full_card"
+// there is none left once the program has allocated anything more, as when a plan fills the card.
 #include <unistd.h>
 
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -26,12 +31,16 @@ struct nccl::OpaqueComm {
   int64_t queued = 0;
   int64_t done = 0;
   int late_error = nccl::kSuccess;
+  std::array<void*, 3> buffers{};  // for small, medium and large sums; null until connected
+  int64_t expected_allocations = standin::counters().allocations;  // if only NCCL makes more
   std::shared_ptr<int> held_by_work = std::make_shared<int>();
 };
 
 namespace {
 
+constexpr int kCudaError = 1;
 constexpr int kRemoteError = 6;
+constexpr size_t kBufferBytes = size_t{1} << 16;
 
 // What all ranks must agree on. A graph's sum keeps the number that it had when it was captured, so
 // `call` also shows ranks that launch different graphs, or a graph on one side only.
@@ -54,6 +63,21 @@ bool has_fault(const char* fault) {
 
 bool has_fault(const nccl::OpaqueComm& comm, const char* fault) {
   return comm.rank == 1 && has_fault(fault);
+}
+
+// The small sums are smaller than any full bucket.
+size_t algorithm_for(size_t count) {
+  return count < 1000 ? 0 : (count < 1000000 ? 1 : 2);
+}
+
+bool connect(nccl::OpaqueComm& comm, size_t algorithm) {
+  void*& buffer = comm.buffers.at(algorithm);
+  if (buffer != nullptr) {
+    return true;
+  }
+  const bool program_has_allocated = standin::counters().allocations > comm.expected_allocations++;
+  return !(program_has_allocated && has_fault(comm, "full_card")) &&
+         cudaMalloc(&buffer, kBufferBytes) == cudaSuccess;
 }
 
 std::string file_of(const nccl::OpaqueComm& comm, int64_t turn, int rank) {
@@ -115,11 +139,21 @@ int ncclGetUniqueId(nccl::UniqueId* id) {
 
 int ncclCommInitRank(nccl::Comm* comm, int size, nccl::UniqueId id, int rank) {
   *comm = new nccl::OpaqueComm{id.bytes.data(), size, rank};
+  if (cnnbench::system::environment("NCCL_RUNTIME_CONNECT") == "0") {
+    for (size_t algorithm = 0; algorithm < (*comm)->buffers.size(); ++algorithm) {
+      if (!connect(**comm, algorithm)) {
+        return kCudaError;
+      }
+    }
+  }
   return nccl::kSuccess;
 }
 
 int ncclCommDestroy(nccl::Comm comm) {
   demand(comm->held_by_work.use_count() == 1, "a graph or a stream still holds the communicator");
+  for (void* buffer : comm->buffers) {
+    cudaFree(buffer);
+  }
   delete comm;
   return nccl::kSuccess;
 }
@@ -136,7 +170,10 @@ const char* ncclGetErrorString(int error) {
 int ncclAllReduce(const void* from, void* to, size_t count, int type, int operation,
                   nccl::Comm comm, cudaStream_t stream) {
   demand(type == nccl::kFloat32 && operation == nccl::kSum, "it knows only sums of fp32");
-  return standin::library_call(__func__, 1, [&] {
+  if (!connect(*comm, algorithm_for(count))) {
+    return kCudaError;
+  }
+  return standin::library_call(__func__, kCudaError, [&] {
     demand(standin::on_device(from, count * sizeof(float)) &&
                standin::on_device(to, count * sizeof(float)),
            "the values are not all on the device");
