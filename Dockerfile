@@ -1,4 +1,5 @@
-# docker build -t cnnbench . && docker run --rm --gpus all cnnbench validate
+# docker build -t cnnbench .
+# docker run --rm --gpus all --shm-size=1g --ulimit memlock=-1 cnnbench validate
 FROM debian:12 AS builder
 # The modules: 12, 13, 12,13 or none. micromamba fetches their toolkits.
 ARG CUDA=12,13

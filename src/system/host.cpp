@@ -99,6 +99,22 @@ double address_space_left() {
   return limit.rlim_cur - kibibytes("/proc/self/status", "VmSize", 0);
 }
 
+// The last mount on a folder hides the others. The kernel gives the size in KiB, and omits the
+// default of half the memory. A size of 0 means no limit.
+double shared_memory_bytes() {
+  double size_kib = 0;
+  for (const std::string& line : read_lines("/proc/self/mounts")) {
+    const std::vector<std::string> columns = split(line, ' ');
+    if (columns.size() > 3 && columns[1] == "/dev/shm") {
+      const size_t option = columns[3].find(",size=");
+      size_kib = option == std::string::npos
+                     ? 0
+                     : leading_number(columns[3].substr(option + 6)).value_or(0);
+    }
+  }
+  return size_kib > 0 ? size_kib * 1024 : INFINITY;
+}
+
 }  // namespace
 
 std::string host_name() {
@@ -138,6 +154,27 @@ HostMemory host_memory() {
 size_t peak_resident_bytes() {
   // getrusage would also count the parent's memory at the time of the fork.
   return static_cast<size_t>(kibibytes("/proc/self/status", "VmHWM", 0));
+}
+
+// NVIDIA asks for 1 GiB of shared memory and no limit on locked memory. Only InfiniBand's buffers
+// count against the latter.
+std::vector<std::string> limits_on_nccl() {
+  constexpr double kEnoughBytes = 1 << 30;
+  std::vector<std::string> limits;
+  if (const double shared = shared_memory_bytes(); shared < kEnoughBytes) {
+    limits.push_back(fmt::format(
+        "/dev/shm holds only {}, which can be too little for NCCL: give docker run --shm-size=1g",
+        binary_size(shared)));
+  }
+  const double locked =
+      leading_number(field("/proc/self/limits", "Max locked memory")).value_or(INFINITY);
+  if (locked < kEnoughBytes && !folder_names("/sys/class/infiniband").empty()) {
+    limits.push_back(
+        fmt::format("Only {} of memory may be locked, which can be too little for NCCL over "
+                    "InfiniBand: run 'ulimit -l unlimited', or give docker run --ulimit memlock=-1",
+                    binary_size(locked)));
+  }
+  return limits;
 }
 
 std::string executable_folder() {

@@ -24,6 +24,10 @@ HostMemory host_memory();
 
 size_t peak_resident_bytes();
 
+// Each limit of this machine or container that is known to stop NCCL, with its remedy: a small
+// /dev/shm, and little locked memory where there is InfiniBand.
+std::vector<std::string> limits_on_nccl();
+
 // The folder of the running program, with links resolved.
 std::string executable_folder();
 

@@ -77,6 +77,25 @@ class ThroughNccl(TwoGpuTest):
         self.answer(NCCL_RUNTIME_CONNECT=1)
         self.assertIn("NCCL failed while summing", self.train(status=3).stderr)
 
+    def test_a_failure_names_the_limits_of_a_container(self):
+        self.answer(STANDIN_NCCL_FAULT="lost_link")
+        dockers = "shm /dev/shm tmpfs rw,nosuid,nodev,size=65536k,inode64 0 0"
+        self.write("proc/self/mounts", dockers)
+        self.write("proc/self/limits", "Max locked memory         8388608     8388608     bytes")
+        said = self.train(status=3).stderr
+        self.assertRegex(said, r"/dev/shm holds only 64(\.0)? MiB.*--shm-size=1g")
+        self.assertNotIn("memlock", said)
+
+        self.write("proc/self/mounts", f"{dockers}\nshm /dev/shm tmpfs rw,size=1048576k 0 0")
+        self.write("sys/class/infiniband/mlx5_0", "")
+        said = self.train(status=3).stderr
+        self.assertRegex(said, r"Only 8(\.0+)? MiB of memory may be locked.*--ulimit memlock=-1")
+        self.assertNotIn("/dev/shm", said)
+
+        self.write("proc/self/mounts", "tmpfs /dev/shm tmpfs rw,nosuid,nodev 0 0")
+        self.write("proc/self/limits", "Max locked memory         unlimited   unlimited   bytes")
+        self.assertNotIn("docker", self.train(status=3).stderr)
+
     def test_only_an_exchange_needs_nccl(self):
         self.answer(CNNBENCH_NCCL="/absent/libnccl.so.2")
         self.assertEqual(self.train(status=3).stderr.count("need NCCL"), 1)

@@ -8,6 +8,7 @@
 #include "backend/buckets.h"
 #include "backend/cuda/libraries.h"
 #include "backend/unsupported.h"
+#include "system/host.h"
 #include "system/kernel_files.h"
 #include "system/shared_library.h"
 
@@ -61,14 +62,23 @@ const Nccl& nccl_library() {
   return library;
 }
 
+// Further sentences for the message of a failure, or nothing.
+std::string likely_causes() {
+  std::string text;
+  for (const std::string& limit : system::limits_on_nccl()) {
+    text += ". " + limit;
+  }
+  return text;
+}
+
 void check_nccl(int status, const char* doing) {
   if (status == nccl::kSuccess) {
     return;
   }
   const Nccl& library = nccl_library();
   const std::string detail = library.last_error != nullptr ? library.last_error(nullptr) : "";
-  fail(Status::kDevice, "NCCL failed while {}: {}{}. NCCL_DEBUG=INFO says more", doing,
-       library.error_string(status), detail.empty() ? "" : " (" + detail + ")");
+  fail(Status::kDevice, "NCCL failed while {}: {}{}. NCCL_DEBUG=INFO says more{}", doing,
+       library.error_string(status), detail.empty() ? "" : " (" + detail + ")", likely_causes());
 }
 
 void require_nccl_on_all(Team& team) {
@@ -115,8 +125,8 @@ nccl::Comm within_limit(std::function<nccl::Comm()> connect) {
     abandon_gpu();
     fail(Status::kDevice,
          "NCCL has not connected the GPUs after {} s. NCCL_DEBUG=INFO shows where it waits, and "
-         "NCCL_SOCKET_IFNAME names the network to use",
-         kConnectionLimit.count());
+         "NCCL_SOCKET_IFNAME names the network to use{}",
+         kConnectionLimit.count(), likely_causes());
   }
   return comm.get();
 }
