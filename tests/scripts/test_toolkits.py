@@ -31,7 +31,7 @@ class ToolkitTest(ScriptTest):
         self.write(f"{root}/include/cudnn_version.h", header)
 
     def shell(self, command, status=0, **environment):
-        """The machine's own toolkits are hidden, and those in the folder `system` stand for them."""
+        """The toolkits in the folder `system` take the place of the machine's own."""
         script = f"""
             source '{TOP}/scripts/packages.sh' && source '{TOP}/scripts/toolkits.sh'
             PATH=$PWD/bin
