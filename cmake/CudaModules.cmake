@@ -45,6 +45,21 @@ function(cuda_module_rpath name)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH "${folders}" BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
+# The module's stub of cuBLASLt, for `plan --card`. Its file has another name than the real one's,
+# so that the loader never finds it by itself.
+include(StubLibrary)
+function(add_planning_stub module cublas)
+  execute_process(COMMAND "${CMAKE_NM}" --dynamic --defined-only "${cublas}" OUTPUT_VARIABLE symbols
+                  COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " T [A-Za-z0-9_]+" functions "${symbols}")
+  list(TRANSFORM functions REPLACE "^ T " "")
+  string(REGEX MATCH "[0-9]+$" major ${module})
+  add_stub_library(${module}_planning src/backend/cuda/planning/cublaslt_stub.cpp
+                   libcublasLt.so.${major} 0 ${functions})
+  target_link_libraries(${module}_planning PRIVATE ${module}_headers)
+  add_dependencies(${module} ${module}_planning)
+endfunction()
+
 function(add_cuda_module root)
   set(nvcc "${root}/bin/nvcc")
   execute_process(COMMAND "${nvcc}" --version OUTPUT_VARIABLE banner)
@@ -95,7 +110,8 @@ function(add_cuda_module root)
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--no-undefined
                       LINKER:--exclude-libs,ALL)
   cuda_module_rpath(${name} "${cudnn}" "${cublas}")
-  set_target_properties(${name} PROPERTIES TOOLKIT_ROOT "${root}")
+  set_target_properties(${name} PROPERTIES TOOLKIT_ROOT "${root}" CUDNN_FILE "${cudnn}")
+  add_planning_stub(${name} "${cublas}")
   add_dependencies(cuda_modules ${name})
   set_property(GLOBAL APPEND PROPERTY cuda_module_targets ${name})
 endfunction()

@@ -9,12 +9,23 @@ if(commit AND EXISTS "${SOURCE}/.git")
   string(APPEND VERSION " (${commit})")
 endif()
 
-file(GLOB headers "${SOURCE}/src/backend/*.h" "${SOURCE}/src/error/*.h" "${SOURCE}/src/graph/*.h"
-     "${SOURCE}/src/plan/*.h")
-foreach(header IN LISTS headers)
-  file(SHA1 "${header}" digest)
-  string(SHA1 identity "${identity}${digest}")
-endforeach()
+# A module and the program share the types of the modules' interfaces, so the build's identity is the
+# hash of those headers and of all that they include.
+set(pending "${SOURCE}/src/backend/cuda_module.h" "${SOURCE}/src/team/mpi_team.h")
+set(seen "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(EXISTS "${header}" AND NOT header IN_LIST seen)
+    list(APPEND seen "${header}")
+    file(SHA1 "${header}" digest)
+    string(SHA1 identity "${identity}${digest}")
+    file(STRINGS "${header}" lines REGEX "^#include \"")
+    foreach(root "${SOURCE}" "${SOURCE}/src")
+      list(TRANSFORM lines REPLACE "#include \"(.+)\".*" "${root}/\\1" OUTPUT_VARIABLE included)
+      list(APPEND pending ${included})
+    endforeach()
+  endif()
+endwhile()
 
 file(CONFIGURE OUTPUT "${OUTPUT}" CONTENT [[
 #include "system/version.h"

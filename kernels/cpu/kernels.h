@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/batch_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
 
@@ -17,25 +18,28 @@ struct Images {
   int64_t pixels() const { return int64_t{height} * width; }
 };
 
-// y = function((x - mean) * gamma / sqrt(variance + epsilon) + shift + residual)
+// Where a batch norm's statistics go.
+struct Statistics {
+  float* mean;
+  float* variance;
+  float* running_mean;
+  float* running_variance;
+  double decay;
+};
+
+// y = function(norm(x) + residual_norm(residual))
 struct ForwardChain {
   Images images;
   const void* x;
   const void* residual;
   void* y;
   Function function;
-  float* mean;
-  float* variance;
-  const float* gamma;
-  const float* shift;
-  float epsilon;
-  // With these, mean and variance are first computed from x.
-  float* running_mean;
-  float* running_variance;
-  double decay;
+  Normalization norm, residual_norm;
+  Statistics statistics;  // with these, the mean and variance are first computed from x
 };
 
-// g = (dy + second_dy) * function'(y) and dshift = sum(g). With x, also a batch norm's gradients.
+// g = (dy + second_dy) * function'(y), then the gradients of a bias or a batch norm, or of two
+// batch norms that share g.
 struct BackwardChain {
   Images images;
   const void* dy;
@@ -43,14 +47,8 @@ struct BackwardChain {
   const void* y;
   Function function;
   void* g;
-  float* dshift;
-  const void* x;
-  const float* mean;
-  const float* variance;
-  const float* gamma;
-  float epsilon;
-  float* dgamma;
-  void* dx;
+  const void* x[2];  // each batch norm's input
+  NormGradient norms[2];
 };
 
 // Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
@@ -61,6 +59,21 @@ struct Pool {
   void* y;
   uint8_t* argmax;
   float* planes;  // for 16-bit gradients: room for one block of one input for each thread
+};
+
+// y = function(max_pool(norm(x))) for a ReLU. `selected` has the shape of y, and gets the value of
+// x at each maximum. The batch norm's gradient sums need only those.
+struct NormPool {
+  Pool pool;
+  Normalization norm;
+  Function function;
+  void* selected;
+};
+
+// Writes dx once those sums are there. `pool.y` holds g, and `pool.x` the batch norm's input.
+struct NormPoolGradient {
+  Pool pool;
+  NormGradient gradient;
 };
 
 // Channels [first, end) of y, from channels `offset` lower in x. Without x they become zero.
@@ -175,6 +188,8 @@ struct Kernels {
   void (*backward_chain)(const BackwardChain&);
   void (*pool_forward)(const Pool&);
   void (*pool_backward)(const Pool&);
+  void (*norm_pool_forward)(const NormPool&);
+  void (*norm_pool_backward)(const NormPoolGradient&);
   void (*copy_channels)(const CopyChannels&);
   void (*draw_mask)(const Dropout&, uint64_t key, uint64_t step);
   void (*dropout)(const Dropout&);

@@ -16,7 +16,7 @@ struct PoolOutput {
   template <class Body>
   [[gnu::always_inline]] void for_each_tap(const Body& body) const {
     const int64_t row_stride = int64_t{pool.in.width} * kLanes;
-    const int64_t first = rows.first * row_stride + int64_t{columns.first} * kLanes;
+    const int64_t first = first_element();
     const int first_tap = tap(rows.first, columns.first);
     const auto visit = [&](int height, int width) __attribute__((always_inline)) {
 #pragma GCC unroll 3
@@ -36,6 +36,9 @@ struct PoolOutput {
     }
   }
 
+  int64_t first_element() const {
+    return (int64_t{rows.first} * pool.in.width + columns.first) * kLanes;
+  }
   int tap(int h, int w) const {
     return (h - top) * pool.window.width + w - left;
   }
@@ -62,23 +65,24 @@ void for_each_output(const Pool a, int64_t image, int64_t block, const BeginRow&
   }
 }
 
-template <class T>
-[[gnu::always_inline]] inline void max_of(const T* x, const PoolOutput& output) {
+// The largest key(value) under the output. It records the first place of that key in `argmax`.
+template <class T, class Key>
+[[gnu::always_inline]] inline Floats max_of(const T* x, const PoolOutput& output, const Key& key) {
   const Pool& a = output.pool;
   Floats largest = splat(-INFINITY);
   Floats poison{};
   Ints place = Ints{} + output.tap(output.rows.first, output.columns.first);
   output.for_each_tap([&](int64_t i, int tap) {
-    const Floats value = load(x + i);
+    const Floats value = key(load(x + i));
     place = value > largest ? Ints{} + tap : place;
     largest = value > largest ? value : largest;
     poison += value * 0;  // NaN if any value is not finite, which a maximum would hide
   });
-  store(static_cast<T*>(a.y) + output.y_element, largest + poison);
   if (a.argmax != nullptr) {
     const Bytes bytes = __builtin_convertvector(__builtin_convertvector(place, HalfWords), Bytes);
     std::memcpy(a.argmax + output.y_element, &bytes, sizeof bytes);
   }
+  return largest + poison;
 }
 
 template <class T>
@@ -94,8 +98,10 @@ void pool_forward(const Pool& a) {
     const T* x = static_cast<const T*>(a.x) + vector_at(a.in, image, block, 0);
     const auto nothing = [](Span) {};
     if (a.window.is_max) {
-      for_each_output(a, image, block, nothing,
-                      [x](const PoolOutput& output) { max_of(x, output); });
+      for_each_output(
+          a, image, block, nothing, [x, y = static_cast<T*>(a.y)](const PoolOutput& output) {
+            store(y + output.y_element, max_of(x, output, [](Floats value) { return value; }));
+          });
     } else {
       for_each_output(a, image, block, nothing,
                       [x](const PoolOutput& output) { mean_of(x, output); });
@@ -119,25 +125,32 @@ template <class T>
   });
 }
 
-// A plane is summed in fp32, and each of its rows is cleared just before it is first needed.
+// Returns the gradient of one plane of the input, summed in fp32: in `dx` itself if that is fp32.
+// Each row is cleared just before it is first needed.
+template <class T>
+float* spread_plane(const Pool& a, int64_t image, int64_t block, T* dx) {
+  const int64_t row_floats = int64_t{a.in.width} * kLanes;
+  float* sums = sizeof(T) < sizeof(float)
+                    ? a.planes + omp_get_thread_num() * row_floats * a.in.height
+                    : reinterpret_cast<float*>(dx);
+  int cleared = 0;
+  const auto clear_through = [&](Span rows) {
+    std::fill(sums + cleared * row_floats, sums + rows.end * row_floats, 0.0F);
+    cleared = rows.end;
+  };
+  for_each_output(a, image, block, clear_through,
+                  [sums](const PoolOutput& output) { spread_gradient<T>(output, sums); });
+  clear_through({0, a.in.height});
+  return sums;
+}
+
 template <class T>
 void pool_backward(const Pool& a) {
-  constexpr bool kIsNarrow = sizeof(T) < sizeof(float);
-  const int64_t row_floats = int64_t{a.in.width} * kLanes;
-  const int64_t plane_floats = row_floats * a.in.height;
+  const int64_t plane_floats = a.in.pixels() * kLanes;
   for_each_plane(a.in, [&](int64_t image, int64_t block) {
     T* dx = static_cast<T*>(a.x) + vector_at(a.in, image, block, 0);
-    float* sums =
-        kIsNarrow ? a.planes + omp_get_thread_num() * plane_floats : reinterpret_cast<float*>(dx);
-    int cleared = 0;
-    const auto clear_through = [&](Span rows) {
-      std::fill(sums + cleared * row_floats, sums + rows.end * row_floats, 0.0F);
-      cleared = rows.end;
-    };
-    for_each_output(a, image, block, clear_through,
-                    [sums](const PoolOutput& output) { spread_gradient<T>(output, sums); });
-    clear_through({0, a.in.height});
-    for (int64_t i = 0; kIsNarrow && i < plane_floats; i += kLanes) {
+    const float* sums = spread_plane(a, image, block, dx);
+    for (int64_t i = 0; sizeof(T) < sizeof(float) && i < plane_floats; i += kLanes) {
       store(dx + i, load(sums + i));
     }
   });

@@ -65,7 +65,8 @@ void reduce_then_apply(const Images& images, const Reduce& reduce, const Apply& 
     }
     return;
   }
-  std::vector<Sums> partials(threads * blocks);
+  using Result = decltype(reduce(Slice{}));
+  std::vector<Result> partials(threads * blocks);
   const auto slice = [&](int64_t task) {
     const int64_t part = task / blocks;
     return Slice{task % blocks, rows * part / threads, rows * (part + 1) / threads};
@@ -78,7 +79,7 @@ void reduce_then_apply(const Images& images, const Reduce& reduce, const Apply& 
     }
 #pragma omp for schedule(static) nowait
     for (int64_t task = 0; task < threads * blocks; ++task) {
-      Sums total{};
+      Result total{};
       for (int64_t part = 0; part < threads; ++part) {
         total.add(partials[part * blocks + task % blocks]);
       }

@@ -3,10 +3,9 @@
 // Compiled once for each instruction set. All that it includes is in an unnamed namespace.
 
 #include "kernels/cpu/autoencoder.h"
-#include "kernels/cpu/backward_chain.h"
+#include "kernels/cpu/batch_norm_pool.h"
 #include "kernels/cpu/copy_channels.h"
 #include "kernels/cpu/dropout.h"
-#include "kernels/cpu/forward_chain.h"
 #include "kernels/cpu/load_batch.h"
 #include "kernels/cpu/loss.h"
 #include "kernels/cpu/lrn.h"
@@ -26,6 +25,8 @@ Kernels kernels_for() {
           backward_chain<T>,
           pool_forward<T>,
           pool_backward<T>,
+          norm_pool_forward<T>,
+          norm_pool_backward<T>,
           copy_channels<T>,
           draw_mask<T>,
           dropout<T>,

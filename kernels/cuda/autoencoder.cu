@@ -7,8 +7,8 @@ namespace {
 // One block an image. The padding of both inputs is zero, so it adds nothing and stays so.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    squared_error_kernel(SquaredError a, Reduction reduction) {
-  follow_previous_launch();
+    squared_error_kernel(Pdl pdl, SquaredError a, Reduction reduction) {
+  pdl.wait_for_previous_kernel();
   const unsigned size = a.images.pixels() * a.images.padded_channels;
   const float share = 1 / (static_cast<float>(a.images.rows()) * a.images.channels);
   const float scale = 2 * share * a.control->loss_scale;
@@ -37,8 +37,8 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T, int kWidth>
-__global__ void __launch_bounds__(kThreads) wide_sum_kernel(WideSum a) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) wide_sum_kernel(Pdl pdl, WideSum a) {
+  pdl.wait_for_previous_kernel();
   const unsigned index = thread_number();
   if (index >= a.count / kWidth) {
     return;

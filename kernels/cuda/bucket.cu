@@ -65,8 +65,8 @@ CNNBENCH_DEVICE void copy_piece(const BucketPiece& piece, float* __restrict__ bu
 }
 
 template <class T, bool kFills>
-__global__ void __launch_bounds__(kThreads) bucket_kernel(BucketCopy a) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) bucket_kernel(Pdl pdl, BucketCopy a) {
+  pdl.wait_for_previous_kernel();
   const BucketPiece piece = a.pieces[blockIdx.x];
   if (piece.is_narrow) {
     copy_piece<T, kFills>(piece, a.bucket + piece.offset, a.share);

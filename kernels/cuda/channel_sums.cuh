@@ -114,6 +114,15 @@ CNNBENCH_DEVICE int own_channel(const Tiling& tiling) {
   return exists ? static_cast<int>(channel) : -1;
 }
 
+// A kernel may run two reductions. This gives number `which` its own partial sums and tickets.
+template <class L>
+CNNBENCH_DEVICE Reduction nth_reduction(const Reduction& first, const Tiling& tiling, int which) {
+  const unsigned earlier_tiles = tiling.bands() > 1 ? which * tiling.tiles() : 0;
+  const unsigned earlier_sums =
+      earlier_tiles * tiling.bands() * (L::kChannels << tiling.column_bits);
+  return {static_cast<float2*>(first.partials) + earlier_sums, first.tickets + earlier_tiles};
+}
+
 // Adds up the sums of all threads of the grid, which must all call this. Then one thread calls
 // finish(channel, both sums) for each channel.
 template <class L, class Finish>

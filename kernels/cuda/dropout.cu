@@ -18,8 +18,9 @@ CNNBENCH_DEVICE Floats<kWidth> draw_mask(const Dropout& a, Position at) {
 }
 
 template <class P>
-__global__ void __launch_bounds__(kThreads) dropout_kernel(Dropout a, Positions positions) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads)
+    dropout_kernel(Pdl pdl, Dropout a, Positions positions) {
+  pdl.wait_for_previous_kernel();
   using T = typename P::Type;
   const unsigned index = thread_number();
   if (index >= positions.count()) {

@@ -28,8 +28,8 @@ CNNBENCH_DEVICE void advance(const StepEnd& a, Control& control) {
   }
 }
 
-__global__ void __launch_bounds__(kThreads) end_step_kernel(StepEnd a) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) end_step_kernel(Pdl pdl, StepEnd a) {
+  pdl.wait_for_previous_kernel();
   Control control = *a.control;
   Report& report = a.reports[static_cast<unsigned>(control.step) % a.report_count];
   // Asked for first, since it comes over the bus.

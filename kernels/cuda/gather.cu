@@ -4,8 +4,9 @@ namespace cnnbench::kernels::cuda {
 namespace {
 
 template <class P>
-__global__ void __launch_bounds__(kThreads) gather_kernel(Gather a, Positions covered_outputs) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads)
+    gather_kernel(Pdl pdl, Gather a, Positions covered_outputs) {
+  pdl.wait_for_previous_kernel();
   const unsigned index = thread_number();
   if (index >= covered_outputs.count()) {
     return;

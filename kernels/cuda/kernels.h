@@ -2,12 +2,15 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "kernels/batch_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
+#include "kernels/uniform_values.h"
 
 // A tensor has fewer than 2^31 values, padding included, and starts on a 16-byte boundary. Padded
 // channels hold zeros, and kernels keep them so. Arrays with a value a channel are fp32 and padded
@@ -48,7 +51,12 @@ struct Queue {
   int multiprocessors;
   // A kernel's blocks start while those of the kernel before it end, and wait for its results.
   bool overlaps = false;
+  int blocks_per_sm = 1;  // one of kBlocksPerSm
 };
+// The grid sizes of the NHWC kernels that stream a tensor. One large block per SM leaves the fewest
+// partial sums. Several half-size blocks share out the work better when some SMs are busy.
+inline constexpr std::array kBlocksPerSm = {1, 4, 8};
+
 // Whether the kernels that the current card runs were compiled to wait in that way.
 bool can_overlap_launches();
 
@@ -83,20 +91,18 @@ struct Moments {
 };
 cudaError_t statistics(const Images& images, View x, const Moments& moments,
                        const Reduction& reduction, Queue queue);
+// cuDNN adds its sums in no fixed order. So that a frozen step repeats to the bit, this keeps the
+// mean and variance that are already there if the new ones differ only by rounding.
 cudaError_t statistics_from_sums(const Images& images, const float* sums, const float* squares,
                                  const Moments& moments, Queue queue);
 
-// y = function((x - mean) * gamma / sqrt(variance + epsilon) + shift + residual)
+// y = function(norm(x) + residual_norm(residual))
 struct ForwardChain {
   Images images;
   View x, residual, y;
   Function function;
   uint8_t* gate;  // a bit for each value: whether a ReLU passes its gradient
-  const float* mean;
-  const float* variance;
-  const float* gamma;
-  const float* shift;
-  float epsilon;
+  Normalization norm, residual_norm;
 };
 size_t gate_bytes(const Images& images);
 cudaError_t forward_chain(const ForwardChain& chain, Queue queue);
@@ -109,45 +115,46 @@ struct GatedGradient {
   View y;
 };
 
+// The gradients of a bias or a batch norm, or of two batch norms that share g. A batch norm needs
+// its `dgamma` even where it has no gamma.
 struct BackwardChain {
   Images images;
   GatedGradient source;
   void* g;
-  float* dshift;  // sum(g)
-  // With x, a batch norm's gradients.
-  View x;
-  const float* mean;
-  const float* variance;
-  const float* gamma;
-  float epsilon;
-  float* dgamma;  // sum(g * normalised x), which `dx` needs even where there is no gamma
-  void* dx;
-  View addend;  // of dx
+  View x[2];  // each batch norm's input
+  NormGradient norms[2];
+  View addend;  // added to the dx of a single batch norm
 };
 // Writes g, dshift and dgamma.
 cudaError_t backward_sums(const BackwardChain& chain, const Reduction& reduction, Queue queue);
 // Writes dx, after backward_sums.
 cudaError_t backward_normalize(const BackwardChain& chain, Queue queue);
 
-// Batch norm in one launch. A crew of blocks keeps some channels in shared memory while it adds
-// them up, so they are read once. Its blocks wait for each other: only one such kernel may run at a
-// time. The partials of its Reduction are a mailbox, which starts and ends as zeros.
-struct Crews {
-  int column_bits;  // a crew has 2^column_bits packs of each pixel
-  unsigned blocks;  // of a crew
-  bool operator==(const Crews&) const = default;
+// How a persistent batch norm, which takes one launch, divides its work. See persistent.cuh. The
+// partials of its Reduction start and end as zeros, and only one such kernel may use them at a
+// time.
+struct BlockGroups {
+  int column_bits;   // a group takes 2^column_bits packs of each pixel
+  unsigned blocks;   // in a group
+  bool cooperative;  // otherwise a group is one block or one thread block cluster
+  bool operator==(const BlockGroups&) const = default;
 };
-// `kept` counts the tensors that wait in shared memory, of which a multiprocessor has
-// `shared_bytes`.
-std::vector<Crews> possible_crews(const Images& images, int kept, int multiprocessors,
-                                  size_t shared_bytes);
-size_t mailbox_bytes(int multiprocessors);
-// `statistics` and `forward_chain`. It keeps one tensor.
-cudaError_t batch_norm(const ForwardChain& chain, const Moments& moments, Crews crews,
-                       const Reduction& reduction, Queue queue);
-// `backward_sums` and `backward_normalize`. It keeps two.
-cudaError_t batch_norm_gradient(const BackwardChain& chain, Crews crews, const Reduction& reduction,
-                                Queue queue);
+
+// What a card offers to a persistent batch norm.
+struct PersistentLimits {
+  size_t shared_bytes_per_sm = 0;  // zero to have no persistent batch norm
+  unsigned max_cluster_blocks = 1;
+};
+// `cached` counts the tensors that wait in shared memory.
+std::vector<BlockGroups> possible_block_groups(const Images& images, int cached,
+                                               int multiprocessors, PersistentLimits limits);
+size_t persistent_partial_bytes(int multiprocessors);
+// `statistics` and `forward_chain` in one launch. It caches x.
+cudaError_t persistent_forward(const ForwardChain& chain, const Moments& moments,
+                               BlockGroups groups, const Reduction& reduction, Queue queue);
+// `backward_sums` and `backward_normalize` in one launch. It caches g and each x.
+cudaError_t persistent_backward(const BackwardChain& chain, BlockGroups groups,
+                                const Reduction& reduction, Queue queue);
 
 // Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
 struct Pool {
@@ -159,6 +166,14 @@ struct Pool {
 };
 cudaError_t pool_forward(const Pool& pool, Queue queue);
 cudaError_t pool_backward(const Pool& pool, Queue queue);
+
+// y = function(max_pool(norm(x))) for a ReLU. `selected` has the shape of y, and gets the value of
+// x at each maximum. The batch norm's gradient sums need only those, so backward_sums takes them
+// as its x.
+cudaError_t norm_pool_forward(const Pool& pool, const Normalization& norm, Function function,
+                              void* selected, Queue queue);
+// Writes dx after backward_sums. `pool.y` holds g, and `pool.x` the batch norm's input.
+cudaError_t norm_pool_backward(const Pool& pool, const NormGradient& gradient, Queue queue);
 
 // Neighbouring ranges of y's channels, each from channels `offset` lower in its x, or zero.
 struct Gather {
@@ -299,11 +314,12 @@ struct Array {
   void* values;
   unsigned count;
 };
-cudaError_t fill_random(const Array& array, uint32_t seed, float mean, float deviation,
-                        Queue queue);
+cudaError_t fill_random(const Array& array, UniformValues values, Queue queue);
+// Replaces each of `count` indices into the array by the bits of that value as a float.
+cudaError_t sample_values(const Array& array, uint32_t* indices, unsigned count, Queue queue);
 
-// Sums with pseudo-random signs. Two arrays are as far apart, relative to their size, as their
-// fingerprints are.
+// Sums with pseudo-random signs. Sum i covers values i, i + fingerprint_size, and so on. Two arrays
+// are as far apart, relative to their size, as their fingerprints are.
 constexpr unsigned kMostFingerprintValues = 1 << 16;
 unsigned fingerprint_size(const Array& array);
 cudaError_t fingerprint(const Array& array, float* sums, Queue queue);

@@ -7,8 +7,9 @@ namespace {
 
 // One block an image.
 template <class T>
-__global__ void __launch_bounds__(kThreads) load_batch_kernel(LoadBatch a, Divisor channels) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads)
+    load_batch_kernel(Pdl pdl, LoadBatch a, Divisor channels) {
+  pdl.wait_for_previous_kernel();
   __shared__ uint32_t drawn;
   if (threadIdx.x == 0) {
     drawn =

@@ -34,8 +34,8 @@ CNNBENCH_DEVICE float2 score_image(const Loss& a) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) loss_kernel(Loss a, Reduction reduction) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) loss_kernel(Pdl pdl, Loss a, Reduction reduction) {
+  pdl.wait_for_previous_kernel();
   auto* scores = static_cast<float2*>(reduction.partials);
   const float2 score = score_image<T>(a);
   if (threadIdx.x == 0) {

@@ -17,8 +17,9 @@ CNNBENCH_DEVICE float window_sum(const Lrn& a, Position at, const Term& term) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) lrn_kernel(Lrn a, Stage stage, Positions positions) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads)
+    lrn_kernel(Pdl pdl, Lrn a, Stage stage, Positions positions) {
+  pdl.wait_for_previous_kernel();
   const unsigned index = thread_number();
   if (index >= positions.count()) {
     return;

@@ -7,24 +7,25 @@ namespace {
 constexpr unsigned kPatternWordsAThread = 64;
 
 __global__ void __launch_bounds__(kThreads)
-    exponentiate_kernel(const float* x, float* y, unsigned count) {
-  follow_previous_launch();
+    exponentiate_kernel(Pdl pdl, const float* x, float* y, unsigned count) {
+  pdl.wait_for_previous_kernel();
   if (const unsigned i = thread_number(); i < count) {
     y[i] = expf(x[i]);
   }
 }
 
 __global__ void __launch_bounds__(kThreads)
-    write_pattern_kernel(uint32_t* words, unsigned count, Pattern pattern) {
-  follow_previous_launch();
+    write_pattern_kernel(Pdl pdl, uint32_t* words, unsigned count, Pattern pattern) {
+  pdl.wait_for_previous_kernel();
   for (unsigned i = thread_number(); i < count; i += gridDim.x * kThreads) {
     words[i] = pattern.word(i);
   }
 }
 
 __global__ void __launch_bounds__(kThreads)
-    wrong_words_kernel(const uint32_t* words, unsigned count, Pattern pattern, unsigned* wrong) {
-  follow_previous_launch();
+    wrong_words_kernel(Pdl pdl, const uint32_t* words, unsigned count, Pattern pattern,
+                       unsigned* wrong) {
+  pdl.wait_for_previous_kernel();
   unsigned found = 0;
   for (unsigned i = thread_number(); i < count; i += gridDim.x * kThreads) {
     found += words[i] != pattern.word(i) ? 1 : 0;

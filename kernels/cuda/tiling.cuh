@@ -78,6 +78,7 @@ struct Tiling {
   Divisor rows_an_image;
   Divisor blocks_a_tile;
   int threads;
+  unsigned skipped_tiles = 0;  // those that a persistent grid has finished
 
   CNNBENCH_PORTABLE unsigned tiles() const { return ((columns - 1) >> column_bits) + 1; }
   CNNBENCH_PORTABLE unsigned bands() const { return blocks_a_tile.divisor(); }
@@ -88,21 +89,24 @@ struct Tiling {
   CNNBENCH_DEVICE unsigned tile() const {
     unsigned block = blockIdx.x;
     blocks_a_tile.divide(block);
-    return block;
+    return skipped_tiles + block;
   }
-  CNNBENCH_DEVICE unsigned band() const { return blockIdx.x - tile() * bands(); }
+  CNNBENCH_DEVICE unsigned band() const {
+    unsigned block = blockIdx.x;
+    return blocks_a_tile.divide(block);
+  }
   CNNBENCH_DEVICE unsigned column() const {
     return (tile() << column_bits) + (threadIdx.x & ((1U << column_bits) - 1));
   }
 };
 
-// NHWC gets one wave of blocks, which keeps the partial sums few. NCHW has at least a block a
-// channel, so it gets many waves, of which the last matters little.
-inline Tiling tile(const Images& images, int multiprocessors) {
+// NHWC gets Queue::blocks_per_sm. NCHW has at least one block per channel, so it gets many waves of
+// blocks, of which the last matters little. `width` is the number of values in a pack.
+inline Tiling tile(const Images& images, Queue queue, unsigned width) {
   constexpr unsigned kLeastRowsAThread = 4;
   constexpr unsigned kMostBands = 512;
   const bool last = packs_channels(images);
-  const unsigned width = tile_pack_width(images);
+  const int max_threads = queue.blocks_per_sm > 1 ? kTileThreads / 2 : kTileThreads;
   const unsigned columns = images.padded_channels / (last ? width : 1);
   const unsigned rows_an_image = images.pixels() / (last ? 1 : width);
   const unsigned rows = rows_an_image * images.count;
@@ -111,14 +115,19 @@ inline Tiling tile(const Images& images, int multiprocessors) {
     ++bits;
   }
   const unsigned tiles = divide_up(columns, 1U << bits);
-  const unsigned blocks = multiprocessors * (last ? 1 : kMostTilesAMultiprocessor);
-  const unsigned useful = divide_up(rows, kLeastRowsAThread * (kTileThreads >> bits));
+  const unsigned blocks =
+      queue.multiprocessors * (last ? queue.blocks_per_sm : kMostTilesAMultiprocessor);
+  const unsigned useful = divide_up(rows, kLeastRowsAThread * (max_threads >> bits));
   const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMostBands));
   int threads = kLeastTileThreads;
-  while (threads < kTileThreads && kLeastRowsAThread * (threads >> bits) < rows) {
+  while (threads < max_threads && kLeastRowsAThread * (threads >> bits) < rows) {
     threads *= 2;
   }
   return {rows, columns, bits, Divisor(rows_an_image), Divisor(bands), threads};
+}
+
+inline Tiling tile(const Images& images, Queue queue) {
+  return tile(images, queue, tile_pack_width(images));
 }
 
 // A producer leaves the end of its output in the L2 cache. So a reduction walks up, and the pass

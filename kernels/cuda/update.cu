@@ -30,8 +30,8 @@ CNNBENCH_DEVICE Floats<kWidth> load_gradients(const Chunk& chunk, unsigned index
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) overflow_kernel(Update a) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) overflow_kernel(Pdl pdl, Update a) {
+  pdl.wait_for_previous_kernel();
   const Chunk chunk = a.chunks[blockIdx.x];
   float poison = 0;
   for_each_pack(chunk, [&](auto width, unsigned index) {
@@ -48,8 +48,8 @@ __global__ void __launch_bounds__(kThreads) overflow_kernel(Update a) {
 }
 
 template <class T, Method kMethod>
-__global__ void __launch_bounds__(kThreads) update_kernel(Update a) {
-  follow_previous_launch();
+__global__ void __launch_bounds__(kThreads) update_kernel(Pdl pdl, Update a) {
+  pdl.wait_for_previous_kernel();
   constexpr bool kHasFirst = kMethod != Method::kSgd;
   constexpr bool kHasSecond = kMethod == Method::kRmsProp || kMethod == Method::kAdam;
   const Chunk chunk = a.chunks[blockIdx.x];
@@ -104,7 +104,7 @@ cudaError_t find_overflow(const Update& update, Queue queue) {
 cudaError_t update(const Update& update, Queue queue) {
   return with_type(update.narrow, [&](auto type) {
     using T = decltype(type);
-    void (*const kernels[])(Update) = {
+    void (*const kernels[])(Pdl, Update) = {
         update_kernel<T, Method::kSgd>, update_kernel<T, Method::kMomentum>,
         update_kernel<T, Method::kRmsProp>, update_kernel<T, Method::kAdam>};
     return launch(kernels[static_cast<int>(update.rule.method)], {update.chunk_count, kThreads},

@@ -1,6 +1,7 @@
 #include "backend/arena_executable.h"
 
 #include <algorithm>
+#include <map>
 
 namespace cnnbench {
 namespace {
@@ -26,6 +27,22 @@ void ArenaExecutable::adopt(void* memory) {
     if (map_.is_persistent({i})) {
       fill_bytes(arena_.at<std::byte>({i}), map_.lifetimes()[i].bytes, 0);
     }
+  }
+}
+
+void ArenaExecutable::poison_transients() {
+  std::map<size_t, size_t> kept = {{arena_.placement.arena_bytes, 0}};  // bytes by offset
+  for (int i = 0; i < std::ssize(map_.lifetimes()); ++i) {
+    if (map_.is_persistent({i})) {
+      kept[arena_.placement.offsets[i]] += map_.lifetimes()[i].bytes;
+    }
+  }
+  size_t first = 0;
+  for (const auto& [offset, bytes] : kept) {
+    if (offset >= first + kArenaAlignment) {
+      fill_bytes(arena_.base + first, offset - first, kPoison);
+    }
+    first = std::max(first, offset + bytes);
   }
 }
 

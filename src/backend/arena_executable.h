@@ -21,6 +21,9 @@ class ArenaExecutable : public Executable {
   // Takes the allocation, and gives persistent buffers zeros and, with guards, the rest NaN.
   void adopt(void* memory);
 
+  // Fills all buffers that do not last between steps with NaN.
+  void poison_transients();
+
   // Each returns when the device is done with the bytes.
   virtual void store_bytes(std::byte* address, size_t bytes,
                            const std::function<void(std::byte*)>& produce) = 0;
@@ -35,6 +38,7 @@ class ArenaExecutable : public Executable {
   const Plan& plan() const { return plan_; }
   const MemoryMap& map() const { return map_; }
   const Arena& arena() const { return arena_; }
+  Reuse reuse() const { return reuse_; }
   Choices& edit_choices() { return choices_; }
 
  private:

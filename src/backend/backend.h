@@ -60,6 +60,9 @@ struct StepResult {
   std::optional<double> exchange_seconds{};
 };
 
+// Told of each piece of a long set-up. It may throw to end it.
+using Progress = std::function<void(const std::string& activity)>;
+
 // A plan made ready for one device. Only `choices` works before `bind`.
 class Executable {
  public:
@@ -69,6 +72,9 @@ class Executable {
 
   // Allocates the memory. Persistent tensors are zero until they are written.
   virtual void bind() = 0;
+  // Tries faster ways to queue the whole step, once the tensors have their first values. It changes
+  // no later result.
+  virtual void tune_schedule(const Progress& /*progress*/) {}
 
   // Values are in logical N, H, W, C order, with no loss scale. A tensor inside a fusion may not
   // be stored, and with reuse on only inputs, parameters, their gradients, state and masks last to
@@ -120,8 +126,9 @@ struct PrepareOptions {
   LayoutRequest layout = LayoutRequest::kFastest;  // of a GPU
   // Only engines that give the same bits in every run, though others may be faster.
   bool deterministic = false;
-  // Told of each piece of a long set-up. It may throw to end it.
-  std::function<void(const std::string& activity)> progress = [](const std::string&) {};
+  // With reuse on, takes only the engines and fusions that would also fit with guards.
+  bool fits_with_guards = false;
+  Progress progress = [](const std::string&) {};
 };
 
 // What least_memory says of a plan with a tensor of more values than the device can count.

@@ -22,7 +22,8 @@ ChosenDevice open_card(const DeviceRequest& request) {
     refuse("--card plans for a GPU, so it does not go with that --device");
   }
   const Card& card = *std::ranges::find(known_cards(), request.card, &Card::key);
-  return {load_cuda_module({card.name, card.compute_capability, INT_MAX}).module->describe(card)};
+  const CudaTarget target{card.name, card.compute_capability, INT_MAX};
+  return {load_cuda_module_for_planning(target).module->describe(card)};
 }
 
 ChosenDevice open_gpu_or_fall_back(const DeviceRequest& request) {

@@ -114,6 +114,18 @@ LoadedModule load_cuda_module(const CudaTarget& target) {
        target.name, join(problems, "; "), majors[0]);
 }
 
+// A loaded library stands in for any other with its soname. See planning/cublaslt_stub.cpp.
+LoadedModule load_cuda_module_for_planning(const CudaTarget& target) {
+  for (const int major : usable_cuda_majors(target)) {
+    const std::string stub =
+        system::module_file(fmt::format("libcnnbench_cuda{}_planning.so", major));
+    if (!stub.empty()) {
+      const system::SharedLibrary stays_loaded(stub);
+    }
+  }
+  return load_cuda_module(target);
+}
+
 std::vector<int> installed_cuda_majors() {
   std::vector<int> majors = usable_cuda_majors(any_cuda_target());
   std::erase_if(majors, [](int major) { return system::module_file(module_name(major)).empty(); });

@@ -52,6 +52,8 @@ struct LoadedModule {
 
 // Fails with what to install where no module that suits the target loads.
 LoadedModule load_cuda_module(const CudaTarget& target);
+// The same for a card that is only described. The process cannot use a real card afterwards.
+LoadedModule load_cuda_module_for_planning(const CudaTarget& target);
 
 // The major versions of CUDA that this installation has a module for, newest first.
 std::vector<int> installed_cuda_majors();

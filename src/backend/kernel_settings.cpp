@@ -4,37 +4,6 @@
 
 namespace cnnbench {
 
-ChannelTensors channel_tensors(const ForwardChain& chain) {
-  ChannelTensors tensors;
-  if (const step::Normalize* s = chain.normalize) {
-    tensors = {.mean = s->mean,
-               .variance = s->variance,
-               .gamma = s->gamma,
-               .shift = s->beta,
-               .epsilon = static_cast<float>(s->epsilon)};
-  }
-  if (const step::Statistics* s = chain.statistics) {
-    tensors.mean = s->mean;
-    tensors.variance = s->variance;
-    tensors.running_mean = s->running_mean;
-    tensors.running_variance = s->running_variance;
-  }
-  if (chain.bias != nullptr) {
-    tensors.shift = chain.bias->bias;
-  }
-  return tensors;
-}
-
-step::NormalizeGradient normalize_gradient(const BackwardChain& chain) {
-  if (chain.normalize != nullptr) {
-    return *chain.normalize;
-  }
-  const TensorId none = kNoTensor;
-  return {none, none, none, none,
-          none, none, none, chain.bias != nullptr ? chain.bias->dbias : none,
-          0};
-}
-
 std::vector<ChannelRange> channel_ranges(const Plan& plan, const step::Gather& gather,
                                          int64_t padded_channels) {
   std::vector<ChannelRange> ranges;

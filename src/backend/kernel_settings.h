@@ -18,21 +18,6 @@ kernels::Function kernel_function(const StepWithFunction* step) {
   return step->function == Activation::kRelu ? kernels::Function::kRelu : kernels::Function::kRelu6;
 }
 
-// A chain's tensors with a value for each channel. Those that it does not use are absent.
-struct ChannelTensors {
-  TensorId mean = kNoTensor;
-  TensorId variance = kNoTensor;
-  TensorId gamma = kNoTensor;
-  TensorId shift = kNoTensor;  // beta or a bias
-  TensorId running_mean = kNoTensor;
-  TensorId running_variance = kNoTensor;
-  float epsilon = 0;
-};
-ChannelTensors channel_tensors(const ForwardChain& chain);
-
-// The end of a chain as a batch norm's gradient. A bias is one with `dbeta` alone.
-step::NormalizeGradient normalize_gradient(const BackwardChain& chain);
-
 // Channels [first, end) of a Gather's output. They come from `x`, or are zero where it is absent.
 struct ChannelRange {
   TensorId x;

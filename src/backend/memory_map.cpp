@@ -17,9 +17,13 @@ MemoryMap::MemoryMap(const Plan& plan, std::vector<Storage> storages)
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     const Tensor& tensor = plan.tensors[id];
     if (tensor.persistent() || tensor.role == Role::kResult) {
-      tensors_[id] = add(tensor.name, storages_[id].bytes(), true);
+      keep_between_steps(id);
     }
   }
+}
+
+void MemoryMap::keep_between_steps(TensorId id) {
+  tensors_[id] = add(plan_->tensors[id].name, storages_[id].bytes(), true);
 }
 
 void MemoryMap::begin_operation(Group group, int overhang) {
@@ -86,6 +90,11 @@ Buffer MemoryMap::companion(TensorId id, Companion kind, size_t bytes) {
 Buffer MemoryMap::argmax(const step::PoolWindow& window, TensorId y) {
   const bool is_needed = window.pooling == Pooling::kMax && !plan_->training.forward_only;
   return is_needed ? companion(y, Companion::kArgmax, storages_[y].padded.size()) : Buffer{};
+}
+
+Buffer MemoryMap::selected_inputs(TensorId y) {
+  return plan_->training.forward_only ? Buffer{}
+                                      : companion(y, Companion::kSelected, storages_[y].bytes());
 }
 
 Buffer MemoryMap::workspace(size_t bytes) {

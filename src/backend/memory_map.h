@@ -21,6 +21,7 @@ enum class Companion {
   kNarrowCopy,  // a parameter in the type of the activations
   kGate,        // where a ReLU's output lets the gradient through
   kArgmax,      // where each output of a max pool came from
+  kSelected,    // the input of the batch norm before a max pool, at each of those places
 };
 
 // Where a tensor lies: from this channel on, in the memory of `host`, which may be itself.
@@ -52,9 +53,14 @@ class MemoryMap {
   Buffer companion(TensorId id, Companion kind, size_t bytes);
   // A byte for each output `y` of a pool. Absent unless a max pool is being trained.
   Buffer argmax(const step::PoolWindow& window, TensorId y);
+  // Likewise, a value for each output `y` of a pool that is fused with a batch norm.
+  Buffer selected_inputs(TensorId y);
   Buffer workspace(size_t bytes);
   // Lasts for the whole run and starts as zeros.
   Buffer fixture(const std::string& name, size_t bytes);
+
+  // Before its first use, makes a tensor last from one step to the next.
+  void keep_between_steps(TensorId id);
 
   // These declare no use.
   Buffer find(TensorId id) const { return tensors_[id]; }

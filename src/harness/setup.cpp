@@ -85,6 +85,7 @@ void initialise(Executable& executable, const Plan& plan, const PrepareOptions& 
       executable.write(id, initial_values(plan, id));
     }
   }
+  executable.tune_schedule(options.progress);
 }
 
 std::unique_ptr<Executable> set_up(Backend& backend, const Plan& plan,

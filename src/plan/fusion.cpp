@@ -1,6 +1,7 @@
 #include "plan/fusion.h"
 
 #include <algorithm>
+#include <set>
 
 namespace cnnbench {
 namespace {
@@ -103,6 +104,29 @@ class Fuser {
     return chain;
   }
 
+  // Whether the step after the next is an addition, and the only reader of both tensors.
+  bool are_added_next(TensorId a, TensorId b) const {
+    const std::vector after_next{next_ + 1};
+    return rules_.paired_norms && peek<step::Add>(next_ + 1) != nullptr &&
+           readers_[a] == after_next && readers_[b] == after_next;
+  }
+
+  // A tensor of one pixel may be padded unlike its input, so such a pool is left out.
+  bool pools_norm(const step::Pool& pool) const {
+    const auto* activate = peek<step::Activate>(next_ + 1);
+    return rules_.pooled_norms && pool.window.pooling == Pooling::kMax && activate != nullptr &&
+           activate->function != Activation::kSigmoid &&
+           readers_[pool.y] == std::vector{next_ + 1} && only_pool_reads(pool.x) &&
+           plan_.dims(pool.y).pixels() > 1;
+  }
+
+  // The pool's gradient names its input too, but back ends use their record of the maxima instead.
+  bool only_pool_reads(TensorId x) const {
+    return std::ranges::all_of(readers_[x], [&](int step) {
+      return step == next_ || peek<step::PoolGradient>(step) != nullptr;
+    });
+  }
+
   Work forward_chain() {
     ForwardChain chain;
     const auto extend = [&](TensorId x, TensorId y) {
@@ -120,6 +144,12 @@ class Fuser {
     chain.normalize = take<step::Normalize>([&](const auto& s) { return s.x == chain.x; });
     if (chain.normalize != nullptr) {
       extend(chain.normalize->x, chain.normalize->y);
+      chain.normalize_residual =
+          take<step::Normalize>([&](const auto& s) { return are_added_next(chain.y, s.y); });
+      chain.pool = take<step::Pool>([&](const auto& s) { return s.x == chain.y && pools_norm(s); });
+    }
+    if (chain.pool != nullptr) {
+      pooled_norms_.insert(chain.y = chain.pool->y);
     }
     chain.bias = take<step::Bias>(never);
     if (chain.bias != nullptr) {
@@ -128,6 +158,9 @@ class Fuser {
     if (const auto* add = take<step::Add>(continues)) {
       chain.residual = add->b == chain.y ? add->a : add->b;
       extend(add->a, add->y);
+    }
+    if (chain.normalize_residual != nullptr) {
+      chain.residual = chain.normalize_residual->x;
     }
     chain.activate = take<step::Activate>(continues);
     if (chain.activate != nullptr) {
@@ -147,14 +180,25 @@ class Fuser {
       chain.dy = chain.dy == kNoTensor ? chain.activate->dy : chain.dy;
       chain.g = chain.activate->dx;
     }
-    const auto reads_g = [&](const auto& s) { return s.dy == chain.g; };
+    chain.pool = take<step::PoolGradient>([&](const auto& s) {
+      return pooled_norms_.contains(s.y) && s.dy == chain.g && only_next_reads(chain.g) &&
+             peek<step::NormalizeGradient>(next_ + 1) != nullptr &&
+             readers_[s.dx] == std::vector{next_ + 1};
+    });
+    const auto reads_g = [&](const auto& s) {
+      return s.dy == (chain.pool != nullptr ? chain.pool->dx : chain.g);
+    };
     chain.bias = take<step::BiasGradient>(reads_g);
     chain.normalize = chain.bias == nullptr ? take<step::NormalizeGradient>(reads_g) : nullptr;
     if (chain.dy == kNoTensor) {
       chain.dy = chain.bias != nullptr ? chain.bias->dy : chain.normalize->dy;
     }
+    chain.second_normalize = take<step::NormalizeGradient>([&](const auto& s) {
+      return rules_.paired_norms && chain.normalize != nullptr && s.dy == chain.normalize->dy &&
+             s.dx != kNoTensor && chain.normalize->dx != kNoTensor;
+    });
     chain.g_is_read_later = chain.g != kNoTensor && readers_[chain.g].back() >= next_;
-    if (chain.normalize != nullptr) {
+    if (chain.normalize != nullptr && chain.second_normalize == nullptr && chain.pool == nullptr) {
       chain.folded = take_sum(chain.normalize->dx);
     }
     return chain;
@@ -189,6 +233,7 @@ class Fuser {
   const Plan& plan_;
   const FusionRules& rules_;
   std::vector<std::vector<int>> readers_;
+  std::set<TensorId> pooled_norms_;  // the outputs of the pools that joined a batch norm
   int first_ = 0;
   int next_ = 0;
 };

@@ -39,10 +39,13 @@ struct ConvolutionChain {
   }
 };
 
-// y = activate(normalize(x) or x + bias, plus residual), with any of the steps left out.
+// y = activate(normalize(x) or x + bias, plus residual), with any of the steps left out. The
+// residual may go through a batch norm of its own. With `pool`, y = activate(pool(normalize(x))).
 struct ForwardChain {
   const step::Statistics* statistics = nullptr;
   const step::Normalize* normalize = nullptr;
+  const step::Normalize* normalize_residual = nullptr;
+  const step::Pool* pool = nullptr;
   const step::Bias* bias = nullptr;
   const step::Activate* activate = nullptr;
   TensorId x = kNoTensor;
@@ -50,11 +53,14 @@ struct ForwardChain {
   TensorId y = kNoTensor;  // absent for statistics alone
 };
 
-// g = (dy + second_dy) * activate', then the gradient of a bias or a batch norm from g.
+// g = (dy + second_dy) * activate', then the gradient of a bias or a batch norm from g. A
+// second batch norm may share g. With `pool`, g goes back through that pool to reach the norm.
 struct BackwardChain {
   const step::ActivateGradient* activate = nullptr;
+  const step::PoolGradient* pool = nullptr;
   const step::BiasGradient* bias = nullptr;
   const step::NormalizeGradient* normalize = nullptr;
+  const step::NormalizeGradient* second_normalize = nullptr;
   TensorId dy = kNoTensor;
   TensorId second_dy = kNoTensor;
   TensorId g = kNoTensor;  // absent where it is `dy` itself
@@ -95,6 +101,10 @@ struct FusionRules {
   std::function<bool(const ConvolutionChain&)> accepts;
   // Whether a gradient's producer takes on the steps after it.
   bool folds = false;
+  // Whether two batch norms whose outputs are added run as one.
+  bool paired_norms = false;
+  // Whether a batch norm, a max pool and a ReLU run as one.
+  bool pooled_norms = false;
 };
 
 // Covers the plan's steps, in order.

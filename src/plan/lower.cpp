@@ -6,6 +6,7 @@
 
 #include "plan/autoencoder.h"
 #include "plan/plan_builder.h"
+#include "plan/reorder.h"
 
 namespace cnnbench {
 namespace {
@@ -247,7 +248,24 @@ class Lowering {
     };
   }
 
+  // A ReLU and a max pool give the same result in either order. After a batch norm the pool goes
+  // first, so that one kernel can do all three and store only the pooled values.
+  bool runs_after_its_pool(LayerId id) const {
+    const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
+    if (activate == nullptr || activate->function == Activation::kSigmoid ||
+        consumers_[id].size() != 1) {
+      return false;
+    }
+    const auto* pool = std::get_if<layer::Pool>(&graph_[consumers_[id][0]].kind);
+    return pool != nullptr && pool->pooling == Pooling::kMax &&
+           std::holds_alternative<layer::BatchNorm>(graph_[graph_[id].inputs[0]].kind);
+  }
+
   Backward lower(const layer::Activate& activate) {
+    if (runs_after_its_pool(id_)) {
+      values_[id_].tensor = input().tensor;
+      return [this](TensorId dy) { input().gradients.push_back(dy); };
+    }
     const TensorId y = output();
     builder_.emit(step::Activate{activate.function, input().tensor, y});
     return [=, this](TensorId dy) {
@@ -258,10 +276,29 @@ class Lowering {
   Backward lower(const layer::Pool& pool) {
     const step::PoolWindow window{pool.pooling, pool.window.kernel, pool.window.stride,
                                   margins(pool.window, input_shape())};
-    const TensorId y = output();
+    const LayerId before = graph_[id_].inputs[0];
+    const bool activates = runs_after_its_pool(before);
+    const TensorId y =
+        activates ? builder_.tensor("maxima", Role::kActivation, output_dims()) : output();
     builder_.emit(step::Pool{window, input().tensor, y});
-    return [=, this](TensorId dy) {
+    const auto backward = [=, this](TensorId dy) {
       builder_.emit(step::PoolGradient{window, dy, input().tensor, y, input_gradient()});
+    };
+    return activates ? activate_pooled(before, y, backward) : backward;
+  }
+
+  // Finishes the current layer, a pool, with the activation layer that was put off.
+  Backward activate_pooled(LayerId layer, TensorId maxima, const Backward& pool_backward) {
+    const Activation function = std::get<layer::Activate>(graph_[layer].kind).function;
+    const TensorId y = output();
+    builder_.enter(layer, Phase::kForward);
+    builder_.emit(step::Activate{function, maxima, y});
+    return [=, this](TensorId dy) {
+      const TensorId dmaxima = builder_.gradient_of(maxima);
+      builder_.enter(layer, Phase::kBackward);
+      builder_.emit(step::ActivateGradient{function, dy, y, dmaxima});
+      builder_.enter(id_, Phase::kBackward);
+      pool_backward(dmaxima);
     };
   }
 
@@ -339,6 +376,7 @@ Plan lower(const Graph& graph, const Training& training) {
   Lowering lowering(graph, training);
   Plan plan = training.pretrained_layer > 0 ? lowering.autoencoder(training.pretrained_layer)
                                             : lowering.classifier();
+  pair_added_norms(plan);
   if (training.images) {
     const step::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
     plan.steps.insert(plan.steps.begin(), {load, Phase::kForward, kInputLayer});

@@ -97,33 +97,52 @@ Outcome check_operations(Backend& backend, const Plan& plan, const PrepareOption
   return outcome_of(plan, *executable);
 }
 
-// Engines that add in no fixed order make two runs differ by rounding. In the forward pass that
-// flips ReLUs, after which gradients differ widely, so they count only where the losses are equal.
-void check_real_step(Backend& backend, const Plan& plan, const PrepareOptions& options,
-                     const Outcome& stepwise, CheckResult& result) {
+// Compares the step as the benchmark runs it with `stepwise`, and adds any failure to `result`.
+//
+// Engines that add in no fixed order make two forward passes differ by rounding. That flips some
+// ReLUs, and then the gradients differ widely although both are right. In that one case this
+// returns false and leaves the verdict open, unless the engines are already deterministic.
+bool compare_real_step(Backend& backend, const Plan& plan, PrepareOptions options,
+                       const Outcome& stepwise, CheckResult& result) {
+  options.reuse = Reuse::kOn;
+  options.fits_with_guards = true;
   const std::unique_ptr<Executable> executable = set_up(backend, plan, options);
   executable->submit();
   executable->collect();
+  for (const std::string& note : executable->choices().notes) {
+    if (std::ranges::count(result.notes, note) == 0) {
+      result.notes.push_back(note);
+    }
+  }
   const Outcome real = outcome_of(plan, *executable);
   const double limit = tolerance(plan.training.precision).worst;
   if (!(std::abs(real.loss - stepwise.loss) <= limit * (1 + stepwise.loss))) {
     result.failures.push_back(fmt::format(
         "the step as the benchmark runs it has a loss of {}, and operation by operation one of {}",
         real.loss, stepwise.loss));
-  } else if (real.loss != stepwise.loss) {
-    result.notes.emplace_back(
-        "The forward pass is not repeatable to the bit, so the step as the "
-        "benchmark runs it was compared by its loss alone.");
-  } else if (!real.gradients.empty()) {
-    const std::vector<double> expected(stepwise.gradients.begin(), stepwise.gradients.end());
-    const double error = measure({expected, real.gradients}).typical;
-    if (!(error <= limit)) {
-      result.failures.push_back(fmt::format(
-          "the step as the benchmark runs it has gradients {:.2g} away from those found operation "
-          "by operation (limit {:g})",
-          error, limit));
-    }
+    return true;
   }
+  const std::vector<double> expected(stepwise.gradients.begin(), stepwise.gradients.end());
+  const double error = expected.empty() ? 0 : measure({expected, real.gradients}).typical;
+  if (error <= limit) {
+    return true;
+  }
+  if (real.loss != stepwise.loss && !options.deterministic && !std::isnan(error)) {
+    return false;
+  }
+  result.failures.push_back(fmt::format(
+      "the step as the benchmark runs it has gradients {:.2g} away from those found operation by "
+      "operation (limit {:g})",
+      error, limit));
+  return true;
+}
+
+Outcome run_stepwise(Backend& backend, const Plan& plan, const PrepareOptions& options) {
+  const std::unique_ptr<Executable> executable = set_up(backend, plan, options);
+  for (size_t i = 0; i < executable->choices().operations.size(); ++i) {
+    executable->run_operation(i);
+  }
+  return outcome_of(plan, *executable);
 }
 
 void require_host_memory(const Backend& backend, const Plan& plan, const PrepareOptions& options) {
@@ -151,9 +170,12 @@ CheckResult check_step(Backend& backend, const Graph& graph, Training training,
   const system::FreedMemoryKeeper keeper;
   CheckResult result;
   const Outcome stepwise = check_operations(backend, plan, options, result);
-  if (result.passed()) {
-    options.reuse = Reuse::kOn;
-    check_real_step(backend, plan, options, stepwise, result);
+  if (result.passed() && !compare_real_step(backend, plan, options, stepwise, result)) {
+    result.notes.emplace_back(
+        "The fastest engines do not repeat the forward pass to the bit, so the gradients of the "
+        "step as the benchmark runs it were compared with deterministic engines.");
+    options.deterministic = true;
+    compare_real_step(backend, plan, options, run_stepwise(backend, plan, options), result);
   }
   return result;
 }

@@ -28,25 +28,6 @@ double change_at(const Comparison& part, size_t i) {
 
 }  // namespace
 
-double Deviation::share_of(const Deviation& limit) const {
-  const double share = std::max(typical / limit.typical, worst / limit.worst);
-  return std::isnan(typical + worst) ? INFINITY : share;
-}
-
-Deviation tolerance(Precision precision) {
-  switch (precision) {
-    case Precision::kTf32:
-    case Precision::kFp16:
-      return {2e-3, 2e-2};
-    case Precision::kBf16:
-      return {8e-3, 6e-2};
-    case Precision::kFp32:
-    case Precision::kFp64:
-      break;
-  }
-  return {1e-4, 2e-3};
-}
-
 void DeviationMeter::weigh(const Comparison& part) {
   count_ += static_cast<double>(part.expected.size());
   squared_values_ +=

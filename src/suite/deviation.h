@@ -3,21 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "plan/training.h"
+#include "backend/tolerance.h"
 
-// How far a device's tensor is from the reference's, and how far it may be.
+// How far a device's tensor is from the reference's.
 namespace cnnbench {
-
-struct Deviation {
-  double typical = 0;  // the root mean square of the errors, over the tensor's scale
-  double worst = 0;    // the largest error, over that scale plus the value's own size
-
-  // The larger share of its limit that either takes. Above one is a mismatch, and so is NaN.
-  double share_of(const Deviation& limit) const;
-};
-
-// A few times the rounding of one step at this precision, and below an error of 1%.
-Deviation tolerance(Precision precision);
 
 // All of a tensor, or one part of it.
 struct Comparison {

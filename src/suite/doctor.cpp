@@ -13,6 +13,7 @@
 #include "suite/check.h"
 #include "system/gpu_diagnosis.h"
 #include "system/gpu_health.h"
+#include "system/host.h"
 
 namespace cnnbench {
 namespace {
@@ -169,6 +170,13 @@ report::Findings run_doctor(const DeviceRequest& request) {
   const ChosenDevice device = walk_chain(request, findings);
   if (device.gpu) {
     note_doubts(*device.gpu, findings.checks[static_cast<int>(system::Link::kGpu)]);
+  }
+  if (device.gpu && system::ask_driver().gpus.size() > 1) {
+    Finding& gpu = findings.checks[static_cast<int>(system::Link::kGpu)];
+    for (const std::string& limit : system::limits_on_nccl()) {
+      gpu.outcome = report::Outcome::kWarn;
+      gpu.detail += "; " + limit;
+    }
   }
   try_small_jobs(device, findings);
   return findings;

@@ -5,35 +5,15 @@
 #include <map>
 #include <set>
 
+#include "backend/reference/convolution.h"
 #include "backend/reference/evaluator.h"
 #include "backend/storage.h"
-#include "kernels/random.h"
 
 namespace cnnbench {
 namespace {
 
 constexpr int64_t kSamples = 4096;
 constexpr int64_t kMostFlopsInFull = 20'000'000;
-
-// Seeded elements. The first sixteen are the corners, and a quarter of the rest's coordinates are
-// on an edge, which is where padding and partial tiles go wrong.
-std::vector<int64_t> sample_elements(const Dims& dims, uint64_t key) {
-  std::set<int64_t> elements;
-  uint64_t counter = 0;
-  for (int sample = 0; sample < kSamples; ++sample) {
-    int64_t element = 0;
-    int corner = sample;
-    for (const int64_t size : {dims.n, dims.h, dims.w, dims.c}) {
-      const uint64_t bits = kernels::random_bits(key, counter++);
-      const uint64_t place = sample < 16 ? corner & 1 : bits % 8;
-      const auto anywhere = static_cast<int64_t>((bits >> 3) % size);
-      element = element * size + (place > 1 ? anywhere : (place == 0 ? 0 : size - 1));
-      corner >>= 1;
-    }
-    elements.insert(element);
-  }
-  return {elements.begin(), elements.end()};
-}
 
 template <class T>
 std::vector<T> picked(const std::vector<T>& values, const std::vector<int64_t>& elements) {
@@ -53,8 +33,8 @@ class OperationCheck {
     std::set<TensorId> made;
     for (int i = group.first; i < group.end; ++i) {
       for (const TensorId id : inputs(plan.steps[i].action)) {
-        if (!made.contains(id) && !device_.contains(id)) {
-          device_[id] = executable.read(id);
+        if (!made.contains(id)) {
+          fetch(id);
         }
         last_reader_[id] = i;
       }
@@ -78,6 +58,22 @@ class OperationCheck {
   }
 
  private:
+  // An input that an earlier fusion did not store is computed again from what that one read.
+  void fetch(TensorId id) {
+    if (device_.contains(id)) {
+      return;
+    }
+    if (executable_.stores(id)) {
+      device_[id] = executable_.read(id);
+      return;
+    }
+    const auto producer = std::ranges::find_if(plan_.steps, [&](const Step& step) {
+      return std::ranges::count(outputs(step.action), id) > 0;
+    });
+    std::ranges::for_each(inputs(producer->action), [&](TensorId input) { fetch(input); });
+    evaluate(producer->action);
+  }
+
   void compare_step(int step) {
     const Action& action = plan_.steps[step].action;
     evaluate(action);
@@ -124,7 +120,8 @@ class OperationCheck {
 
   void sample(const step::Convolution& convolution) {
     const TensorId result = convolution.result();
-    elements_ = sample_elements(plan_.dims(result), plan_.training.seed + group_.first);
+    elements_ = reference::sample_elements(plan_.dims(result), plan_.training.seed + group_.first,
+                                           kSamples);
     samples_ = reference::sample(
         plan_, convolution, [&](TensorId id) { return device_.at(id).data(); }, elements_);
     if (!executable_.stores(result)) {

@@ -49,6 +49,11 @@ TEST(CpuRandomGraphs, AgreeWithTheReference) {
 }
 
 // Large enough for Winograd and for `check` to sample.
+TEST(CpuPooledNorm, TakesGammasOfAnySign) {
+  support::expect_pooled_norm_takes_any_gamma(*open_cpu_backend(1), Precision::kFp32,
+                                              LayoutRequest::kFastest);
+}
+
 TEST(CpuLargeConvolutions, AgreeWithTheReference) {
   zoo::Net net({23, 21, 3});
   net.conv_relu(64, zoo::square(3));

@@ -2,6 +2,7 @@
 
 import unittest
 
+import doubles
 from program import PROGRAM, ProgramTest
 
 # Each card's toolkit and precisions.
@@ -20,15 +21,15 @@ def require_module(major):
 
 
 class CardTest(ProgramTest):
-    def plan(self, card, model, *flags, major=None):
+    def plan(self, card, model, *flags, major=None, with_doubles=False):
         major = major or CARDS[card][0]
         require_module(major)
-        return self.json(
-            "plan", f"--card={card}", f"--model={model}", *flags, CNNBENCH_CUDA_MAJOR=str(major)
-        )
+        environment = doubles.environment(major) if with_doubles else {}
+        environment["CNNBENCH_CUDA_MAJOR"] = str(major)
+        return self.json("plan", f"--card={card}", f"--model={model}", *flags, **environment)
 
     def assert_every_product_has_an_engine(self, plan):
         products = [operation for operation in plan["operations"] if operation["flops"] > 0]
         self.assertGreater(len(products), 0)
         for product in products:
-            self.assertRegex(product["engine"], r"^(cuDNN \d+|cuBLASLt)", product["layers"])
+            self.assertRegex(product["engine"], r"^(cuBLASLt or )?cuDNN \d+", product["layers"])

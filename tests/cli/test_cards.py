@@ -1,3 +1,4 @@
+import ctypes.util
 import json
 import re
 import shutil
@@ -8,6 +9,17 @@ from least_bytes import least_bytes
 from program import PROGRAM
 
 LARGE_FP16 = ["--use_fp16", "--batch_size=256"]
+GIB = 1 << 30
+# The engines for non-fused Winograd in cuDNN 9.10, which call cuBLASLt.
+WINOGRAD = {"product": 6, "data_gradient": 7, "weight_gradient": 17, "product+bias+relu": 14}
+
+
+def winograd_operations(plan):
+    return [
+        operation["steps"]
+        for operation in plan["operations"]
+        if operation["engine"].split(" (")[0] == f"cuDNN {WINOGRAD.get(operation['steps'])}"
+    ]
 
 
 class Cards(CardTest):
@@ -32,6 +44,42 @@ class Cards(CardTest):
         for batch in (8, 256):
             plan = self.plan("h100", "resnet50_v1.5", "--use_fp16", f"--batch_size={batch}")
             self.assertTrue(1 < plan["bytes"] / least_bytes(model, batch) < 1.25, plan["bytes"])
+
+    def test_resnet_at_256_moves_at_most_74_gb(self):
+        self.assertLessEqual(self.plan("h100", "resnet50_v1.5", *LARGE_FP16)["bytes"], 74e9)
+
+    def test_a_users_plan_allows_for_the_engines_that_only_a_card_brings(self):
+        for model in ("vgg16", "resnet50", "inception3"):
+            with self.subTest(model):
+                users = self.plan("gtx970", model, "--batch_size=16")
+                full = self.plan("gtx970", model, "--batch_size=16", with_doubles=True)
+                self.assertTrue(1 <= users["memory_bytes"] / full["memory_bytes"] <= 1.15)
+                if model == "vgg16":
+                    self.assertTrue(2.0 <= users["memory_bytes"] / GIB <= 2.3)
+                    self.assertLessEqual(set(WINOGRAD) - {"product"}, set(winograd_operations(users)))
+
+    def test_compiled_engines_are_planned_with_a_driver_and_named_as_missing_without(self):
+        layers = [{"type": "conv", "filters": 64, "kernel": 3, "bias": False}] * 2
+        layers += [{"type": "batch_norm"}, {"type": "global_avg_pool"}, {"type": "dense", "units": 2}]
+        layers = [{"name": f"layer{i}", **layer} for i, layer in enumerate(layers)]
+        model = self.folder / "model.json"
+        model.write_text(json.dumps({"format": 1, "name": "small", "input": [28, 28, 3], "classes": 2, "layers": layers}))
+        plans = [
+            self.plan("h100", model, "--batch_size=8", with_doubles=doubles) for doubles in (False, True)
+        ]
+        fused = [[each["steps"] for each in plan["operations"]].count("product+statistics") for plan in plans]
+        noted = ["compiles at run time" in " ".join(plan["notes"]) for plan in plans]
+        self.assertEqual((fused[1], noted[1]), (1, False))
+        if not ctypes.util.find_library("cuda"):
+            self.assertEqual((fused[0], noted[0]), (0, True))
+
+    def test_a_4_gb_card_keeps_what_fits(self):
+        for batch, least in [(32, 20), (48, 4)]:
+            plan = self.plan("gtx970", "vgg16", f"--batch_size={batch}")
+            self.assertGreaterEqual(len(winograd_operations(plan)), least)
+            steps = [operation["steps"] for operation in plan["operations"]]
+            self.assertEqual(steps.count("product+bias+relu"), 15)
+            self.assertLessEqual(plan["memory_bytes"], plan["usable_bytes"])
 
     def test_a_plan_says_what_is_left_out(self):
         require_module(13)

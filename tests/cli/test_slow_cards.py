@@ -10,3 +10,9 @@ class EveryModel(CardTest):
                     with self.subTest(model["name"], card=card, flags=flags):
                         plan = self.plan(card, model["name"], "--batch_size=8", *flags)
                         self.assert_every_product_has_an_engine(plan)
+
+    def test_resnet_takes_compiled_engines_for_its_statistics_in_tf32(self):
+        plan = self.plan("h100", "resnet50_v1.5", "--batch_size=8", with_doubles=True)
+        self.assert_every_product_has_an_engine(plan)
+        steps = [operation["steps"] for operation in plan["operations"]]
+        self.assertGreater(steps.count("product+statistics"), 40)

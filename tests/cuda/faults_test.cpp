@@ -97,6 +97,45 @@ TEST_F(Faults, AFastestEngineThatIsWrongIsPassedOver) {
   expect_recovery(loss, "was passed over where its result differed");
 }
 
+TEST_F(Faults, AWrongCrossCheckEngineIsOverruledByTheReference) {
+  const std::vector<double> loss = healthy_loss();
+  standin::faults().wrong_engines = standin::WrongEngines::kAllButFastest;
+  expect_recovery(loss, "which the fp64 reference confirmed");
+  EXPECT_THAT(cache_text(), testing::Not(testing::ContainsRegex("\tcuDNN [12]")));
+}
+
+// The results have many more values than the reference samples by itself.
+TEST_F(Faults, OneWrongValueIsFoundWhereTheEnginesDiffer) {
+  standin::faults().wrong_engines = standin::WrongEngines::kFastestInOneValue;
+  support::Case c = small_case();
+  c.training.batch_size = 32;
+  cuda::open_backend(0)->prepare(lower(c.graph, c.training), {});
+  EXPECT_THAT(cache_text(), testing::Not(HasSubstr("\tcuDNN 3\t")));
+}
+
+TEST_F(Faults, AnEngineAHundredTimesTooSlowRunsOnceForEachProduct) {
+  standin::faults().slow_engine = 3;
+  benchmark();
+  const std::string text = cache_text();
+  const auto products = std::ranges::count(text, '\n') - 2;
+  EXPECT_GT(standin::counters().engine_runs[3], 0);
+  EXPECT_LE(standin::counters().engine_runs[3], products);
+}
+
+TEST_F(Faults, AScheduleThatRacesIsNotAdopted) {
+  const std::vector<double> loss = healthy_loss();
+  standin::faults().side_stream_races = true;
+  expect_recovery(loss, "without a side stream, since its gradients then differ");
+}
+
+// The library's own copy of the runtime meets the error, so ours has no record of it.
+TEST_F(Faults, ADeviceLostInsideCudnnIsNamedAsLost) {
+  standin::faults().device_lost_at_cudnn_execution = 1;
+  expect_failure(Status::kDevice,
+                 "The GPU is lost to this run; 'dmesg | grep Xid' may say why. It "
+                 "happened in cuDNN 1");
+}
+
 TEST_F(Faults, BatchNormInOneLaunchIsPassedOverWhereItIsWrong) {
   OnStandin::insert_card({.compute_capability = 90});
   standin::faults().barriers_clear_dynamic_shared_memory = true;
@@ -105,13 +144,13 @@ TEST_F(Faults, BatchNormInOneLaunchIsPassedOverWhereItIsWrong) {
   const auto backend = cuda::open_backend(0);
   const Plan plan = lower(c.graph, c.training);
   EXPECT_THAT(backend->prepare(plan, {})->choices().notes,
-              Contains(HasSubstr("one launch was passed over")));
+              Contains(HasSubstr("A faster batch norm was passed over")));
   support::expect_training_agrees(*backend, c, Precision::kTf32);
 }
 
 TEST_F(Faults, EnginesThatAreAllWrongGiveNoFigure) {
   standin::faults().wrong_engines = standin::WrongEngines::kAll;
-  expect_failure(Status::kDevice, "agree on its result");
+  expect_failure(Status::kDevice, "agrees with the fp64 reference");
 }
 
 TEST_F(Faults, WithoutCaptureStepsAreLaunchedCallByCall) {

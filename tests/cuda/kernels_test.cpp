@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "kernels/cuda/crew.cuh"
+#include "kernels/cuda/persistent.cuh"
 #include "kernels/random.h"
 
 // What the small cases cannot reach: arithmetic near the limit of 2^31 values, and large cards.
@@ -33,16 +33,22 @@ TEST(Tiling, StaysWithinTheGridAndTheTickets) {
     const int channels = draw(3, 1 << draw(4, 11)) * (last ? 8 : 1);
     const int count = draw(5, INT_MAX / (side * side * channels));
     const Images images{static_cast<Element>(i % 3), last, count, side, side, channels, channels};
-    const Tiling tiling = tile(images, multiprocessors);
+    const Tiling tiling =
+        tile(images, Queue{nullptr, multiprocessors, false, kBlocksPerSm[i / 6 % 3]});
     ASSERT_EQ(uint64_t{tiling.rows} * tiling.columns * tile_pack_width(images), images.size());
     ASSERT_GE(tiling.tiles() << tiling.column_bits, tiling.columns);
     ASSERT_TRUE(tiling.bands() == 1 ||
-                tiling.tiles() * sizeof(unsigned) <= ticket_bytes(multiprocessors));
+                2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(multiprocessors));
+    const size_t channels_per_tile = (packs_channels(images) ? pack_width(images.element) : 1)
+                                     << tiling.column_bits;
+    ASSERT_TRUE(tiling.bands() == 1 ||
+                2 * sizeof(float2) * tiling.grid().blocks * channels_per_tile <=
+                    partial_bytes(images, multiprocessors));
   }
 }
 
-// A crew that is not resident as a whole would wait for ever.
-TEST(Crews, FitTheCardTheMailboxAndTheTickets) {
+// A group that is not resident as a whole would wait for ever.
+TEST(BlockGroups, AreResidentTogetherAndFitThePartialSumsAndTheTickets) {
   int formed = 0;
   for (uint64_t i = 0; i < 20000; ++i) {
     const auto draw = [&](uint64_t key, int most) {
@@ -53,18 +59,20 @@ TEST(Crews, FitTheCardTheMailboxAndTheTickets) {
     const int channels = 8 * draw(3, 1 << draw(4, 11));
     const int count = draw(5, std::min(INT_MAX / (side * side * channels), 1 << draw(7, 9)));
     const Images images{static_cast<Element>(i % 3), true, count, side, side, channels, channels};
-    const int kept = draw(8, 2);
+    const int kept = draw(8, 3);
     const size_t shared_bytes = (i % 2 == 0 ? 164 : 228) << 10;
-    for (const Crews crews : possible_crews(images, kept, multiprocessors, shared_bytes)) {
+    const PersistentLimits limits{shared_bytes, i % 2 == 0 ? 1U : 8U};
+    for (const BlockGroups groups : possible_block_groups(images, kept, multiprocessors, limits)) {
       ++formed;
-      const Tiling tiling = tile(images, crews);
-      const size_t channels_a_tile = pack_width(images.element) << crews.column_bits;
-      ASSERT_LE(crews.blocks, multiprocessors);
-      ASSERT_LE(stash_bytes(tiling, kept) + sizeof(SharedSums), shared_bytes / 2);
-      ASSERT_TRUE(crews.blocks == 1 ||
-                  (tiling.tiles() * sizeof(unsigned) <= ticket_bytes(multiprocessors) &&
-                   tiling.grid().blocks * channels_a_tile * sizeof(float2) <=
-                       mailbox_bytes(multiprocessors)));
+      const Tiling tiling = tile(images, groups);
+      const size_t channels_per_tile = pack_width(images.element) << groups.column_bits;
+      ASSERT_LE(groups.blocks, groups.cooperative ? kPersistentBlocksPerSm * multiprocessors
+                                                  : limits.max_cluster_blocks);
+      ASSERT_LE(row_cache_bytes(tiling, kept) + sizeof(SharedSums), shared_bytes / 2);
+      ASSERT_TRUE(groups.blocks == 1 ||
+                  (2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(multiprocessors) &&
+                   2 * sizeof(float2) * tiling.grid().blocks * channels_per_tile <=
+                       persistent_partial_bytes(multiprocessors)));
     }
   }
   EXPECT_GT(formed, 5000);

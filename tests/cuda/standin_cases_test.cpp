@@ -12,7 +12,9 @@ class StandinCases : public support::OnStandin, public testing::WithParamInterfa
   // The number also decides how threads and branches are shuffled, and how work is tiled.
   static void expect_right_in_way(const Case& c, size_t number) {
     const std::vector<support::Way> ways = support::all_ways();
-    insert_card({.sm_count = 1 + static_cast<int>(number % 3) * 3}, number);
+    insert_card(
+        {.sm_count = 1 + static_cast<int>(number % 3) * 3, .block_us = number % 4 < 2 ? 0.1 : -0.5},
+        number);
     const support::Way way = ways[number % ways.size()];
     const auto backend = cuda::open_backend(0);
     expect_no_recovery(*backend, c, way);

@@ -21,6 +21,7 @@ NOT_STREAMING = {
     "lrn": "a window over the channels",
     "load_batch": "turns bytes into another layout",
     "fill": "only while engines are chosen",
+    "sample": "only while engines are chosen",
     "fingerprint": "only while engines are chosen",
 }
 ELEMENT_BITS = {"float": 32, "__half": 16, "__nv_bfloat16": 16}

@@ -111,6 +111,28 @@ TEST(Fusion, OffLeavesEveryStepAlone) {
       ElementsAre("product", "bias", "relu", "product", "statistics", "normalize", "add", "relu"));
 }
 
+zoo::Net stem_and_projection() {
+  zoo::Net net({8, 8, 3});
+  net.set_norm(zoo::kResNetNorm);
+  net.conv_relu(4, zoo::square(3));
+  const LayerId pooled = net.max_pool(zoo::square(3, 2));
+  const LayerId shortcut = net.conv(8, zoo::square(1));
+  net.add(layer::Add{}, {net.from(pooled).conv(8, zoo::square(3)), shortcut});
+  net.relu();
+  return net;
+}
+
+TEST(Fusion, AStemsPoolAndAProjectionsNormJoinABatchNorm) {
+  const FusionRules rules{.accepts = kFuseAll.accepts, .paired_norms = true, .pooled_norms = true};
+  EXPECT_THAT(groups_of(stem_and_projection(), Phase::kForward, rules),
+              ElementsAre("product+statistics", "normalize+pool+relu", "product+statistics",
+                          "product+statistics", "normalize+normalize+add+relu"));
+  EXPECT_THAT(groups_of(stem_and_projection(), Phase::kBackward, rules),
+              ElementsAre("relu_gradient+normalize_gradient+normalize_gradient", "weight_gradient",
+                          "data_gradient", "weight_gradient", "data_gradient",
+                          "add+relu_gradient+pool_gradient+normalize_gradient", "weight_gradient"));
+}
+
 TEST(Fusion, ATensorWithASecondReaderEndsItsChain) {
   zoo::Net net({4, 4, 3});
   const LayerId biased = net.conv(4, zoo::square(1));

@@ -39,12 +39,12 @@ class ProveGpu(ScriptTest):
         summary = self.prove("speed", status=1)
         self.assertRegex(summary, r"FAIL +card/fast_ways")
         self.assertRegex(summary, r"skip +card/fast_ways +the rest runs with .*one_launch")
-        self.assertEqual(summary.count("pass  speed/"), 4)
+        self.assertEqual(summary.count("pass  speed/"), 5)
 
     def test_gains_leaves_out_one_way_at_a_time(self):
         self.mock("bin/cnnbench", 'echo "without ${CNNBENCH_WITHOUT:-nothing}"' + PROGRAM)
         self.mock("bin/cnnbench-micro", "exit 0")
-        self.assertEqual(self.prove("gains", status=0).count("pass  gains/"), 16)
+        self.assertEqual(self.prove("gains", status=0).count("pass  gains/"), 24)
         logs = self.folder / "gpu-proof" / "gains"
         self.assertEqual((logs / "no_overlap_8.log").read_text(), "without overlap\n")
         self.assertEqual((logs / "all_256.log").read_text(), "without nothing\n")

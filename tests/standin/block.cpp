@@ -274,17 +274,19 @@ std::uint32_t exchange_in_warp(unsigned mask, std::uint32_t bits, int lane_xor, 
 
 // The fibers of threads that wait for ever are never reused.
 void run_blocks(const std::function<void()>& thread_body, const std::vector<std::uint32_t>& numbers,
-                std::size_t resident, std::size_t shared_bytes) {
+                std::size_t shared_bytes) {
+  // A block of a persistent grid waits once for each of its reductions before it ends.
+  constexpr std::size_t kMaxRounds = 1000;
   std::deque<Block> waiting;
   std::size_t vain_turns = 0;
   for (auto next = numbers.begin(); next != numbers.end() || !waiting.empty();) {
-    if (next != numbers.end() && waiting.size() < resident) {
+    if (next != numbers.end()) {
       start_block(thread_body, *next++, shared_bytes);
     } else {
       block = std::move(waiting.front());
       waiting.pop_front();
       std::swap(block.ready, block.polling);
-      require(++vain_turns <= 2 * resident, cudaErrorLaunchTimeout,
+      require(++vain_turns <= kMaxRounds * numbers.size(), cudaErrorLaunchTimeout,
               "blocks wait for others that cannot start");
     }
     running_thread.block = block.index;

@@ -105,7 +105,9 @@ const std::map<DescriptorType, std::vector<Rule>> kRules = {
       children(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
                Use::kOptional)}},
     {CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-     {child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR),
+     {child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+            Use::kOptional),
+      list(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, Use::kOptional),
       {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, Use::kOptional},
       {CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, Use::kReadOnly}}},
     {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
@@ -117,7 +119,8 @@ const std::map<DescriptorType, std::vector<Rule>> kRules = {
 std::size_t value_bytes(ValueType type) {
   switch (type) {
     case CUDNN_TYPE_BOOLEAN:
-      return sizeof(bool);
+    case CUDNN_TYPE_CHAR:
+      return 1;
     case CUDNN_TYPE_INT64:
     case CUDNN_TYPE_DOUBLE:
       return sizeof(std::int64_t);

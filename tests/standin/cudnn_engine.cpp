@@ -1,5 +1,6 @@
 #include "cudnn_engine.h"
 
+#include <algorithm>
 #include <array>
 
 namespace standin {
@@ -50,6 +51,9 @@ std::vector<Engine> engines_for(const std::optional<Problem>& problem) {
   if (!has_tensor_cores(*problem)) {
     std::erase(engines, Engine::kTensorCore);
   }
+  if (state().quirks.lists_naive_engine) {
+    std::ranges::rotate(engines, engines.end() - 1);
+  }
   return engines;
 }
 
@@ -61,14 +65,34 @@ std::size_t workspace_bytes(Engine engine, const Problem& problem) {
 double cost_us(Engine engine, const Problem& problem) {
   const Convolution& c = problem.convolution;
   const std::size_t products = element_count(c.y) * element_count({1, c.w[1], c.w[2], c.w[3]});
-  return kBaseCostUs.at(static_cast<std::size_t>(engine)) *
+  const bool is_slow = static_cast<std::int64_t>(engine) == state().faults.slow_engine;
+  return (is_slow ? 100 : 1) * state().quirks.engine_time_factor *
+         kBaseCostUs.at(static_cast<std::size_t>(engine)) *
          (1 + static_cast<double>(products) / kProductsPerBaseCost);
 }
 
-bool gives_wrong_numbers(Engine engine, const Problem& problem) {
-  const Engine fastest = has_tensor_cores(problem) ? Engine::kTensorCore : Engine::kWorkspace;
+bool is_fastest(Engine engine, const Problem& problem) {
+  return engine == (has_tensor_cores(problem) ? Engine::kTensorCore : Engine::kWorkspace);
+}
+
+void spoil(Engine engine, const Problem& problem, Values& values) {
+  const bool fastest = is_fastest(engine, problem);
   const WrongEngines wrong = state().faults.wrong_engines;
-  return wrong == WrongEngines::kAll || (wrong == WrongEngines::kFastest && engine == fastest);
+  if (wrong == WrongEngines::kAll ||
+      wrong == (fastest ? WrongEngines::kFastest : WrongEngines::kAllButFastest)) {
+    const double error = 1 + static_cast<double>(engine);
+    for (double& value : values) {
+      value = value * (1 + error) + error;
+    }
+  }
+  if (fastest && wrong == WrongEngines::kFastestInOneValue) {
+    values[values.size() * 3 / 7] += 1;
+  }
+  if (fastest && state().quirks.narrow_sums) {
+    for (double& value : values) {
+      value *= 1 + *state().quirks.narrow_sums;
+    }
+  }
 }
 
 }  // namespace standin

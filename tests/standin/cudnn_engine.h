@@ -24,6 +24,8 @@ std::vector<Engine> engines_for(const std::optional<Problem>& problem);
 
 std::size_t workspace_bytes(Engine engine, const Problem& problem);
 double cost_us(Engine engine, const Problem& problem);
-bool gives_wrong_numbers(Engine engine, const Problem& problem);
+bool is_fastest(Engine engine, const Problem& problem);
+// Applies the faults and quirks that make an engine's result wrong.
+void spoil(Engine engine, const Problem& problem, Values& values);
 
 }  // namespace standin

@@ -54,12 +54,7 @@ Values convolve_on(Engine engine, const Problem& problem) {
     round_all(second, Type::kTf32);
   }
   Values values = convolve(problem.convolution, first, second);
-  if (gives_wrong_numbers(engine, problem)) {
-    const double error = 1 + static_cast<double>(engine);
-    for (double& value : values) {
-      value = value * (1 + error) + error;
-    }
-  }
+  spoil(engine, problem, values);
   blend(values, problem.alpha, problem.beta, problem.output);
   return values;
 }
@@ -71,12 +66,17 @@ void store_statistics(const Values& values, const std::vector<Operand>& statisti
     sums[i % sums.size()] += values[i];
     square_sums[i % sums.size()] += values[i] * values[i];
   }
+  for (double& sum : square_sums) {
+    sum *=
+        1 + (state().quirks.statistics_vary ? 4e-7 * static_cast<double>(next_random() % 1000) : 0);
+  }
   store(sums, statistics[0]);
   store(square_sums, statistics[1]);
 }
 
 // The workspace is overwritten first and last, which spoils any input or output that shares it.
 void run(Engine engine, const Problem& problem, void* workspace) {
+  ++state().counters.engine_runs[static_cast<std::int64_t>(engine)];
   scribble(workspace, workspace_bytes(engine, problem));
   Values values = convolve_on(engine, problem);
   const Operand* output = &problem.output;
@@ -106,8 +106,10 @@ void execute(cudaStream_t stream, const Descriptor& plan, const Descriptor& pack
   const std::size_t bytes = workspace_bytes(engine, problem);
   require(bytes == 0 || (on_device(workspace, bytes) && is_aligned(workspace, kWorkspaceAlignment)),
           kBadParam, "the workspace is too small, misaligned or not device memory");
+  if (++state().counters.cudnn_executions == state().faults.device_lost_at_cudnn_execution) {
+    state().sticky_error = cudaErrorLaunchFailure;
+  }
   submit(stream, {[=] { run(engine, problem, workspace); }, cost_us(engine, problem)});
-  ++state().counters.cudnn_executions;
 }
 
 }  // namespace

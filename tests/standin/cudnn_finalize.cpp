@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cudnn_engine.h"
+#include "queue.h"
 
 namespace standin {
 namespace {
@@ -72,10 +73,48 @@ void check_pack(const Descriptor& pack) {
 void add_notes(Descriptor& engine) {
   const auto index = engine.value<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
   decline_if(index < Engine::kFallback || index >= Engine::kCount, kBadParam);
-  const auto offered = engines_for(problem_of(engine.child(CUDNN_ATTR_ENGINE_OPERATION_GRAPH)));
+  const std::optional<Problem> problem =
+      problem_of(engine.child(CUDNN_ATTR_ENGINE_OPERATION_GRAPH));
+  const auto offered = engines_for(problem);
   decline_if(std::count(offered.begin(), offered.end(), index) == 0, CUDNN_STATUS_NOT_SUPPORTED);
+  std::vector<cudnnBackendNumericalNote_t> notes;
   if (index == Engine::kTensorCore) {
-    engine.set(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, std::vector{CUDNN_NUMERICAL_NOTE_TENSOR_CORE});
+    notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  }
+  if (is_fastest(index, *problem) && state().quirks.narrow_sums) {
+    notes.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+  }
+  engine.set(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, notes);
+  if (is_fastest(index, *problem) && state().quirks.fastest_is_compiled) {
+    engine.set(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+               std::vector{CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION});
+  }
+}
+
+// A plan's text is only a number in this list, which outlasts a reset as a file would.
+Descriptors& saved_configs() {
+  static Descriptors configs;
+  return configs;
+}
+
+void load_or_compile(Descriptor& plan) {
+  constexpr AttributeName kConfig = CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG;
+  constexpr AttributeName kJson = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  require(plan.has(kConfig) != plan.has(kJson), kBadParam, "a plan needs a config or its text");
+  if (plan.has(kJson)) {
+    const std::vector<char> text = plan.list<char>(kJson);
+    require(text.back() == 0, kBadParam, "a plan's text must end in a NUL");
+    const std::size_t number = std::strtoul(text.data(), nullptr, 10);
+    decline_if(number == 0 || number > saved_configs().size(), kBadParam);
+    plan.attributes[kConfig].children = {saved_configs()[number - 1]};
+  } else if (plan.child(kConfig)
+                 .child(CUDNN_ATTR_ENGINECFG_ENGINE)
+                 .has(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE)) {
+    ++state().counters.compilations;
+    spend_host_time(2e6);
+    saved_configs().push_back(plan.children(kConfig).front());
+    const std::string text = std::to_string(saved_configs().size());
+    plan.set(kJson, std::vector(text.begin(), text.end()));
   }
 }
 
@@ -119,7 +158,8 @@ void add_results(Descriptor& heuristics) {
   const Descriptors& graph = heuristics.children(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
   Descriptors& results = heuristics.attributes[CUDNN_ATTR_ENGINEHEUR_RESULTS].children;
   for (const Engine engine : engines_for(problem_of(*graph.front()))) {
-    if ((engine == Engine::kFallback) == (mode == CUDNN_HEUR_MODE_FALLBACK)) {
+    const bool is_fallback = engine == Engine::kFallback && !state().quirks.lists_naive_engine;
+    if (is_fallback == (mode == CUDNN_HEUR_MODE_FALLBACK)) {
       results.push_back(config_for(engine, graph));
     }
   }
@@ -156,6 +196,7 @@ void finalize(Descriptor& descriptor) {
       descriptor.attributes.try_emplace(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES);
       break;
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
+      load_or_compile(descriptor);
       add_workspace_size(descriptor);
       break;
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:

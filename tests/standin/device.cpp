@@ -99,10 +99,13 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
   return cudaDriverGetVersion(version);
 }
 
+// It knows only what the caller's own copy of the runtime has returned, and not what a library's
+// has.
 cudaError_t cudaGetLastError() {
   const standin::Call call(__func__);
-  const cudaError_t last = std::exchange(state().last_error, cudaSuccess);
-  return state().sticky_error != cudaSuccess ? state().sticky_error : last;
+  const cudaError_t last = state().last_error;
+  state().last_error = last == state().sticky_error ? last : cudaSuccess;
+  return last;
 }
 
 const char* cudaGetErrorName(cudaError_t error) {

@@ -59,9 +59,13 @@ Schedule schedule_for(Task* target) {
 }
 
 // One salt in four interleaves at random. The others rank the branches, so that a low one runs only
-// when nothing else can.
+// when nothing else can. A race shows best when each task runs as early as it can.
 Task* take_next(std::vector<Task*>& ready, std::uint64_t salt) {
-  const auto rank = [&](const Task* task) { return scramble(task->branch ^ salt); };
+  const bool races = state().faults.side_stream_races;
+  salt |= races ? 1 : 0;
+  const auto rank = [&](const Task* task) {
+    return races ? -task->end_us : static_cast<double>(scramble(task->branch ^ salt));
+  };
   const auto next = salt % 4 == 0
                         ? ready.begin() + static_cast<std::ptrdiff_t>(next_random() % ready.size())
                         : std::max_element(ready.begin(), ready.end(),
@@ -138,6 +142,14 @@ void wait_for_device() {
   if (!queue().pending.empty()) {
     wait_for(enqueue({}, queue().pending, 0));
   }
+}
+
+void spend_host_time(double microseconds) {
+  queue().host_us += microseconds;
+}
+
+double elapsed_seconds() {
+  return queue().host_us / 1e6;
 }
 
 void reset_queue() {

@@ -34,6 +34,7 @@ void poll(const TaskPtr& task);
 void require_no_hang(const TaskPtr& task);
 void wait_for(const TaskPtr& task);
 void wait_for_device();
+void spend_host_time(double microseconds);
 void reset_queue();
 
 }  // namespace standin

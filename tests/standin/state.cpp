@@ -54,6 +54,10 @@ Faults& faults() {
   return state().faults;
 }
 
+Quirks& quirks() {
+  return state().quirks;
+}
+
 Counters counters() {
   return state().counters;
 }

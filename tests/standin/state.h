@@ -23,6 +23,7 @@ struct Object {
 struct State {
   Card card;
   Faults faults;
+  Quirks quirks;
   Counters counters;
   std::vector<std::string> violations;
   std::map<const void*, Object> objects;

@@ -141,7 +141,9 @@ void wait_for_event(Stream& stream, const Event& event) {
                    cudaErrorStreamCaptureMerge, "two captures would merge");
   decline_if(event.capture->spoiled, cudaErrorStreamCaptureInvalidated);
   stream.capture = event.capture;
-  stream.nodes.insert(event.nodes.begin(), event.nodes.end());
+  if (!state().faults.side_stream_races || &stream == event.capture->origin) {
+    stream.nodes.insert(event.nodes.begin(), event.nodes.end());
+  }
 }
 
 const Event& uncaptured_event(cudaEvent_t handle) {
@@ -284,6 +286,13 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mo
     require(!stream.capture, cudaErrorIllegalState, "the stream is already capturing");
     stream.capture =
         std::make_shared<Capture>(Capture{{}, &stream, mode == cudaStreamCaptureModeRelaxed});
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return runtime_release(__func__, [&] {
+    *status =
+        stream_of(stream).capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   });
 }
 

@@ -115,6 +115,30 @@ TEST(Check, FindsAFaultThatOnlyTheRealStepHas) {
               ElementsAre(HasSubstr("the step as the benchmark runs it has gradients")));
 }
 
+// Set-ups come in turn: stepwise, real, and then both again with deterministic engines.
+CheckResult check_with_an_unrepeatable_forward_pass(const std::set<int>& wrong_set_ups) {
+  int set_up = 0;
+  const auto cpu = open_cpu_backend(1);
+  const auto faulty =
+      support::tampered(*cpu, [&](const Plan& plan, const Step&, TensorId id, auto& values) {
+        if (id == plan.loss && ++set_up == 2) {
+          values[0] *= 1.00001F;
+        }
+        if (plan.tensors[id].name == "grad.dropout1" && wrong_set_ups.contains(set_up)) {
+          std::ranges::fill(values, 0);
+        }
+      });
+  return check_step(*faulty, every_kind_of_kernel(), {.batch_size = 4});
+}
+
+TEST(Check, ComparesTheRealStepsGradientsEvenWhereItsLossDiffersByRounding) {
+  EXPECT_THAT(check_with_an_unrepeatable_forward_pass({2, 4}).failures,
+              ElementsAre(HasSubstr("the step as the benchmark runs it has gradients")));
+  const CheckResult flipped = check_with_an_unrepeatable_forward_pass({2});
+  EXPECT_THAT(flipped.failures, IsEmpty());
+  EXPECT_THAT(flipped.notes, ElementsAre(HasSubstr("compared with deterministic engines")));
+}
+
 // Every tensor is judged on the device's own inputs, so all can be wrong at once. A bias gradient
 // is the sum of a gradient from the same kernel, so the two are spoiled in opposite ways.
 void expect_every_fault_is_found(Backend& backend, const Graph& graph, const Training& training) {

@@ -13,6 +13,7 @@
 #include "plan/lower.h"
 #include "suite/check.h"
 #include "suite/deviation.h"
+#include "suite/operation_check.h"
 #include "text/words.h"
 
 namespace cnnbench::support {
@@ -119,6 +120,29 @@ std::vector<std::string> training_disagreements(Backend& backend, const Case& c,
             distance(actual.changes.at(id), change) / scale, limits.change);
   }
   return found;
+}
+
+void expect_pooled_norm_takes_any_gamma(Backend& backend, Precision precision,
+                                        LayoutRequest layout) {
+  const std::vector<Case> all = cases();
+  Case c = *std::ranges::find(all, "pooled_norm_72", &Case::name);
+  c.training.precision = precision;
+  const Plan plan = lower(c.graph, c.training);
+  const auto executable = set_up(backend, plan, {.reuse = Reuse::kOffWithGuards, .layout = layout});
+  for (const auto& [name, first] : {std::pair{"bn1.gamma", -1.0F}, {"bn1.beta", 0.25F}}) {
+    const auto id = static_cast<TensorId>(std::ranges::find(plan.tensors, name, &Tensor::name) -
+                                          plan.tensors.begin());
+    std::vector<float> values(plan.dims(id).size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = first + static_cast<float>(i % 3);
+    }
+    executable->write(id, values);
+  }
+  for (size_t i = 0; i + 1 < executable->choices().operations.size(); ++i) {
+    for (const TensorCheck& check : check_operation(plan, *executable, i)) {
+      EXPECT_LE(check.share(), 1) << plan.tensors[check.tensor].name;
+    }
+  }
 }
 
 void expect_training_agrees(Backend& backend, const Case& c, Precision precision,

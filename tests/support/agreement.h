@@ -20,4 +20,9 @@ std::vector<std::string> training_disagreements(Backend& backend, const Case& c,
 void expect_training_agrees(Backend& backend, const Case& c, Precision precision,
                             const PrepareOptions& options = {});
 
+// `check` on the stem of a ResNet whose gammas are positive, negative and zero. Where a gamma is
+// negative, the largest output comes from the smallest input.
+void expect_pooled_norm_takes_any_gamma(Backend& backend, Precision precision,
+                                        LayoutRequest layout);
+
 }  // namespace cnnbench::support

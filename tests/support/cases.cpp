@@ -210,6 +210,34 @@ Case small_resnet_v1() {
   return finish("resnet_v1", net, 4, 11);
 }
 
+// The two fused forms of a batch norm, on enough rows for several blocks and enough channels for
+// several tiles.
+void add_fused_norm_cases(std::vector<Case>& all) {
+  for (const auto& [channels, side] : {std::pair{5, 7}, {72, 12}}) {
+    Net pair = stem(side, side, 8);
+    const LayerId fork = pair.top();
+    pair.bare_conv(channels, square(1));
+    const LayerId shortcut = pair.add(channels == 5 ? kUnscaled : kResNetNorm);
+    pair.from(fork).bare_conv(channels, square(1));
+    pair.add(layer::Add{}, {pair.add(kResNetNorm), shortcut});
+    pair.relu();
+    pair.add(layer::GlobalAvgPool{});
+    all.push_back(finish(fmt::format("paired_norms_{}", channels), pair, 4));
+
+    Net pooled = stem(side, side - 1, channels);
+    pooled.add(channels == 5 ? kUnscaled : kResNetNorm);
+    pooled.add(channels == 5 ? kRelu6 : layer::Activate{Activation::kRelu});
+    pooled.max_pool(square(3, 2));
+    pooled.add(layer::GlobalAvgPool{});
+    all.push_back(finish(fmt::format("pooled_norm_{}", channels), pooled, 4));
+  }
+  Net first({6, 5, 3});
+  first.add(kResNetNorm);
+  first.relu();
+  first.max_pool(square(2, 2, kValid));
+  all.push_back(finish("pooled_norm_of_the_image", first, 3));
+}
+
 Case small_resnet_v2() {
   Net net({12, 12, 3});
   net.bare_conv(8, square(3));
@@ -462,6 +490,7 @@ std::vector<Case> cases() {
   add_real_data_cases(all);
   add_autoencoder_cases(all);
   all.insert(all.end(), {small_inception(), small_densenet()});
+  add_fused_norm_cases(all);
   return all;
 }
 

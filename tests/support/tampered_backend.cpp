@@ -10,6 +10,7 @@ class TamperedExecutable : public Executable {
 
   const Choices& choices() const override { return inner_->choices(); }
   void bind() override { inner_->bind(); }
+  void tune_schedule(const Progress& progress) override { inner_->tune_schedule(progress); }
   bool stores(TensorId id) const override { return inner_->stores(id); }
   std::vector<float> read(TensorId id) override { return inner_->read(id); }
   void write(TensorId id, std::span<const float> values) override { inner_->write(id, values); }

@@ -8,39 +8,16 @@
 namespace cnnbench::cpu {
 namespace {
 
-// Adds kernel(arguments(arena)).
-template <class Arguments, class Make>
-void add_kernel(Program& program, void (*kernel)(const Arguments&), const Make& arguments) {
-  program.add([=](const Arena& arena) -> Launch {
-    return [kernel, bound = arguments(arena)](StepState&) { kernel(bound); };
-  });
-}
-
-// `x` and `y` are the tensors on the two sides of the pool, values or gradients.
-void add_pool(Program& program, void (*kernel)(const kernels::cpu::Pool&),
-              const step::PoolWindow& window, TensorId x_id, TensorId y_id, TensorId forward_y,
-              Buffer planes = {}) {
-  MemoryMap& map = program.map;
-  const Buffer argmax = map.argmax(window, forward_y);
-  add_kernel(
-      program, kernel,
-      [=, in = program.images(x_id), out = program.images(y_id), x = map.tensor(x_id),
-       y = map.tensor(y_id)](const Arena& arena) {
-        return kernels::cpu::Pool{
-            kernel_window(window),  in, out, arena.at(x), arena.at(y), arena.at<uint8_t>(argmax),
-            arena.at<float>(planes)};
-      });
-}
-
 // The caller declares the use of `y`.
 void add_copy(Program& program, TensorId y_id, const ChannelRange& range) {
   const kernels::cpu::Images out = program.images(y_id);
-  add_kernel(program, program.kernels.copy_channels,
-             [=, in = range.x == kNoTensor ? out : program.images(range.x),
-              x = program.map.tensor(range.x), y = program.map.find(y_id)](const Arena& arena) {
-               return kernels::cpu::CopyChannels{in,          out,       arena.at(x), arena.at(y),
-                                                 range.first, range.end, range.offset};
-             });
+  program.add_kernel(
+      program.kernels.copy_channels,
+      [=, in = range.x == kNoTensor ? out : program.images(range.x),
+       x = program.map.tensor(range.x), y = program.map.find(y_id)](const Arena& arena) {
+        return kernels::cpu::CopyChannels{in,          out,       arena.at(x), arena.at(y),
+                                          range.first, range.end, range.offset};
+      });
 }
 
 auto dropout_arguments(Program& program, TensorId x_id, TensorId mask_id, TensorId y_id,
@@ -56,12 +33,12 @@ auto dropout_arguments(Program& program, TensorId x_id, TensorId mask_id, Tensor
 void add_lrn(Program& program, const layer::Lrn& rule, TensorId x_id, TensorId dy_id,
              TensorId result_id) {
   MemoryMap& map = program.map;
-  add_kernel(program, program.kernels.lrn,
-             [=, images = program.images(x_id), x = map.tensor(x_id), dy = map.tensor(dy_id),
-              result = map.tensor(result_id)](const Arena& arena) {
-               return kernels::cpu::Lrn{images, kernel_rule(rule), arena.at(x), arena.at(dy),
-                                        arena.at(result)};
-             });
+  program.add_kernel(program.kernels.lrn,
+                     [=, images = program.images(x_id), x = map.tensor(x_id),
+                      dy = map.tensor(dy_id), result = map.tensor(result_id)](const Arena& arena) {
+                       return kernels::cpu::Lrn{images, kernel_rule(rule), arena.at(x),
+                                                arena.at(dy), arena.at(result)};
+                     });
 }
 
 float update_rate(const Training& training, int64_t step) {
@@ -75,17 +52,35 @@ float update_rate(const Training& training, int64_t step) {
 
 }  // namespace
 
+std::function<kernels::cpu::Pool(const Arena&)> declare_pool(Program& program,
+                                                             const step::PoolWindow& window,
+                                                             TensorId x_id, TensorId y_id,
+                                                             TensorId forward_y, Buffer planes) {
+  MemoryMap& map = program.map;
+  return [=, in = program.images(x_id), out = program.images(y_id), x = map.tensor(x_id),
+          y = map.tensor(y_id), argmax = map.argmax(window, forward_y)](const Arena& arena) {
+    return kernels::cpu::Pool{
+        kernel_window(window),  in, out, arena.at(x), arena.at(y), arena.at<uint8_t>(argmax),
+        arena.at<float>(planes)};
+  };
+}
+
+Buffer gradient_planes(Program& program, TensorId dx_id) {
+  const Storage& dx = program.map.storage(dx_id);
+  const size_t bytes = dx.dims.pixels() * dx.c_block * sizeof(float);
+  return program.map.workspace(dx.type == DataType::kFloat ? 0 : omp_get_max_threads() * bytes);
+}
+
 void describe(Program& program, const step::Pool* s) {
-  add_pool(program, program.kernels.pool_forward, s->window, s->x, s->y, s->y);
+  program.add_kernel(program.kernels.pool_forward,
+                     declare_pool(program, s->window, s->x, s->y, s->y));
 }
 
 void describe(Program& program, const PoolGradientChain& chain) {
   const step::PoolGradient* s = chain.pool;
-  const Storage& dx = program.map.storage(s->dx);
-  const size_t plane_bytes = dx.dims.pixels() * dx.c_block * sizeof(float);
-  const Buffer planes =
-      program.map.workspace(dx.type == DataType::kFloat ? 0 : omp_get_max_threads() * plane_bytes);
-  add_pool(program, program.kernels.pool_backward, s->window, s->dx, s->dy, s->y, planes);
+  program.add_kernel(
+      program.kernels.pool_backward,
+      declare_pool(program, s->window, s->dx, s->dy, s->y, gradient_planes(program, s->dx)));
 }
 
 void clear_channels(Program& program, TensorId y, int64_t first, int64_t end) {
@@ -109,12 +104,12 @@ void describe(Program& program, const step::Dropout* s) {
     bound.first_element = s->first_element;
     return [=](StepState& state) { draw(bound, s->key, state.number); };
   });
-  add_kernel(program, program.kernels.dropout, arguments);
+  program.add_kernel(program.kernels.dropout, arguments);
 }
 
 void describe(Program& program, const step::DropoutGradient* s) {
-  add_kernel(program, program.kernels.dropout,
-             dropout_arguments(program, s->dy, s->mask, s->dx, s->rate));
+  program.add_kernel(program.kernels.dropout,
+                     dropout_arguments(program, s->dy, s->mask, s->dx, s->rate));
 }
 
 void describe(Program& program, const step::Lrn* s) {
@@ -127,17 +122,18 @@ void describe(Program& program, const step::LrnGradient* s) {
 
 void describe(Program& program, const step::Loss* s) {
   MemoryMap& map = program.map;
-  add_kernel(program, program.kernels.loss,
-             [images = program.images(s->logits), logits = map.tensor(s->logits),
-              labels = map.tensor(s->labels), dlogits = map.tensor(s->dlogits),
-              loss = map.tensor(s->loss), accuracy = map.tensor(s->accuracy)](const Arena& arena) {
-               return kernels::cpu::Loss{images,
-                                         arena.at(logits),
-                                         arena.at<int32_t>(labels),
-                                         arena.at(dlogits),
-                                         arena.at<float>(loss),
-                                         arena.at<float>(accuracy)};
-             });
+  program.add_kernel(
+      program.kernels.loss,
+      [images = program.images(s->logits), logits = map.tensor(s->logits),
+       labels = map.tensor(s->labels), dlogits = map.tensor(s->dlogits), loss = map.tensor(s->loss),
+       accuracy = map.tensor(s->accuracy)](const Arena& arena) {
+        return kernels::cpu::Loss{images,
+                                  arena.at(logits),
+                                  arena.at<int32_t>(labels),
+                                  arena.at(dlogits),
+                                  arena.at<float>(loss),
+                                  arena.at<float>(accuracy)};
+      });
 }
 
 // The data set is read where it lies.
@@ -160,22 +156,23 @@ void describe(Program& program, const step::LoadBatch* s) {
 
 void describe(Program& program, const step::SquaredError* s) {
   MemoryMap& map = program.map;
-  add_kernel(program, program.kernels.squared_error,
-             [images = program.images(s->y), y = map.tensor(s->y), target = map.tensor(s->target),
-              dy = map.tensor(s->dy), loss = map.tensor(s->loss)](const Arena& arena) {
-               return kernels::cpu::SquaredError{images, arena.at(y), arena.at(target),
-                                                 arena.at(dy), arena.at<float>(loss)};
-             });
+  program.add_kernel(
+      program.kernels.squared_error,
+      [images = program.images(s->y), y = map.tensor(s->y), target = map.tensor(s->target),
+       dy = map.tensor(s->dy), loss = map.tensor(s->loss)](const Arena& arena) {
+        return kernels::cpu::SquaredError{images, arena.at(y), arena.at(target), arena.at(dy),
+                                          arena.at<float>(loss)};
+      });
 }
 
 void describe(Program& program, const step::TiedGradient* s) {
   MemoryMap& map = program.map;
-  add_kernel(program, program.kernels.add_floats,
-             [count = map.storage(s->dw).padded.size(), a = map.tensor(s->a), b = map.tensor(s->b),
-              dw = map.tensor(s->dw)](const Arena& arena) {
-               return kernels::cpu::AddFloats{count, arena.at<float>(a), arena.at<float>(b),
-                                              arena.at<float>(dw)};
-             });
+  program.add_kernel(program.kernels.add_floats,
+                     [count = map.storage(s->dw).padded.size(), a = map.tensor(s->a),
+                      b = map.tensor(s->b), dw = map.tensor(s->dw)](const Arena& arena) {
+                       return kernels::cpu::AddFloats{count, arena.at<float>(a), arena.at<float>(b),
+                                                      arena.at<float>(dw)};
+                     });
 }
 
 void describe(Program& program, const Updates& updates) {

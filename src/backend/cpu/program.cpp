@@ -69,7 +69,9 @@ Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels,
   const auto accepts = [&](const ConvolutionChain& chain) {
     return chain.statistics == nullptr && !is_dense(plan, *chain.convolution);
   };
-  for (const Fusion& fusion : fuse(plan, {fused, accepts})) {
+  for (const Fusion& fusion :
+       fuse(plan,
+            {.enabled = fused, .accepts = accepts, .paired_norms = true, .pooled_norms = true})) {
     program.map.begin_operation(fusion.group);
     program.map.operation().engine = "cnnbench";
     program.binders.emplace_back();

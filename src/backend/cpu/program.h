@@ -32,6 +32,14 @@ struct Program {
     binders.back().push_back(std::move(binder));
   }
 
+  // Adds kernel(arguments(arena)).
+  template <class Arguments, class Make>
+  void add_kernel(void (*kernel)(const Arguments&), const Make& arguments) {
+    add([=](const Arena& arena) -> Launch {
+      return [kernel, bound = arguments(arena)](StepState&) { kernel(bound); };
+    });
+  }
+
   kernels::cpu::Images images(TensorId id) const {
     const Dims& dims = plan.dims(id);
     return {dims.n, static_cast<int>(dims.h), static_cast<int>(dims.w), static_cast<int>(dims.c)};
@@ -56,6 +64,16 @@ void describe(Program& program, const step::Loss* s);
 void describe(Program& program, const step::LoadBatch* s);
 void describe(Program& program, const step::SquaredError* s);
 void describe(Program& program, const step::TiedGradient* s);
+
+// `x` and `y` are the tensors on the two sides of the pool, values or gradients. `forward_y` names
+// the pool's record of its maxima.
+std::function<kernels::cpu::Pool(const Arena&)> declare_pool(Program& program,
+                                                             const step::PoolWindow& window,
+                                                             TensorId x, TensorId y,
+                                                             TensorId forward_y,
+                                                             Buffer planes = {});
+// The workspace in which a pool sums a 16-bit gradient `dx`.
+Buffer gradient_planes(Program& program, TensorId dx);
 
 void describe_dense(Program& program, const step::Convolution& s);
 

@@ -1,5 +1,6 @@
 #include "backend/cuda/program.h"
 #include "backend/kernel_settings.h"
+#include "backend/norm_buffers.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -32,14 +33,24 @@ auto declare_reduction(Program& program, const gpu::Images& images) {
   };
 }
 
-auto declare_mailbox(Program& program) {
-  if (!program.mailbox) {
-    program.mailbox =
-        program.map.fixture("the crews' mailbox", gpu::mailbox_bytes(program.multiprocessors));
+auto declare_persistent_reduction(Program& program) {
+  if (!program.persistent_partials) {
+    program.persistent_partials =
+        program.map.fixture("the partial sums of persistent batch norm",
+                            gpu::persistent_partial_bytes(program.multiprocessors));
   }
-  return [mailbox = program.mailbox, tickets = program.tickets](const Arena& arena) {
-    return gpu::Reduction{arena.at(mailbox), arena.at<unsigned>(tickets)};
+  return [partials = program.persistent_partials, tickets = program.tickets](const Arena& arena) {
+    return gpu::Reduction{arena.at(partials), arena.at<unsigned>(tickets)};
   };
+}
+
+void name_kernels(Program& program, const EngineChooser::NormChoice& choice) {
+  std::string& engine = program.map.operation().engine;
+  if (choice.persistent) {
+    engine += choice.persistent->cooperative ? ", persistent and cooperative" : ", persistent";
+  } else if (choice.blocks_per_sm > 1) {
+    engine += fmt::format(", {} blocks per SM", choice.blocks_per_sm);
+  }
 }
 
 // A ReLU's slope comes from its gate where our own kernel made one, and otherwise from its output.
@@ -59,58 +70,91 @@ auto declare_source(Program& program, const BackwardChain& chain) {
 auto declare_forward(Program& program, const ForwardChain& chain) {
   MemoryMap& map = program.map;
   const gpu::Images images = program.layout.images(chain.x);
-  const ChannelTensors channel = channel_tensors(chain);
   const bool keeps_gate = chain.activate != nullptr && !program.plan.training.forward_only &&
                           chain.activate->function != Activation::kSigmoid;
-  return
-      [images, epsilon = channel.epsilon, function = kernel_function(chain.activate),
-       x = program.operand(chain.x), residual = program.operand(chain.residual),
-       y = program.operand(chain.y),
-       gate = keeps_gate ? map.companion(chain.y, Companion::kGate, gpu::gate_bytes(images))
-                         : Buffer{},
-       mean = map.tensor(channel.mean), variance = map.tensor(channel.variance),
-       gamma = map.tensor(channel.gamma), shift = map.tensor(channel.shift)](const Arena& arena) {
-        return gpu::ForwardChain{.images = images,
-                                 .x = x.in(arena),
-                                 .residual = residual.in(arena),
-                                 .y = y.in(arena),
-                                 .function = function,
-                                 .gate = arena.at<uint8_t>(gate),
-                                 .mean = arena.at<float>(mean),
-                                 .variance = arena.at<float>(variance),
-                                 .gamma = arena.at<float>(gamma),
-                                 .shift = arena.at<float>(shift),
-                                 .epsilon = epsilon};
-      };
+  return [images, function = kernel_function(chain.activate), x = program.operand(chain.x),
+          residual = program.operand(chain.residual), y = program.operand(chain.y),
+          gate = keeps_gate ? map.companion(chain.y, Companion::kGate, gpu::gate_bytes(images))
+                            : Buffer{},
+          norm = declare_norm(map, chain.normalize, chain.bias),
+          residual_norm = declare_norm(map, chain.normalize_residual)](const Arena& arena) {
+    return gpu::ForwardChain{images,
+                             x.in(arena),
+                             residual.in(arena),
+                             y.in(arena),
+                             function,
+                             arena.at<uint8_t>(gate),
+                             norm.in(arena),
+                             residual_norm.in(arena)};
+  };
 }
 
 auto declare_backward(Program& program, const BackwardChain& chain) {
   MemoryMap& map = program.map;
-  const step::NormalizeGradient norm = normalize_gradient(chain);
-  const bool lacks_gamma = norm.x != kNoTensor && norm.gamma == kNoTensor;
-  return
-      [images = program.layout.images(chain.dy), epsilon = static_cast<float>(norm.epsilon),
-       g = map.tensor(chain.g_is_read_later ? chain.g : kNoTensor), dshift = map.tensor(norm.dbeta),
-       x = program.operand(norm.x), mean = map.tensor(norm.mean),
-       variance = map.tensor(norm.variance), gamma = map.tensor(norm.gamma),
-       dgamma =
-           lacks_gamma ? map.workspace(map.storage(norm.dbeta).bytes()) : map.tensor(norm.dgamma),
-       dx = map.tensor(chain.folded.sum_or(norm.dx)),
-       addend = program.operand(chain.folded.addend)](const Arena& arena,
-                                                      const gpu::GatedGradient& source) {
-        return gpu::BackwardChain{.images = images,
-                                  .source = source,
-                                  .g = arena.at(g),
-                                  .dshift = arena.at<float>(dshift),
-                                  .x = x.in(arena),
-                                  .mean = arena.at<float>(mean),
-                                  .variance = arena.at<float>(variance),
-                                  .gamma = arena.at<float>(gamma),
-                                  .epsilon = epsilon,
-                                  .dgamma = arena.at<float>(dgamma),
-                                  .dx = arena.at(dx),
-                                  .addend = addend.in(arena)};
-      };
+  return [images = program.layout.images(chain.dy),
+          g = map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
+          x = program.operand(input_of(chain.normalize)),
+          second_x = program.operand(input_of(chain.second_normalize)),
+          first = declare_norm_gradient(map, chain.normalize, chain.bias, chain.folded),
+          second = declare_norm_gradient(map, chain.second_normalize),
+          addend = program.operand(chain.folded.addend)](const Arena& arena,
+                                                         const gpu::GatedGradient& source) {
+    return gpu::BackwardChain{images,
+                              source,
+                              arena.at(g),
+                              {x.in(arena), second_x.in(arena)},
+                              {first.in(arena), second.in(arena)},
+                              addend.in(arena)};
+  };
+}
+
+void describe_norm_pool(Program& program, const ForwardChain& chain) {
+  program.add_kernel([pool = declare_pool(program, chain.pool->window, chain.x, chain.y,
+                                          chain.pool->y),
+                      norm = declare_norm(program.map, chain.normalize),
+                      function = kernel_function(chain.activate),
+                      selected = program.map.selected_inputs(chain.pool->y)](const Arena& arena,
+                                                                             gpu::Queue queue) {
+    return gpu::norm_pool_forward(pool(arena), norm.in(arena), function, arena.at(selected), queue);
+  });
+}
+
+// The sums are taken at the pool's output size, since the gradient is zero away from the maxima.
+void describe_norm_pool(Program& program, const BackwardChain& chain) {
+  MemoryMap& map = program.map;
+  const step::PoolGradient& pool = *chain.pool;
+  const gpu::Images images = program.layout.images(chain.dy);
+  const NormGradientBuffers gradient = declare_norm_gradient(map, chain.normalize);
+  program.add_kernel(
+      [=, source = declare_source(program, chain), g = map.tensor(chain.g),
+       selected = map.selected_inputs(pool.y),
+       reduction = declare_reduction(program, images)](const Arena& arena, gpu::Queue queue) {
+        return gpu::backward_sums(
+            {images, source(arena), arena.at(g), {arena.at(selected)}, {gradient.in(arena)}},
+            reduction(arena), queue);
+      });
+  if (gradient.dx) {
+    program.add_kernel(
+        [=, arguments = declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y)](
+            const Arena& arena, gpu::Queue queue) {
+          return gpu::norm_pool_backward(arguments(arena), gradient.in(arena), queue);
+        });
+  }
+}
+
+// Only a batch norm that takes both its statistics and its outputs here can be persistent.
+EngineChooser::NormChoice choose_launches(const Program& program, const ForwardChain& chain) {
+  if ((chain.statistics == nullptr && chain.normalize == nullptr) ||
+      program.plan.training.forward_only ||
+      (chain.pool != nullptr && chain.statistics == nullptr)) {
+    return {};
+  }
+  EngineChooser::NormChoice choice =
+      program.choose_norm(chain.x, false, chain.residual != kNoTensor);
+  if (chain.statistics == nullptr || chain.normalize == nullptr || chain.pool != nullptr) {
+    choice.persistent.reset();
+  }
+  return choice;
 }
 
 }  // namespace
@@ -140,6 +184,9 @@ void describe(Program& program, const ConvolutionChain& chain, const Engine& eng
                lane);
   });
   if (chain.statistics != nullptr) {
+    // A frozen step compares its statistics with those of the step before.
+    map.keep_between_steps(chain.statistics->mean);
+    map.keep_between_steps(chain.statistics->variance);
     program.add_kernel([=, images = program.layout.images(s.y),
                         moments = declare_moments(program, *chain.statistics)](const Arena& arena,
                                                                                gpu::Queue queue) {
@@ -151,15 +198,16 @@ void describe(Program& program, const ConvolutionChain& chain, const Engine& eng
 
 void describe(Program& program, const ForwardChain& chain) {
   const gpu::Images images = program.layout.images(chain.x);
-  const bool is_whole_norm = chain.statistics != nullptr && chain.normalize != nullptr;
-  if (const auto crews =
-          is_whole_norm ? program.choose_norm(chain.x, false, chain.residual != kNoTensor).crews
-                        : std::nullopt) {
-    program.add_kernel([crews, arguments = declare_forward(program, chain),
-                        moments = declare_moments(program, *chain.statistics),
-                        mailbox = declare_mailbox(program)](const Arena& arena, gpu::Queue queue) {
-      return gpu::batch_norm(arguments(arena), moments(arena), *crews, mailbox(arena), queue);
-    });
+  const EngineChooser::NormChoice choice = choose_launches(program, chain);
+  name_kernels(program, choice);
+  if (choice.persistent) {
+    program.add_kernel(
+        [groups = *choice.persistent, arguments = declare_forward(program, chain),
+         moments = declare_moments(program, *chain.statistics),
+         reduction = declare_persistent_reduction(program)](const Arena& arena, gpu::Queue queue) {
+          return gpu::persistent_forward(arguments(arena), moments(arena), groups, reduction(arena),
+                                         queue);
+        });
     return;
   }
   if (chain.statistics != nullptr) {
@@ -167,45 +215,60 @@ void describe(Program& program, const ForwardChain& chain) {
         [=, x = program.operand(chain.x), moments = declare_moments(program, *chain.statistics),
          reduction = declare_reduction(program, images)](const Arena& arena, gpu::Queue queue) {
           return gpu::statistics(images, x.in(arena), moments(arena), reduction(arena), queue);
-        });
+        },
+        choice.blocks_per_sm);
   }
-  if (chain.y != kNoTensor) {
+  if (chain.pool != nullptr) {
+    describe_norm_pool(program, chain);
+  } else if (chain.y != kNoTensor) {
     program.add_kernel(
         [arguments = declare_forward(program, chain)](const Arena& arena, gpu::Queue queue) {
           return gpu::forward_chain(arguments(arena), queue);
-        });
+        },
+        choice.blocks_per_sm);
   }
 }
 
 void describe(Program& program, const BackwardChain& chain) {
+  if (chain.pool != nullptr) {
+    describe_norm_pool(program, chain);
+    return;
+  }
   const gpu::Images images = program.layout.images(chain.dy);
   const auto arguments = declare_backward(program, chain);
   const auto source = declare_source(program, chain);
-  const bool has_dx = normalize_gradient(chain).dx != kNoTensor;
-  if (const auto crews = has_dx ? program.choose_norm(chain.dy, true, chain.g_is_read_later).crews
-                                : std::nullopt) {
-    program.add_kernel(
-        [=, mailbox = declare_mailbox(program)](const Arena& arena, gpu::Queue queue) {
-          return gpu::batch_norm_gradient(arguments(arena, source(arena)), *crews, mailbox(arena),
-                                          queue);
-        });
+  const bool has_dx = chain.normalize != nullptr && chain.normalize->dx != kNoTensor;
+  const int norms = chain.second_normalize != nullptr ? 2 : 1;
+  const EngineChooser::NormChoice choice =
+      has_dx ? program.choose_norm(chain.dy, true, chain.g_is_read_later || norms == 2, norms)
+             : EngineChooser::NormChoice{};
+  name_kernels(program, choice);
+  if (choice.persistent) {
+    program.add_kernel([=, reduction = declare_persistent_reduction(program)](const Arena& arena,
+                                                                              gpu::Queue queue) {
+      return gpu::persistent_backward(arguments(arena, source(arena)), *choice.persistent,
+                                      reduction(arena), queue);
+    });
     return;
   }
   program.add_kernel(
       [=, reduction = declare_reduction(program, images)](const Arena& arena, gpu::Queue queue) {
         return gpu::backward_sums(arguments(arena, source(arena)), reduction(arena), queue);
-      });
+      },
+      choice.blocks_per_sm);
   if (!has_dx) {
     return;
   }
-  // The second pass reads x again, and g where the first has stored it.
-  program.map.tensor(chain.normalize->x);
+  // The second pass reads each x again, and g where the first has stored it.
+  program.map.tensor(input_of(chain.normalize));
+  program.map.tensor(input_of(chain.second_normalize));
   program.add_kernel(
       [=, again = declare_source(program,
                                  chain.g_is_read_later ? BackwardChain{.dy = chain.g} : chain)](
           const Arena& arena, gpu::Queue queue) {
         return gpu::backward_normalize(arguments(arena, again(arena)), queue);
-      });
+      },
+      choice.blocks_per_sm);
 }
 
 Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain) {
@@ -224,7 +287,7 @@ Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain) 
             {.images = images,
              .source = {.dy = dy.in(arena), .function = function, .y = y.in(arena)},
              .g = arena.at(g),
-             .dshift = arena.at<float>(dbias)},
+             .norms = {{.dshift = arena.at<float>(dbias)}}},
             reduction(arena), queue);
       });
   return {g};

@@ -84,7 +84,7 @@ class MatrixProduct {
     check(cublasLtMatmul(lane.cublas(), description_.get(), &one, a, a_.get(), b, b_.get(), &beta,
                          result, result_.get(), result, result_.get(), &algorithm.algo,
                          operands.workspace, algorithm.workspaceSize, lane.stream()),
-          "running a matrix product");
+          "running a matrix product", lane.stream());
   }
 
  private:

@@ -1,12 +1,12 @@
 #include "backend/cuda/cuda_backend.h"
 
-#include <bit>
 #include <climits>
 #include <utility>
 
+#include "backend/cuda/autotuner.h"
 #include "backend/cuda/communicator.h"
 #include "backend/cuda/cuda_executable.h"
-#include "backend/cuda/tuner.h"
+#include "backend/cuda/memory_fit.h"
 #include "system/nvidia_driver.h"
 #include "text/words.h"
 
@@ -18,29 +18,13 @@ constexpr size_t kCodeBytes = size_t{256} << 20;
 constexpr size_t kGraphBytes = size_t{128} << 20;
 // What a context and the libraries' handles take on a card that cannot be asked.
 constexpr size_t kContextBytes = size_t{512} << 20;
-constexpr size_t kMostWorkspaceLimit = size_t{4} << 30;
 // Our kernels and many of cuDNN's count a tensor's values in 31 bits.
 constexpr int64_t kMostTensorValues = INT_MAX;
 
-size_t arena_bytes(const Program& program, Reuse reuse) {
-  return place(program.map.lifetimes(), reuse).arena_bytes;
-}
-
-// The last 512 MiB of a GTX 970 are several times slower than the rest, so nothing optional goes
-// there.
+// The last 512 MiB of a GTX 970 are several times slower than the rest. The memory that is kept
+// free anyway covers most of them, and this is what remains.
 size_t slow_bytes(const DeviceInfo& device) {
-  return device.name.ends_with("GTX 970") ? size_t{512} << 20 : 0;
-}
-
-// Gives up the branch, then epilogues, then crews, then ever more workspace. False where nothing is
-// left.
-bool economise(Settings& settings) {
-  if (std::exchange(settings.branch_span, 0) > 0 || std::exchange(settings.epilogues, false) ||
-      std::exchange(settings.crew_bytes, 0) > 0) {
-    return true;
-  }
-  settings.workspace_limit /= 2;
-  return settings.workspace_limit >= kLeastWorkspaceLimit;
+  return device.name.ends_with("GTX 970") ? (size_t{512} << 20) - kCodeBytes - kGraphBytes : 0;
 }
 
 // What a real card and a described one share: everything up to the choice of engines.
@@ -74,10 +58,7 @@ class CudaBackend : public Backend {
         return kBeyondIndexing;
       }
     }
-    Settings settings = fastest_settings(device_, options);
-    settings.branch_span = 0;
-    const Program program =
-        describe_program(plan, layout, device_.multiprocessors, settings, nullptr);
+    const Program program = smallest_program(plan, layout, device_, options);
     return arena_bytes(program, options.reuse) + kLeastWorkspaceLimit;
   }
 
@@ -88,7 +69,9 @@ class CudaBackend : public Backend {
           fmt::format("CNNBENCH_WITHOUT leaves out {}, which may cost speed.", join(names, ", ")));
     }
     const std::unique_ptr<EngineChooser> engines = make_chooser(options, notes);
-    Program program = fit_program(plan, options, *engines, notes);
+    const bool overlaps = lanes() != nullptr && gpu::can_overlap_launches();
+    const MemoryBudget memory{slow_bytes(device_), [this] { return room(); }};
+    Program program = fit_program(plan, device_, options, overlaps, memory, *engines, notes);
     return make_executable(std::move(program), options.reuse, lanes(), device_.compute_capability,
                            notes);
   }
@@ -101,59 +84,7 @@ class CudaBackend : public Backend {
   virtual size_t room() const { return device_.usable_bytes; }
   virtual const Lanes* lanes() const = 0;
   virtual std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                                      std::vector<std::string>& notes) const = 0;
-
-  // Gives up what is optional until the arena fits. Workspace limits are powers of
-  // two, so that small changes in free memory find the same entries in the tuning cache.
-  Program fit_program(const Plan& plan, const PrepareOptions& options, EngineChooser& engines,
-                      std::vector<std::string>& notes) const {
-    const size_t least = least_memory(plan, options);
-    const size_t spare = device_.usable_bytes - std::min(least, device_.usable_bytes);
-    Settings settings = fastest_settings(device_, options);
-    settings.overlaps = settings.overlaps && lanes() != nullptr && gpu::can_overlap_launches();
-    settings.workspace_limit =
-        std::clamp(std::bit_floor(spare), kLeastWorkspaceLimit, kMostWorkspaceLimit);
-    const Layout layout = fastest_layout(plan, options, engines, settings.workspace_limit);
-    for (bool is_first = true;; is_first = false) {
-      Program program = describe_program(plan, layout, device_.multiprocessors, settings, &engines);
-
-      if (arena_bytes(program, options.reuse) + slow_bytes(device_) <= room() ||
-          !economise(settings)) {
-        if (!is_first || settings.workspace_limit < kMostWorkspaceLimit / 16) {
-          notes.emplace_back(
-              "Memory is too tight for the fastest way to run this batch; a smaller "
-              "one may give more images/sec.");
-        }
-        return program;
-      }
-    }
-  }
-
-  // Four channels halve the first convolution's work, and eight give it more engines.
-  Layout fastest_layout(const Plan& plan, const PrepareOptions& options, EngineChooser& engines,
-                        size_t workspace_limit) const {
-    Layout wide = choose_layout(plan, device_.compute_capability, options.layout);
-    if (!may_have_slim_input(plan, wide)) {
-      return wide;
-    }
-    const auto seconds_at_input = [&](const Layout& layout) {
-      double seconds = 0;
-      for (const Step& step : plan.steps) {
-        if (const auto* s = std::get_if<step::Convolution>(&step.action); s && s->x == plan.input) {
-          seconds +=
-              engines.choose(product_of(plan, {s}, layout.storages, true), workspace_limit).seconds;
-        }
-      }
-      return seconds;
-    };
-    const double wide_seconds = seconds_at_input(wide);
-    Layout slim = choose_layout(plan, device_.compute_capability, options.layout, true);
-    try {
-      return seconds_at_input(slim) < wide_seconds ? slim : wide;
-    } catch (const NoEngine&) {
-      return wide;
-    }
-  }
+                                                      std::vector<std::string>& notes) = 0;
 
   DeviceInfo device_;
 };
@@ -211,11 +142,13 @@ class RealCard : public CudaBackend {
   const Lanes* lanes() const override { return &lanes_; }
 
   std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                              std::vector<std::string>& notes) const override {
-    return make_tuner(device(), lanes_.main, options, notes);
+                                              std::vector<std::string>& notes) override {
+    return make_autotuner(cache_, lanes_.main, lanes_.side.stream(), options, notes);
   }
 
   Lanes lanes_;
+  // One for all plans, so that they take the same engines even if no file can be kept.
+  TuningCache cache_{device()};
 };
 
 class DescribedCard : public CudaBackend {
@@ -235,11 +168,11 @@ class DescribedCard : public CudaBackend {
   const Lanes* lanes() const override { return nullptr; }
 
   std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                              std::vector<std::string>& notes) const override {
+                                              std::vector<std::string>& notes) override {
     notes.emplace_back(
         "These are cuDNN's first choices for an idle card. A real run times its "
         "engines and fusions, and may take others.");
-    return make_forecaster(card_, options);
+    return make_forecaster(card_, options, notes);
   }
 
   Card card_;

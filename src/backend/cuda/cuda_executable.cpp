@@ -6,6 +6,7 @@
 #include "backend/cuda/cold_timer.h"
 #include "backend/cuda/exchange.h"
 #include "backend/cuda/replay.h"
+#include "backend/cuda/schedule_tuner.h"
 #include "system/stopwatch.h"
 
 namespace cnnbench::cuda {
@@ -14,7 +15,6 @@ namespace {
 // Enough queued work to ride out a pause of the host, and little enough for Ctrl-C to be prompt.
 constexpr double kSecondsInFlight = 0.05;
 constexpr int kMostInFlight = kReportCount / 2;
-constexpr int kRehearsalRounds = 3;
 
 std::string arithmetic_text(Precision precision, int compute_capability) {
   if (precision == Precision::kFp32) {
@@ -54,8 +54,28 @@ class CudaExecutable : public ArenaExecutable {
                    Bound{arena(), static_cast<gpu::Report*>(device_address(reports_))}, *lanes_);
     reset();
     freeze(true);
-    rehearse();
+    step_ = capture_step(*queue_, {}, stream());
+    step_seconds_ = step_->time();
+    in_flight_ =
+        static_cast<int>(std::clamp<double>(kSecondsInFlight / step_seconds_, 2, kMostInFlight));
+    note_lack_of_graph(*step_);
     reset();
+  }
+
+  // An executable with guards is there to be checked one operation at a time.
+  void tune_schedule(const Progress& progress) override {
+    if (reuse() != Reuse::kOn) {
+      return;
+    }
+    // An automatic loss scale may start so high that the gradients overflow.
+    gpu::Control frozen = first_control(plan().training);
+    frozen.frozen = 1;
+    frozen.loss_scale = std::min<float>(frozen.loss_scale, LossScale{}.initial);
+    upload(control(), &frozen, sizeof frozen, stream());
+    const ScheduleTrial trial{program_, arena(), *queue_, *lanes_, [this] { poison_transients(); }};
+    note_schedule(
+        adopt_fastest_schedule(trial, *step_, step_seconds_, progress, edit_choices().notes));
+    reset_control();
   }
 
   // Step n lies between marks n and n + 1, so a gap in which the GPU waited counts as step time.
@@ -155,11 +175,15 @@ class CudaExecutable : public ArenaExecutable {
     return report(collected_++);
   }
 
-  void reset() {
-    adopt(memory_.get());
+  void reset_control() {
     const gpu::Control first = first_control(plan().training);
     upload(control(), &first, sizeof first, stream());
     loss_scale_ = first.loss_scale;
+  }
+
+  void reset() {
+    adopt(memory_.get());
+    reset_control();
     for (const Initialiser& initialise : program_.initialisers) {
       initialise(arena(), lanes_->main);
     }
@@ -168,41 +192,6 @@ class CudaExecutable : public ArenaExecutable {
   void freeze(bool frozen) {
     const int value = frozen ? 1 : 0;
     upload(&control()->frozen, &value, sizeof value, stream());
-  }
-
-  Replay capture(Schedule schedule) const {
-    queue_->enqueue_step(schedule);
-    wait_for(stream());
-    return {stream(), [this, schedule](bool) { queue_->enqueue_step(schedule); }};
-  }
-
-  // Tries the branch and then overlapping launches, and keeps each that is faster.
-  void rehearse() {
-    Schedule best;
-    step_ = capture(best);
-    double seconds = step_->time();
-    const auto try_out = [&](Schedule schedule) {
-      Replay other = capture(schedule);
-      double other_seconds = other.time();
-      for (int round = 1; round < kRehearsalRounds; ++round) {
-        seconds = std::min(seconds, step_->time());
-        other_seconds = std::min(other_seconds, other.time());
-      }
-      if (other_seconds < seconds && other.is_graph() >= step_->is_graph()) {
-        step_ = std::move(other);
-        seconds = other_seconds;
-        best = schedule;
-      }
-    };
-    if (queue_->can_branch()) {
-      try_out({.branches = true});
-    }
-    if (program_.settings.overlaps) {
-      try_out({best.branches, true});
-    }
-    note_schedule(best);
-    in_flight_ = static_cast<int>(std::clamp<double>(kSecondsInFlight / seconds, 2, kMostInFlight));
-    note_lack_of_graph(*step_);
   }
 
   void note_lack_of_graph(const Replay& step) {
@@ -216,7 +205,12 @@ class CudaExecutable : public ArenaExecutable {
   void note_schedule(Schedule schedule) {
     for (size_t i = 0; i < program_.work.size(); ++i) {
       std::string& engine = edit_choices().operations[i].engine;
-      engine += schedule.overlaps && engine == "cnnbench" ? ", launched early" : "";
+      const bool is_backward =
+          plan().steps[choices().operations[i].group.first].phase == Phase::kBackward;
+      engine +=
+          schedule.small_blocks && is_backward && engine == "cnnbench" ? ", small blocks" : "";
+      const bool may_overlap = engine.starts_with("cnnbench") && !engine.ends_with("cooperative");
+      engine += schedule.overlaps && may_overlap ? ", launched early" : "";
       engine += schedule.branches && program_.work[i].may_branch ? " on a branch" : "";
     }
   }
@@ -253,6 +247,7 @@ class CudaExecutable : public ArenaExecutable {
   MappedMemory reports_;
   // Freed first, which waits for any steps still in flight.
   DeviceMemory memory_;
+  double step_seconds_ = 0;  // with the plain schedule
   int in_flight_ = 1;
   int64_t started_ = 0;
   int64_t collected_ = 0;

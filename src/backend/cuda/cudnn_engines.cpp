@@ -24,16 +24,25 @@ void aim_at([[maybe_unused]] const CudnnTarget& target, [[maybe_unused]] Descrip
 #endif
 }
 
-// With fp32 tensors, tensor cores mean TF32.
-bool keeps_the_rules(const Descriptor& engine, Precision precision, bool deterministic) {
-  const auto notes = engine.values<cudnnBackendNumericalNote_t>(
-      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, kMostNotes);
-  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && precision == Precision::kFp32) ||
-           (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && deterministic);
-  });
+bool has_note(const Descriptor& engine, cudnnBackendNumericalNote_t note) {
+  return std::ranges::count(
+             engine.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                        CUDNN_TYPE_NUMERICAL_NOTE, kMostNotes),
+             note) > 0;
+}
+
+// With fp32 tensors, tensor cores mean TF32. A plain fprop must repeat to the bit, since a flipped
+// ReLU would keep two schedules' gradients from being compared.
+bool keeps_the_rules(const Descriptor& engine, const Product& product, Numerics numerics) {
+  const bool may_sum_narrowly = numerics.narrow_sums && product.type() != DataType::kFloat;
+  const bool may_vary = !numerics.deterministic && (product.pass != Pass::kForward ||
+                                                    product.epilogue == Epilogue::kStatistics);
+  return !has_note(engine, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
+         (may_sum_narrowly ||
+          !has_note(engine, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) &&
+         (product.precision != Precision::kFp32 ||
+          !has_note(engine, CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) &&
+         (may_vary || !has_note(engine, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
 }
 
 bool compiles_at_run_time(const Descriptor& engine) {
@@ -56,14 +65,18 @@ std::string config_name(const Descriptor& config, const Descriptor& engine) {
                      knobs.empty() ? "" : " (" + join(knobs, " ") + ")");
 }
 
-std::optional<Engine> build_plan(const Product& product, const CudnnTarget& target,
-                                 const Descriptor& config, const std::string& name) {
+Descriptor empty_plan(const CudnnTarget& target) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   if (target.handle != nullptr) {
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
   }
   aim_at(target, plan, true);
-  if (!plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config).try_finalize()) {
+  return plan;
+}
+
+std::optional<Engine> finish_plan(const Product& product, Descriptor& plan,
+                                  const std::string& name) {
+  if (!plan.try_finalize()) {
     return std::nullopt;
   }
   const auto workspace =
@@ -72,14 +85,58 @@ std::optional<Engine> build_plan(const Product& product, const CudnnTarget& targ
                 [product, plan](const Operands& operands, const Lane& lane) {
                   check(cudnnBackendExecute(lane.cudnn(), plan.handle(),
                                             variant_pack(product, operands).handle()),
-                        "running a convolution");
+                        "running a convolution", lane.stream());
                 }};
+}
+
+std::string plan_json(const Descriptor& plan) {
+  constexpr Descriptor::Name kJson = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  std::vector<char> text =
+      plan.values<char>(kJson, CUDNN_TYPE_CHAR, plan.count(kJson, CUDNN_TYPE_CHAR));
+  return {text.begin(), std::ranges::find(text, '\0')};
+}
+
+std::vector<char> with_nul(const std::string& text) {
+  return {text.c_str(), text.c_str() + text.size() + 1};
+}
+
+Candidate candidate_of(const Product& product, const CudnnTarget& target, const Descriptor& config,
+                       const Descriptor& engine) {
+  const std::string name = config_name(config, engine);
+  const bool compiles = compiles_at_run_time(engine);
+  const bool narrow = has_note(engine, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+  return {name, compiles, [=] {
+            Descriptor plan = empty_plan(target);
+            plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+            std::optional<Engine> built = finish_plan(product, plan, name);
+            if (built) {
+              built->has_narrow_sums = narrow;
+            }
+            if (built && compiles) {
+              built->serialize = [plan] { return plan_json(plan); };
+            }
+            return built;
+          }};
 }
 
 }  // namespace
 
+std::optional<Engine> load_cudnn_plan(const Product& product, const CudnnTarget& target,
+                                      const std::string& name, const std::string& serialized) {
+  try {
+    Descriptor plan = empty_plan(target);
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, with_nul(serialized));
+    return finish_plan(product, plan, name);
+  } catch (const Error& error) {
+    if (!can_go_on_after(error)) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
 std::vector<Candidate> cudnn_candidates(const Product& product, const CudnnTarget& target,
-                                        cudnnBackendHeurMode_t heuristic, bool deterministic) {
+                                        cudnnBackendHeurMode_t heuristic, Numerics numerics) {
   const std::optional<Descriptor> graph = operation_graph(product, target.handle);
   if (!graph) {
     return {};
@@ -99,10 +156,8 @@ std::vector<Candidate> cudnn_candidates(const Product& product, const CudnnTarge
                            std::min(count, kMostConfigs))) {
     const Descriptor engine =
         config.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    if (keeps_the_rules(engine, product.precision, deterministic)) {
-      const std::string name = config_name(config, engine);
-      candidates.push_back({name, compiles_at_run_time(engine),
-                            [=] { return build_plan(product, target, config, name); }});
+    if (keeps_the_rules(engine, product, numerics)) {
+      candidates.push_back(candidate_of(product, target, config, engine));
     }
   }
   return candidates;
@@ -123,10 +178,10 @@ CudnnTarget describe_to_cudnn([[maybe_unused]] const Card& card) {
         card.blocks_a_multiprocessor, card.shared_bytes_opt_in, card.shared_bytes_reserved,
         card.threads_a_multiprocessor, card.memory_clock_khz, card.clock_khz, card.multiprocessors,
         card.compute_capability >= 60 ? 1 : 0, card.memory_mebibytes << 20);
-    const std::vector<char> with_nul(json.c_str(), json.c_str() + json.size() + 1);
-    return {nullptr, Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                         .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, with_nul)
-                         .finalize()};
+    return {nullptr,
+            Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, with_nul(json))
+                .finalize()};
   }
 #endif
   fail(Status::kDevice, "--card needs cuDNN 9.8 or later, which can plan without a GPU");

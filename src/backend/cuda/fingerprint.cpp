@@ -20,23 +20,23 @@ Outcome take_fingerprints(const std::vector<gpu::Array>& outputs, float* sums, c
   return outcome;
 }
 
-double rounding_of(Precision precision) {
-  if (precision == Precision::kBf16) {
-    return 8e-3;
+double length_of(const std::vector<float>& values) {
+  return distance_between(values, std::vector<float>(values.size()));
+}
+
+double distance_between(const std::vector<float>& a, const std::vector<float>& b) {
+  double squares = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    squares += std::pow(double{a[i]} - b[i], 2);
   }
-  return precision == Precision::kFp32 ? 1e-4 : 2e-3;
+  return std::sqrt(squares);
 }
 
 bool are_alike(const Outcome& a, const Outcome& b, double tolerance) {
   return std::ranges::equal(a, b, [&](const std::vector<float>& u, const std::vector<float>& v) {
-    double squares = 0;
-    double errors = 0;
-    for (size_t i = 0; i < u.size(); ++i) {
-      squares += double{u[i]} * u[i];
-      errors += std::pow(double{u[i]} - v[i], 2);
-    }
+    const double distance = distance_between(u, v);
     // A result of a few values can cancel to nothing.
-    return std::sqrt(errors) <= tolerance * std::sqrt(squares + 1) && std::isfinite(errors);
+    return distance <= tolerance * std::hypot(length_of(u), 1) && std::isfinite(distance);
   });
 }
 

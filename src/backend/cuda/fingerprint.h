@@ -16,8 +16,9 @@ void poison(const gpu::Array& output, const Lane& lane);
 // `sums` is room on the device for gpu::kMostFingerprintValues.
 Outcome take_fingerprints(const std::vector<gpu::Array>& outputs, float* sums, const Lane& lane);
 
-// What `check` allows, so that a winner passes it.
-double rounding_of(Precision precision);
+// Euclidean lengths. They are not finite where a value is not.
+double length_of(const std::vector<float>& values);
+double distance_between(const std::vector<float>& a, const std::vector<float>& b);
 
 // Of results that are made to be near one. Never where either holds a NaN.
 bool are_alike(const Outcome& a, const Outcome& b, double tolerance);

@@ -7,18 +7,27 @@
 namespace cnnbench::cuda {
 namespace {
 
-// A library reports a lost GPU as a failure of its own.
-void check_the_gpu(const char* doing) {
-  check(cudaGetLastError(), doing);
+// cudaGetLastError would not do, since each library has its own copy of the runtime with its own
+// last error. A stream that is being captured must not be queried.
+void check_the_gpu(cudaStream_t stream, const char* doing) {
+  if (stream == nullptr) {
+    return;
+  }
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &capture), doing);
+  if (capture == cudaStreamCaptureStatusNone) {
+    const cudaError_t status = cudaStreamQuery(stream);
+    check(status == cudaErrorNotReady ? cudaSuccess : status, doing);
+  }
 }
 
 }  // namespace
 
-void check(cudnnStatus_t status, const char* doing) {
+void check(cudnnStatus_t status, const char* doing, cudaStream_t stream) {
   if (status == CUDNN_STATUS_SUCCESS) {
     return;
   }
-  check_the_gpu(doing);
+  check_the_gpu(stream, doing);
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
   const bool out_of_memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
@@ -27,11 +36,11 @@ void check(cudnnStatus_t status, const char* doing) {
        doing, cudnnGetErrorString(status), detail[0] != 0 ? ": " : "", detail.data());
 }
 
-void check(cublasStatus_t status, const char* doing) {
+void check(cublasStatus_t status, const char* doing, cudaStream_t stream) {
   if (status == CUBLAS_STATUS_SUCCESS) {
     return;
   }
-  check_the_gpu(doing);
+  check_the_gpu(stream, doing);
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Status::kOutOfMemory : Status::kDevice,
        "cuBLAS failed while {}: {}", doing, cublasLtGetStatusString(status));
 }

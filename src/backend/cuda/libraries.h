@@ -12,8 +12,10 @@ namespace cnnbench::cuda {
 
 namespace gpu = kernels::cuda;
 
-void check(cudnnStatus_t status, const char* doing);
-void check(cublasStatus_t status, const char* doing);
+// For a call that queues work, `stream` is where it went. A library reports a lost GPU as a failure
+// of its own, so that stream is asked for the real cause.
+void check(cudnnStatus_t status, const char* doing, cudaStream_t stream = nullptr);
+void check(cublasStatus_t status, const char* doing, cudaStream_t stream = nullptr);
 
 // 91002 as "9.10.2".
 std::string dotted_version(size_t version);

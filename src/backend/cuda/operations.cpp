@@ -52,14 +52,20 @@ void add_lrn(Program& program, cudaError_t (*kernel)(const gpu::Lrn&, gpu::Queue
 
 }  // namespace
 
+std::function<gpu::Pool(const Arena&)> declare_pool(Program& program,
+                                                    const step::PoolWindow& window, TensorId x_id,
+                                                    TensorId y_id, TensorId forward_y) {
+  return [window = kernel_window(window), in = program.layout.images(x_id),
+          out = program.layout.images(y_id), x = program.operand(x_id), y = program.operand(y_id),
+          argmax = program.map.argmax(window, forward_y)](const Arena& arena) {
+    return gpu::Pool{window, in, out, x.in(arena), y.in(arena), arena.at<uint8_t>(argmax)};
+  };
+}
+
 void describe(Program& program, const step::Pool* s) {
   program.add_kernel(
-      [window = kernel_window(s->window), in = program.layout.images(s->x),
-       out = program.layout.images(s->y), x = program.operand(s->x), y = program.operand(s->y),
-       argmax = program.map.argmax(s->window, s->y)](const Arena& arena, gpu::Queue queue) {
-        return gpu::pool_forward(
-            {window, in, out, x.in(arena), y.in(arena), arena.at<uint8_t>(argmax)}, queue);
-      });
+      [pool = declare_pool(program, s->window, s->x, s->y, s->y)](
+          const Arena& arena, gpu::Queue queue) { return gpu::pool_forward(pool(arena), queue); });
 }
 
 void describe(Program& program, const PoolGradientChain& chain) {

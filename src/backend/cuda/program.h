@@ -13,6 +13,7 @@ struct Bound {
   const Arena& arena;
   gpu::Report* reports;   // kReportCount of them, at their address on the device
   bool overlaps = false;  // see gpu::Queue
+  int min_blocks_per_sm = 1;
 };
 
 using Launch = std::function<void(const Bound&, const Lane&)>;
@@ -35,7 +36,7 @@ struct Program {
   Settings settings;
   EngineChooser* engines;  // null once it is described
   MemoryMap map;
-  Buffer control, tickets, mailbox;
+  Buffer control{}, tickets{}, fingerprint{}, persistent_partials{};
 
   struct Work {
     std::vector<Launch> launches;
@@ -46,7 +47,8 @@ struct Program {
 
   // Declares its use, as MemoryMap::tensor does.
   Operand operand(TensorId id, double share = 1);
-  EngineChooser::NormChoice choose_norm(TensorId x, bool is_gradient, bool has_shortcut) const;
+  EngineChooser::NormChoice choose_norm(TensorId x, bool is_gradient, bool has_shortcut,
+                                        int norms = 1) const;
 
   void add(Launch launch) {
     ++map.operation().launches;
@@ -54,9 +56,11 @@ struct Program {
   }
   // Adds kernel(arena, queue), which returns the status of its launch.
   template <class Kernel>
-  void add_kernel(const Kernel& kernel) {
-    add([kernel](const Bound& bound, const Lane& lane) {
-      check(kernel(bound.arena, lane.queue(bound.overlaps)), "launching a kernel");
+  void add_kernel(const Kernel& kernel, int blocks_per_sm = 1) {
+    add([=](const Bound& bound, const Lane& lane) {
+      gpu::Queue queue = lane.queue(bound.overlaps);
+      queue.blocks_per_sm = std::max(blocks_per_sm, bound.min_blocks_per_sm);
+      check(kernel(bound.arena, queue), "launching a kernel");
     });
   }
 };
@@ -64,6 +68,10 @@ struct Program {
 // With no `engines`, products are described as if they needed no workspace, and cannot run.
 Program describe_program(const Plan& plan, const Layout& layout, int multiprocessors,
                          const Settings& settings, EngineChooser* engines);
+
+// The product that a chain gives to the libraries, and the workspace that it may take.
+std::pair<Product, size_t> request_of(const Plan& plan, const Layout& layout,
+                                      const Settings& settings, const ConvolutionChain& chain);
 
 // One function for each kind of work in a Fusion. Each describes the current operation.
 void describe(Program& program, const ConvolutionChain& chain, const Engine& engine);
@@ -81,6 +89,12 @@ void describe(Program& program, const step::Loss* s);
 void describe(Program& program, const step::LoadBatch* s);
 void describe(Program& program, const step::SquaredError* s);
 void describe(Program& program, const step::TiedGradient* s);
+
+// `x` and `y` are the tensors on the two sides of the pool, values or gradients. `forward_y` names
+// the pool's record of its maxima.
+std::function<gpu::Pool(const Arena&)> declare_pool(Program& program,
+                                                    const step::PoolWindow& window, TensorId x,
+                                                    TensorId y, TensorId forward_y);
 
 // The first launch of a PoolGradientChain with an activation. Returns the pool's gated gradient.
 Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain);

@@ -50,6 +50,11 @@ void Replay::launch() const {
   }
 }
 
+double Replay::time_queued() const {
+  launch();
+  return time();
+}
+
 double Replay::time() const {
   const Event start = make_event(Timing::kOn);
   const Event end = make_event(Timing::kOn);

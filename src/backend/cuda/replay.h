@@ -15,8 +15,11 @@ class Replay {
   Replay(cudaStream_t stream, std::function<void(bool captured)> enqueue);
 
   void launch() const;
-  // Launches it and waits.
+  // Launches it and waits. That includes the host's time to launch it, which matters for short
+  // work.
   double time() const;
+  // Launches it twice and times the second launch, which the host has queued by the time it starts.
+  double time_queued() const;
 
   cudaStream_t stream() const { return stream_; }
   void enqueue(bool captured) const { enqueue_(captured); }

@@ -59,8 +59,7 @@ void poll(const Query& query) {
       abandoned = true;
       fail(Status::kDevice,
            "the GPU hangs: its work has not ended after {:g} s. 'dmesg | grep Xid' may say why; "
-           "CNNBENCH_GPU_TIMEOUT sets the limit in seconds, and CNNBENCH_WITHOUT=one_launch leaves "
-           "out the kernels that wait for each other",
+           "CNNBENCH_GPU_TIMEOUT sets the limit in seconds",
            limit);
     }
     std::this_thread::sleep_for(std::chrono::microseconds(100));

@@ -36,6 +36,7 @@ StepQueue::StepQueue(const Program& program, const std::vector<Operation>& opera
   for (const Operation& operation : operations) {
     const Step& step = program.plan.steps[operation.group.first];
     names_.push_back(program.plan.layers[step.layer].name + " " + action_name(step.action));
+    forward_operations_ += step.phase == Phase::kForward ? 1 : 0;
   }
   for (int i = 0; i <= program.settings.branch_span; ++i) {
     joins_.push_back(make_event(Timing::kOff));
@@ -56,10 +57,13 @@ bool StepQueue::can_branch() const {
 // A branch's buffers are its own for Settings::branch_span operations more. It is joined before the
 // next one, which may reuse them, and at the latest before the update.
 void StepQueue::enqueue_step(Schedule schedule) const {
-  const Bound bound{bound_.arena, bound_.reports, schedule.overlaps};
+  Bound bound{bound_.arena, bound_.reports, schedule.overlaps};
   std::deque<size_t> open;
   const auto join_of = [&](size_t i) -> const Event& { return joins_[i % joins_.size()]; };
   for (size_t i = 0; i < work_.size(); ++i) {
+    if (schedule.small_blocks && i == forward_operations_) {
+      bound.min_blocks_per_sm = gpu::kBlocksPerSm[1];
+    }
     const bool is_update = i + 1 == work_.size();
     for (; !open.empty() && (is_update || open.front() + joins_.size() <= i); open.pop_front()) {
       hold_until(join_of(open.front()), lanes_.main);

@@ -15,7 +15,8 @@ struct Lanes {
 // How a whole step is queued. Which is fastest is found by trying.
 struct Schedule {
   bool branches = false;
-  bool overlaps = false;  // see gpu::Queue
+  bool small_blocks = false;  // in all of the backward pass, where the branch keeps some SMs busy
+  bool overlaps = false;      // see gpu::Queue
 };
 
 // Puts a bound program's operations on the streams.
@@ -35,6 +36,7 @@ class StepQueue {
 
   const std::vector<Program::Work>& work_;
   std::vector<std::string> names_;  // for profilers
+  size_t forward_operations_ = 0;
   Bound bound_;
   const Lanes& lanes_;
   Event fork_;

@@ -9,8 +9,9 @@
 #include "text/text_file.h"
 #include "text/words.h"
 
-// The file's lines are its identity, then "key, engine, seconds" with tabs between, then a hash of
-// all that. An engine from the file is not checked again, so a file that has changed is not used.
+// The main file's lines are its identity, then a key and its entry with tabs between. Each compiled
+// plan has a file of its own. Every file ends in a hash of its text: an engine from the cache is
+// not checked again, so a file that has changed must not be used.
 namespace cnnbench::cuda {
 namespace {
 
@@ -26,7 +27,7 @@ std::string hash_of(const std::string& text) {
 }
 
 std::string identity_of(const DeviceInfo& device) {
-  std::string text = fmt::format("cnnbench engines 1, {}, {} multiprocessors", device.name,
+  std::string text = fmt::format("cnnbench engines 2, {}, {} multiprocessors", device.name,
                                  device.multiprocessors);
   for (const auto& [library, version] : device.libraries) {
     text += fmt::format(", {} {}", library, version);
@@ -34,10 +35,21 @@ std::string identity_of(const DeviceInfo& device) {
   return text;
 }
 
+// A file's text without its last line, which must be the hash of that text.
+std::string read_hashed(const std::string& path) {
+  std::string text = read_text_file(path, kMostCacheBytes);
+  std::erase(text, '\r');
+  text.erase(text.find_last_not_of('\n') + 1);
+  const size_t end = text.rfind('\n');
+  if (end == std::string::npos || text.substr(end + 1) != hash_of(text.substr(0, end))) {
+    refuse("{} is damaged", path);
+  }
+  return text.substr(0, end);
+}
+
 }  // namespace
 
-TuningCache::TuningCache(const DeviceInfo& device, std::vector<std::string>& notes)
-    : identity_(identity_of(device)), notes_(notes) {
+TuningCache::TuningCache(const DeviceInfo& device) : identity_(identity_of(device)) {
   if (const std::string folder = system::cache_folder(); !folder.empty()) {
     path_ = fmt::format("{}/engines-{}.tsv", folder, hash_of(identity_));
   }
@@ -54,30 +66,33 @@ TuningCache::TuningCache(const DeviceInfo& device, std::vector<std::string>& not
 }
 
 void TuningCache::load() {
-  std::string text = read_text_file(path_, kMostCacheBytes);
-  std::erase(text, '\r');
-  std::vector<std::string> lines = split(text, '\n');
-  std::erase(lines, "");
-  const std::string hash = lines.empty() ? "" : lines.back();
-  lines.resize(lines.empty() ? 0 : lines.size() - 1);
-  if (lines.empty() || lines[0] != identity_ || hash != hash_of(join(lines, "\n"))) {
-    refuse("{} is damaged or from another card", path_);
+  const std::vector<std::string> lines = split(read_hashed(path_), '\n');
+  if (lines.empty() || lines[0] != identity_) {
+    refuse("{} is from another card", path_);
   }
   for (const std::string& line : lines) {
-    if (const std::vector<std::string> fields = split(line, '\t'); fields.size() == 3) {
-      entries_[fields[0]] = {fields[1], system::leading_number(fields[2]).value_or(0)};
+    if (const std::vector<std::string> fields = split(line, '\t'); fields.size() == 5) {
+      const auto number = [&](int i) { return system::leading_number(fields[i]).value_or(0); };
+      entries_[fields[0]] = {fields[1], number(2), static_cast<size_t>(number(3)), number(4)};
     }
   }
 }
 
-void TuningCache::save() {
-  std::string text = identity_;
-  for (const auto& [key, entry] : entries_) {
-    text += fmt::format("\n{}\t{}\t{:.9f}", key, entry.engine, entry.seconds);
+void TuningCache::save(const std::string& path, const std::string& text) {
+  if (path_.empty()) {
+    return;
   }
-  std::error_code reported_by_the_write;
-  std::filesystem::create_directories(system::cache_folder(), reported_by_the_write);
-  system::write_file(path_, text + "\n" + hash_of(text) + "\n");
+  try {
+    std::error_code reported_by_the_write;
+    std::filesystem::create_directories(system::cache_folder(), reported_by_the_write);
+    system::write_file(path, text + "\n" + hash_of(text) + "\n");
+  } catch (const Error& error) {
+    path_.clear();
+    notes_.push_back(
+        fmt::format("The choice of engines is not kept for the next run: {}. "
+                    "CNNBENCH_CACHE names another folder.",
+                    error.what()));
+  }
 }
 
 const TuningCache::Entry* TuningCache::find(const std::string& key) const {
@@ -92,17 +107,28 @@ void TuningCache::enter(const std::string& key, const Entry& entry) {
     // There is no file yet, or a damaged one that is about to be replaced.
   }
   entries_[key] = entry;
-  try {
-    if (!path_.empty()) {
-      save();
-    }
-  } catch (const Error& error) {
-    path_.clear();
-    notes_.push_back(
-        fmt::format("The choice of engines is not kept for the next run: {}. "
-                    "CNNBENCH_CACHE names another folder.",
-                    error.what()));
+  std::string text = identity_;
+  for (const auto& [name, e] : entries_) {
+    text += fmt::format("\n{}\t{}\t{:.9f}\t{}\t{}", name, e.engine, e.seconds, e.workspace_bytes,
+                        e.cut_short_at_seconds);
   }
+  save(path_, text);
+}
+
+std::string TuningCache::plan_path(const std::string& key) const {
+  return fmt::format("{}/plan-{}.txt", system::cache_folder(), hash_of(identity_ + key));
+}
+
+std::string TuningCache::find_plan(const std::string& key) const {
+  try {
+    return path_.empty() ? "" : read_hashed(plan_path(key));
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+void TuningCache::enter_plan(const std::string& key, const std::string& serialized) {
+  save(plan_path(key), serialized);
 }
 
 }  // namespace cnnbench::cuda

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <cstdlib>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -45,7 +46,13 @@ inline int __syncthreads_or(int predicate, int line = __builtin_LINE()) {
 inline void cudaGridDependencySynchronize() {
   standin::running_thread.has_followed = true;
 }
-inline void cudaTriggerProgrammaticLaunchCompletion() {}
+inline void cudaTriggerProgrammaticLaunchCompletion() {
+  standin::running_thread.has_triggered = true;
+}
+
+inline void __trap() {
+  std::abort();
+}
 
 template <typename T>
 T __shfl_xor_sync(unsigned mask, T value, int lane_xor, int width = warpSize) {
@@ -134,6 +141,13 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (*kernel)
 template <typename... Params>
 cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute name, int value) {
   return cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), name, value);
+}
+
+template <typename... Params>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void (*kernel)(Params...),
+                                                          int threads, size_t shared_bytes) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+      blocks, reinterpret_cast<const void*>(kernel), threads, shared_bytes);
 }
 
 // NOLINTEND

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,13 @@ struct Card {
   int sm_count = 4;
   std::size_t memory_bytes = std::size_t{1} << 30;
   int index = 0;  // among its machine's GPUs; the process sees no other
+  int resident_blocks_per_sm = 2;
+  int max_cluster_blocks = 8;  // from compute capability 9.0
+  double block_us = 0.1;       // what each block adds to a launch; below zero, small blocks win
 };
 
 // Which of cuDNN's engines give wrong numbers. No two are wrong in the same way.
-enum class WrongEngines { kNone, kFastest, kAll };
+enum class WrongEngines { kNone, kFastest, kAllButFastest, kAll, kFastestInOneValue };
 
 // An ordinal is the value that its counter reaches with the call that fails; 0 means never.
 struct Faults {
@@ -29,6 +33,19 @@ struct Faults {
   bool capture_fails = false;
   bool barriers_clear_dynamic_shared_memory = false;
   WrongEngines wrong_engines = WrongEngines::kNone;
+  std::int64_t slow_engine = -1;  // the index of an engine that takes a hundred times too long
+  // In a graph, a side stream does not wait for the work before its fork.
+  bool side_stream_races = false;
+  std::int64_t device_lost_at_cudnn_execution = 0;
+};
+
+// Ways in which healthy libraries differ from the plainest ones.
+struct Quirks {
+  bool statistics_vary = false;         // as sums in no fixed order do
+  bool lists_naive_engine = false;      // engine 0 leads the heuristics' list
+  bool fastest_is_compiled = false;     // it takes two seconds to build
+  std::optional<double> narrow_sums{};  // the fastest engine has them, with this relative error
+  double engine_time_factor = 1;
 };
 
 // Launches and executions count host calls, captured ones included, but not their replays.
@@ -38,12 +55,20 @@ struct Counters {
   std::int64_t graph_launches = 0;
   std::int64_t cudnn_executions = 0;
   std::int64_t cublas_executions = 0;
+  std::int64_t cluster_launches = 0;
+  std::int64_t cooperative_launches = 0;
+  std::int64_t compilations = 0;
+  std::map<std::int64_t, std::int64_t> engine_runs;  // by cuDNN's index, with replays
 };
 
 // Drops all queued work, memory, handles, faults, counts and violations.
 void reset(const Card& card = {}, std::uint64_t shuffle_seed = 1);
 
 Faults& faults();
+Quirks& quirks();
+
+// The made-up clock, which the card's work and the host's waits advance.
+double elapsed_seconds();
 Counters counters();
 
 // How many objects of each kind ("device memory", "stream", ...) exist; empty if none leaked.

@@ -14,7 +14,8 @@ struct ThreadPosition {
   uint3 block{};
   dim3 block_size;
   dim3 grid_size;
-  bool has_followed = false;  // some thread of the launch has waited for the one before
+  bool has_followed = false;   // some thread of the launch has waited for the one before
+  bool has_triggered = false;  // some thread has let the next launch start early
 };
 
 // Rewritten whenever another kernel thread starts or resumes.

@@ -25,21 +25,37 @@ inline Floats activate(Function function, Floats x, Ints real) {
   return x;
 }
 
+// y = (x - mean) * scale + shift
+struct Scaling {
+  Floats mean, scale, shift;
+
+  Floats apply(Floats x) const { return (x - mean) * scale + shift; }
+};
+
+inline Scaling scaling_of(const Normalization& norm, int64_t block, const Moments& moments) {
+  const Floats gamma = load_or(norm.gamma, block * kLanes, 1);
+  return {moments.mean,
+          norm.variance != nullptr ? gamma * inverse_root(moments.variance + norm.epsilon) : gamma,
+          load_or(norm.shift, block * kLanes, 0)};
+}
+
+inline Scaling load_scaling(const Normalization& norm, int64_t block) {
+  return scaling_of(
+      norm, block,
+      {load_or(norm.mean, block * kLanes, 0), load_or(norm.variance, block * kLanes, 1)});
+}
+
 // Returns run(first element, end element) for one block of channels.
 template <class T>
-auto forward_run(const ForwardChain& a, int64_t block, const Moments& moments) {
-  Floats scale = load_or(a.gamma, block * kLanes, 1);
-  if (a.variance != nullptr) {
-    scale *= inverse_root(moments.variance + a.epsilon);
-  }
+auto forward_run(const ForwardChain& a, int64_t block, const Scaling& scaling) {
   return [x = static_cast<const T*>(a.x), residual = static_cast<const T*>(a.residual),
-          y = static_cast<T*>(a.y), function = a.function, mean = moments.mean, scale,
-          shift = load_or(a.shift, block * kLanes, 0),
+          y = static_cast<T*>(a.y), function = a.function, scaling,
+          residual_scaling = load_scaling(a.residual_norm, block),
           real = real_lanes(a.images, block)](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; i += kLanes) {
-      Floats value = (load(x + i) - mean) * scale + shift;
+      Floats value = scaling.apply(load(x + i));
       if (residual != nullptr) {
-        value += load(residual + i);
+        value += residual_scaling.apply(load(residual + i));
       }
       store(y + i, activate(function, value, real));
     }
@@ -95,7 +111,7 @@ inline Moments moments_from(const Sums& sums, Floats pivot, double rows) {
   return moments;
 }
 
-inline void record_moments(const ForwardChain& a, int64_t first, const Moments& moments,
+inline void record_moments(const Statistics& a, int64_t first, const Moments& moments,
                            double rows) {
   const auto keep = static_cast<float>(a.decay);
   const auto take = static_cast<float>(1 - a.decay);
@@ -115,7 +131,8 @@ void forward_rows(const ForwardChain a) {
   for (int64_t row = 0; row < a.images.count; ++row) {
     for (int64_t block = 0; block < blocks; ++block) {
       const int64_t i = (row * blocks + block) * kLanes;
-      Floats value = load(static_cast<const T*>(a.x) + i) + load_or(a.shift, block * kLanes, 0);
+      Floats value =
+          load(static_cast<const T*>(a.x) + i) + load_or(a.norm.shift, block * kLanes, 0);
       if (a.residual != nullptr) {
         value += load(static_cast<const T*>(a.residual) + i);
       }
@@ -126,16 +143,15 @@ void forward_rows(const ForwardChain a) {
 
 template <class T>
 void forward_chain(const ForwardChain& a) {
-  if (a.images.pixels() == 1 && a.variance == nullptr) {
+  if (a.images.pixels() == 1 && a.norm.variance == nullptr && a.statistics.mean == nullptr) {
     forward_rows<T>(a);
     return;
   }
-  if (a.running_mean == nullptr) {
+  if (a.statistics.mean == nullptr) {
     for_each_plane(a.images, [&](int64_t image, int64_t block) {
-      const Moments moments{load_or(a.mean, block * kLanes, 0),
-                            load_or(a.variance, block * kLanes, 1)};
       const int64_t first = vector_at(a.images, image, block, 0);
-      forward_run<T>(a, block, moments)(first, first + a.images.pixels() * kLanes);
+      forward_run<T>(a, block, load_scaling(a.norm, block))(first,
+                                                            first + a.images.pixels() * kLanes);
     });
     return;
   }
@@ -145,10 +161,11 @@ void forward_chain(const ForwardChain& a) {
       [&](const Slice& slice, const Sums& sums) {
         const Moments moments = moments_from(sums, pivot_of<T>(a, slice.block), rows);
         if (slice.first == 0) {
-          record_moments(a, slice.block * kLanes, moments, rows);
+          record_moments(a.statistics, slice.block * kLanes, moments, rows);
         }
         if (a.y != nullptr) {
-          for_each_run(a.images, slice, forward_run<T>(a, slice.block, moments));
+          for_each_run(a.images, slice,
+                       forward_run<T>(a, slice.block, scaling_of(a.norm, slice.block, moments)));
         }
       });
 }

@@ -5,8 +5,9 @@ namespace {
 
 template <class L>
 __global__ void __launch_bounds__(kTileThreads, 1)
-    statistics_kernel(Images images, Tiling tiling, View x, Moments moments, Reduction reduction) {
-  follow_previous_launch();
+    statistics_kernel(Pdl pdl, Images images, Tiling tiling, View x, Moments moments,
+                      Reduction reduction) {
+  pdl.wait_for_previous_kernel();
   const int own = own_channel<L>(tiling);
   const float pivot = own >= 0 ? pivot_of<L>(images, x, own) : 0;
   const Running running = own >= 0 ? read_running(moments, own) : Running{};
@@ -18,22 +19,34 @@ __global__ void __launch_bounds__(kTileThreads, 1)
   });
 }
 
+CNNBENCH_DEVICE bool differ_by_rounding(MeanAndVariance a, MeanAndVariance b) {
+  constexpr float kRounding = 1e-3F;
+  const float mean_square = a.variance + a.mean * a.mean;
+  return fabsf(a.mean - b.mean) <= kRounding * sqrtf(mean_square) &&
+         fabsf(a.variance - b.variance) <= kRounding * mean_square;
+}
+
 __global__ void __launch_bounds__(kThreads)
-    from_sums_kernel(Images images, const float* sums, const float* squares, Moments moments) {
-  follow_previous_launch();
+    from_sums_kernel(Pdl pdl, Images images, const float* sums, const float* squares,
+                     Moments moments) {
+  pdl.wait_for_previous_kernel();
   if (const unsigned c = thread_number(); c < static_cast<unsigned>(images.padded_channels)) {
-    record_moments(moments, c, images.rows(), moments_of({sums[c], squares[c]}, 0, images.rows()),
-                   read_running(moments, c));
+    const MeanAndVariance now = moments_of({sums[c], squares[c]}, 0, images.rows());
+    const bool is_frozen = moments.control != nullptr && moments.control->frozen != 0;
+    if (!is_frozen || !differ_by_rounding(now, {moments.mean[c], moments.variance[c]})) {
+      record_moments(moments, c, images.rows(), now, read_running(moments, c));
+    }
   }
 }
 
 }  // namespace
 
+// Enough for two reductions on the largest grid.
 size_t partial_bytes(const Images& images, int multiprocessors) {
-  const Tiling tiling = tile(images, multiprocessors);
+  const Tiling tiling = tile(images, Queue{nullptr, multiprocessors, false, kBlocksPerSm.back()});
   const size_t channels = (packs_channels(images) ? pack_width(images.element) : 1)
                           << tiling.column_bits;
-  return tiling.bands() > 1 ? sizeof(float2) * tiling.grid().blocks * channels : 0;
+  return tiling.bands() > 1 ? 2 * sizeof(float2) * tiling.grid().blocks * channels : 0;
 }
 
 size_t ticket_bytes(int multiprocessors) {
@@ -42,7 +55,7 @@ size_t ticket_bytes(int multiprocessors) {
 
 cudaError_t statistics(const Images& images, View x, const Moments& moments,
                        const Reduction& reduction, Queue queue) {
-  const Tiling tiling = tile(images, queue.multiprocessors);
+  const Tiling tiling = tile(images, queue);
   return with_layout(images, [&](auto layout) {
     return launch(statistics_kernel<decltype(layout)>, tiling.grid(), queue, images, tiling, x,
                   moments, reduction);

@@ -2,46 +2,75 @@
 
 #include "kernels/cuda/channel_sums.cuh"
 
-// The blocks of one tile as a crew, in which each learns the sums of all. A card starts blocks in
-// the order of their numbers, and a crew is small enough to be resident, so the waits end.
+// Persistent batch norm. A batch norm sums each channel and then uses the sums on every value,
+// which takes two launches that both read the input. Here one launch does both. A group of blocks
+// takes one tile of channels. Each block reads its rows once, keeps them in shared memory, and
+// posts its partial sums in global memory. It then waits for the partial sums of the other blocks
+// in its group, and finishes its rows from shared memory.
+//
+// Such a wait ends only if all blocks of the group are resident at the same time. CUDA guarantees
+// that in three cases, and no other is used: the group is one block, the group is a thread block
+// cluster, or the launch is cooperative. A cooperative grid must fit on the card as a whole, so its
+// groups take one tile after another. A group that has started needs nothing from any other kernel,
+// so neither NCCL nor another process can make it wait for ever.
 namespace cnnbench::kernels::cuda {
 
-constexpr int kCrewThreads = 256;
-constexpr int kCrewBlocksAMultiprocessor = 2;
+constexpr int kPersistentThreads = 256;
+constexpr int kPersistentBlocksPerSm = 2;
 
-inline Tiling tile(const Images& images, Crews crews) {
+inline Tiling tile(const Images& images, BlockGroups groups) {
   const auto columns = static_cast<unsigned>(images.padded_channels / pack_width(images.element));
-  return {images.rows(),         columns,     crews.column_bits, Divisor(images.pixels()),
-          Divisor(crews.blocks), kCrewThreads};
+  return {images.rows(),          columns,           groups.column_bits, Divisor(images.pixels()),
+          Divisor(groups.blocks), kPersistentThreads};
 }
 
-inline size_t stash_bytes(const Tiling& tiling, int kept) {
+inline size_t row_cache_bytes(const Tiling& tiling, int cached) {
   const unsigned turns =
-      divide_up(tiling.rows, tiling.bands() * (kCrewThreads >> tiling.column_bits));
-  return sizeof(uint4) * kCrewThreads * turns * kept;
+      divide_up(tiling.rows, tiling.bands() * (kPersistentThreads >> tiling.column_bits));
+  return sizeof(uint4) * kPersistentThreads * turns * cached;
 }
 
-// Calls kernel(arguments..., tiling) with room to keep `kept` tensors.
-template <class Kernel, class... Arguments>
-cudaError_t launch_crews(Kernel kernel, const Tiling& tiling, int kept, Queue queue,
-                         const Arguments&... arguments) {
+// The limit only ever rises, since earlier launches may wait in a graph.
+template <class Kernel>
+cudaError_t allow_shared_bytes(Kernel kernel, size_t bytes) {
   constexpr size_t kWithoutAsking = 32 << 10;
-  const size_t bytes = stash_bytes(tiling, kept);
   cudaFuncAttributes allowed{};
   cudaError_t status = cudaSuccess;
-  // The limit only ever rises, since earlier launches may wait in a graph.
   if (bytes > kWithoutAsking && (status = cudaFuncGetAttributes(&allowed, kernel)) == cudaSuccess &&
       bytes > static_cast<size_t>(allowed.maxDynamicSharedSizeBytes)) {
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   static_cast<int>(bytes));
   }
-  return status != cudaSuccess ? status
-                               : launch(kernel, tiling.grid(bytes), queue, arguments..., tiling);
+  return status;
 }
 
-// A thread's own packs in shared memory, `kKept` for each of its rows.
-template <class L, int kKept>
-struct Stash {
+// Calls kernel(arguments..., tiling, groups in the grid) with room to cache `cached` tensors.
+template <class Kernel, class... Arguments>
+cudaError_t launch_persistent(Kernel kernel, const Images& images, BlockGroups groups, int cached,
+                              Queue queue, const Arguments&... arguments) {
+  const Tiling tiling = tile(images, groups);
+  Grid grid = tiling.grid(row_cache_bytes(tiling, cached));
+  cudaError_t status = allow_shared_bytes(kernel, grid.shared_bytes);
+  if (status == cudaSuccess && groups.cooperative) {
+    int per_sm = 0;
+    status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kernel, grid.threads,
+                                                           grid.shared_bytes);
+    // CUDA refuses the launch if not even one group fits.
+    const unsigned at_once = per_sm * queue.multiprocessors / groups.blocks;
+    grid.blocks = std::clamp(at_once, 1U, tiling.tiles()) * groups.blocks;
+    grid.co_residency = CoResidency::kWholeGrid;
+  } else if (groups.blocks > 1) {
+    grid.co_residency = CoResidency::kCluster;
+    grid.cluster_blocks = groups.blocks;
+  }
+  return status != cudaSuccess
+             ? status
+             : launch(kernel, grid, queue, arguments..., tiling, grid.blocks / groups.blocks);
+}
+
+// A thread's own packs in shared memory, `kCached` for each of its rows.
+template <class L, int kCached>
+struct RowCache {
   static CNNBENCH_DEVICE void put(Spot at, int which, const typename L::Packed& pack) {
     store(memory(), index(at, which), pack);
   }
@@ -51,12 +80,12 @@ struct Stash {
 
  private:
   static CNNBENCH_DEVICE unsigned index(Spot at, int which) {
-    return (at.turn * kKept + which) * kCrewThreads + threadIdx.x;
+    return (at.turn * kCached + which) * kPersistentThreads + threadIdx.x;
   }
   static CNNBENCH_DEVICE void* memory() {
 #ifdef __CUDACC__
-    extern __shared__ uint4 stash[];
-    return stash;
+    extern __shared__ uint4 row_cache[];
+    return row_cache;
 #else
     return standin::dynamic_shared_memory();
 #endif
@@ -64,11 +93,11 @@ struct Stash {
 };
 
 // A block posts each channel's sums as one 64-bit word that is never zero, so the word is its own
-// signal and needs no fence. The last block to have read the crew's words clears them.
+// signal and needs no fence. The last block to have read the group's words clears them.
 template <class L>
-class Crew {
+class GroupSums {
  public:
-  CNNBENCH_DEVICE Crew(const Tiling& tiling, const Reduction& reduction)
+  CNNBENCH_DEVICE GroupSums(const Tiling& tiling, const Reduction& reduction)
       : tiling_(tiling),
         channels_(L::kChannels << tiling.column_bits),
         words_(static_cast<uint64_t*>(reduction.partials) +
@@ -91,17 +120,17 @@ class Crew {
                       [&](unsigned first, unsigned stride, unsigned end) {
                         return wait_and_add(first, stride, end);
                       });
-    if (threadIdx.x == kCrewThreads - 1) {
+    if (threadIdx.x == kPersistentThreads - 1) {
       earlier_readers_ = atomicInc(ticket_, tiling_.bands() - 1);
     }
     return total;
   }
 
   // Apart from `add`, so that no thread waits for the ticket before its work is done.
-  CNNBENCH_DEVICE void disband() const {
+  CNNBENCH_DEVICE void clear() const {
     if (tiling_.bands() > 1 &&
         __syncthreads_or(static_cast<int>(earlier_readers_ == tiling_.bands() - 1)) != 0) {
-      for (unsigned i = threadIdx.x; i < tiling_.bands() * channels_; i += kCrewThreads) {
+      for (unsigned i = threadIdx.x; i < tiling_.bands() * channels_; i += kPersistentThreads) {
         words_[i] = 0;
       }
     }
@@ -111,7 +140,13 @@ class Crew {
   CNNBENCH_DEVICE float2 wait_and_add(unsigned first, unsigned stride, unsigned end) const {
     uint64_t words[kPartialsAtOnce] = {};
     const auto is_missing = [&](int i) { return words[i] == 0 && first + i * stride < end; };
+    // A healthy wait takes microseconds. After several seconds the kernel fails instead of hanging.
+    constexpr unsigned kMaxPolls = 1U << 24;
+    unsigned polls = 0;
     for (bool waits = true; waits;) {
+      if (++polls == kMaxPolls) {
+        __trap();
+      }
       CNNBENCH_UNROLL
       for (int i = 0; i < kPartialsAtOnce; ++i) {
         if (is_missing(i)) {
