@@ -1,0 +1,156 @@
+"""What worked with a released version still works. released/record.py made the samples."""
+
+import json
+import re
+import shutil
+import struct
+from pathlib import Path
+
+from cards import require_module
+from program import ProgramTest
+from released.record import CPU, command, take_written_keys
+
+SAMPLES = Path(__file__).with_name("released") / "49f8d92"
+MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())
+
+
+def stored(name):
+    return json.loads((SAMPLES / name).read_text())
+
+
+def form(line):
+    """The line with each number replaced by a pattern of its decimal places."""
+    return re.sub(r"\d+(\.\d+)?", lambda number: "N" + re.sub(r"\d", "d", number[1] or ""), line)
+
+
+def read_dump(path):
+    """The metadata, and each tensor's type, shape and values."""
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    metadata = header.pop("__metadata__")
+    tensors = {}
+    for name, tensor in header.items():
+        data = content[start:][slice(*tensor["data_offsets"])]
+        values = struct.unpack(f"<{len(data) // 4}{tensor['dtype'][0].lower()}", data)
+        tensors[name] = tensor["dtype"], tensor["shape"], values
+    return metadata, tensors
+
+
+class ReleasedTest(ProgramTest):
+    """Each test's folder starts as a copy of the samples."""
+
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(SAMPLES, self.folder, dirs_exist_ok=True)
+
+    def run_line(self, line, status=0):
+        self.program, *arguments = command(line)
+        return self.cnnbench(*arguments, status=status)
+
+    def json_of(self, line):
+        return json.loads(self.run_line(f"{line} --json=-").stdout)
+
+
+class CommandLines(ReleasedTest):
+    def test_every_flag_and_choice_of_every_command_is_accepted(self):
+        self.assertEqual(len(MANIFEST["flags"]), 12)
+        for line in MANIFEST["flags"]:
+            with self.subTest(line.split(" --")[0]):
+                # Every command that takes a model takes tf_cnn_benchmarks' flags too.
+                hidden = MANIFEST["tf_flags"] if " --model=" in line else ""
+                self.run_line(f"{line} {hidden} -h --helpshort --helpfull --help")
+                # This shows that --help does not let just any flag pass.
+                self.run_line(f"{line} --no_such_flag --help", status=2)
+
+    def test_every_command_prints_the_version_and_the_generated_files(self):
+        (self.folder / "flags").write_text("--generate=zsh")
+        for line in MANIFEST["flags"]:
+            start = line.split(" --")[0]
+            with self.subTest(start):
+                self.assertRegex(self.run_line(f"{start} --version").stdout, r"^cnnbench \d+\.\d+")
+                self.assertRegex(self.run_line(f"{start} --flagfile=flags").stdout, "^#compdef")
+
+    def test_exit_statuses_and_the_keys_of_json_and_csv_stay(self):
+        self.assertEqual({case["status"] for case in MANIFEST["cases"]}, {0, 1, 2, 3, 4})
+        for case in MANIFEST["cases"]:
+            with self.subTest(case["line"]):
+                if "--card" in case["line"]:
+                    require_module(12)
+                self.run_line(case["line"], status=case["status"])
+                missing = set(case["keys"].split()) - take_written_keys(self.folder)
+                self.assertEqual(missing, set())
+
+    def test_the_header_the_step_lines_and_the_total_keep_their_form(self):
+        def forms(log):
+            lines = [line for line in log.splitlines() if not line.startswith("Note: ")]
+            varying = r"^(cnnbench|Processor|Throughput|Peak memory):( +).*"
+            return [form(re.sub(varying, r"\1:\2", line)) for line in lines]
+
+        released = forms((SAMPLES / "run.log").read_text())
+        now = forms(self.run_line(MANIFEST["run"]).stdout)
+        self.assertEqual([line for line in now if line in released], released)
+        self.assertEqual(now[-2], "total images/sec: N.dd")
+
+
+class Files(ReleasedTest):
+    def test_a_record_and_a_log_give_their_speed(self):
+        for name in "record.json", "run.log":
+            with self.subTest(name):
+                (row,) = self.json_of(f"cnnbench report {name}")["configurations"]
+                self.assertEqual((row["model"], row["batch_size"]), ("sample", 2))
+                speed = stored("record.json")["images_per_sec"]
+                self.assertAlmostEqual(row["images_per_sec"], speed, delta=0.01)
+
+    def test_a_record_is_a_baseline_for_a_new_run(self):
+        # The verdict, and so the exit status, depends on this machine's speed.
+        result = self.attempt(*command(MANIFEST["run"])[1:], "--baseline=record.json")
+        speed = stored("record.json")["images_per_sec"]
+        self.assertRegex(result.stdout, rf"sample, batch 2 .*{int(speed)}", result.stderr)
+
+    def test_a_model_file_trains_to_the_same_losses(self):
+        released, now = stored("record.json"), self.json_of(MANIFEST["run"])
+        self.assertEqual(now["model"], released["model"])
+        for loss, wanted in zip(now["loss"], released["loss"], strict=True):
+            self.assertAlmostEqual(loss, wanted, places=5)
+
+    def test_a_verdict_beside_a_record_is_not_taken_for_a_run(self):
+        result = self.run_line("cnnbench report verdict.json record.json --json=-")
+        self.assertEqual(len(json.loads(result.stdout)["configurations"]), 1)
+        self.assertIn("left out 'verdict.json'", result.stderr)
+
+    def test_a_speedup_file_gives_the_same_table(self):
+        now = self.json_of("cnnbench speedup speedup.json speedup.json")
+        for key in "rows", "total":
+            self.assertEqual(now[key], stored("speedup.json")[key])
+
+    def test_the_model_in_a_step_dump_gives_the_same_dump(self):
+        metadata, tensors = read_dump(SAMPLES / "step.safetensors")
+        (self.folder / "model.json").write_text(metadata["model"])
+        self.run_line(f"{MANIFEST['run']} --dump_step=new")
+        new_metadata, new_tensors = read_dump(self.folder / "new")
+        self.assertLessEqual(set(metadata), set(new_metadata))
+        self.assertIn("grad.c.weight", tensors)
+        for name, (dtype, shape, values) in tensors.items():
+            with self.subTest(name):
+                self.assertEqual(new_tensors[name][:2], (dtype, shape))
+                for value, wanted in zip(new_tensors[name][2], values, strict=True):
+                    self.assertAlmostEqual(value, wanted, places=5)
+
+    def test_a_sweep_folder_opens(self):
+        rows = self.json_of("cnnbench report sweep")["configurations"]
+        speeds = [stored(path)["images_per_sec"] for path in sorted(SAMPLES.glob("sweep/*.json"))]
+        self.assertEqual([row["images_per_sec"] for row in rows], speeds)
+
+    def test_a_half_done_sweep_resumes(self):
+        # A sweep resumes only on the processor that began it.
+        this_cpu = self.json_of(MANIFEST["run"])["environment"]["host_cpu"]
+        finished = {}
+        for path in self.folder.glob("sweep/*.json"):
+            finished[path] = path.read_text().replace(CPU, this_cpu)
+            path.write_text(finished[path])
+        printed = self.run_line(f"{MANIFEST['sweep']} --repeat=2").stdout
+        self.assertIn("Keeping 2 finished runs", printed)
+        self.assertEqual(re.findall(r"^\[(\d/\d)", printed, re.MULTILINE), ["3/4", "4/4"])
+        self.assertEqual({path: path.read_text() for path in finished}, finished)
+        self.assertEqual(len(list(self.folder.glob("sweep/*.json"))), 4)
