@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "record/comparison.h"
 #include "record/statistics.h"
 
 namespace cnnbench::record {
@@ -135,6 +136,20 @@ int runs_to_decide(const SpeedRatio& ratio, double threshold) {
     }
   }
   return 0;
+}
+
+Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
+                                 double threshold, size_t max_runs,
+                                 const std::function<Record()>& run_again) {
+  const std::vector<Series> base = {counterpart(baseline, first)};
+  std::vector<Series> now = {{{first}, {}}};
+  std::vector<Record>& runs = now[0].finished;
+  Comparison comparison = compare(base, now, threshold);
+  while (comparison.verdict() == Verdict::kUndecided && runs.size() < max_runs &&
+         runs.emplace_back(run_again()).complete) {
+    comparison = compare(base, now, threshold);
+  }
+  return comparison;
 }
 
 // The Cornish-Fisher series about the normal quantile (Abramowitz and Stegun 26.7.5).

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 // How two sets of runs differ in speed, and how sure that is. docs/regressions.md gives the method.
 // A spread is a standard deviation of the logarithm of speed, so 0.02 is about 2%.
 namespace cnnbench::record {
+
+struct Comparison;
+struct Record;
+struct Series;
 
 // With fewer runs than this, a side's spread is partly assumed.
 constexpr int kRunsForOwnSpread = 5;
@@ -42,6 +47,12 @@ Verdict judge(const SpeedRatio& ratio, double threshold);
 
 // The runs on each side that would probably settle the verdict, or zero for more than 100.
 int runs_to_decide(const SpeedRatio& ratio, double threshold);
+
+// Compares `first` with its counterpart in `baseline`. While the verdict is undecided it adds runs,
+// up to `max_runs` in all. It stops at a run that is not complete, and leaves that run out.
+Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
+                                 double threshold, size_t max_runs,
+                                 const std::function<Record()>& run_again);
 
 // Student's t at 97.5%, within 0.001 from four degrees of freedom up.
 double t_quantile(double degrees_of_freedom);

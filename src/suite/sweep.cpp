@@ -23,6 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using record::Record;
+using Kind = DeviceRequest::Kind;
 using Words = std::vector<std::string>;
 
 constexpr int kLargestBatchTries = 4;
@@ -169,7 +170,8 @@ class Sweep {
   Record ask_device(const std::string& device, const Words& flags) const {
     const DeviceRequest request = parse_device(device);
     Record blank{.config = settings_.shared};
-    blank.device.kind = device == "cpu" || device == "reference" ? device : "gpu";
+    const bool on_host = request.kind == Kind::kCpu || request.kind == Kind::kReference;
+    blank.device.kind = on_host ? device : "gpu";
     blank.device.index = request.gpu_index;
     const auto result = call(Words{"plan", "--batch_size=1"} + flags, "Opening " + device);
     if (result.exit_status != 0) {
@@ -188,7 +190,7 @@ class Sweep {
   void list_entries(const std::vector<Model>& models) {
     for (const std::string& device : settings_.devices) {
       const Record opened = ask_device(device, {"--device=" + device});
-      if (device == "auto" && opened.device.kind == "cpu") {
+      if (parse_device(device).kind == Kind::kAuto && opened.device.kind == "cpu") {
         watcher_.say("Note: No NVIDIA GPU was found, so these are the CPU's results.");
       }
       for (const std::string& precision : settings_.precisions) {
@@ -336,8 +338,7 @@ class Sweep {
           run.config.batch_size == 0 ? measure_largest(entry, activity) : measure(entry, activity);
     }
     save(entry, repeat, run);
-    entry.given_up = entry.blank.failure || has_status(run, Status::kOutOfMemory) ||
-                     has_status(run, Status::kBadInput);
+    entry.given_up = entry.blank.failure || is_beyond_device(run);
     if (!entry.given_up) {
       entry.seconds.push_back(stopwatch.seconds());
     }
@@ -350,10 +351,7 @@ class Sweep {
   }
 
   int runs_left(const Entry& entry) const {
-    int count = 0;
-    for (int repeat = 0; repeat < settings_.repeat; ++repeat) {
-      count += entry.needs(repeat) ? 1 : 0;
-    }
+    const int count = entry.given_up ? 0 : std::ranges::count_if(entry.runs, std::logical_not());
     return entry.blank.failure ? std::min(count, 1) : count;
   }
 
@@ -403,6 +401,10 @@ class Sweep {
 };
 
 }  // namespace
+
+bool is_beyond_device(const Record& run) {
+  return has_status(run, Status::kOutOfMemory) || has_status(run, Status::kBadInput);
+}
 
 std::vector<Record> run_sweep(const SweepSettings& settings, const SweepWatcher& watcher) {
   return Sweep(settings, watcher).run();

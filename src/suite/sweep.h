@@ -35,6 +35,10 @@ struct SweepWatcher {
   std::function<void(const std::string& activity)> progress;
 };
 
+// Whether the run failed for a batch that does not fit, or a precision that the device lacks. That
+// is a finding and not a fault, and a repeat would fail in the same way.
+bool is_beyond_device(const record::Record& run);
+
 // Runs each configuration once, each in its own process, then each again, and so on. Every run,
 // failed or not, is a record in the folder at once. Finished runs that are there already are kept.
 // Returns the records, which are fewer after an interrupt.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backend/unsupported.h"
+#include "error/current_error.h"
 #include "harness/benchmark.h"
 #include "harness/setup.h"
 #include "suite/team_validation.h"
@@ -68,12 +69,9 @@ class Gathering {
       fact.value = work();
     } catch (const GatheringInterrupted&) {
       facts_.stopped = "interrupted";
-    } catch (const Error& error) {
+    } catch (const std::exception&) {
+      const Error error = current_error(/*memory_advice=*/"");
       fact = {.problem = error.what(), .status = error.status()};
-    } catch (const std::bad_alloc&) {
-      fact = {.problem = "the host is out of memory", .status = Status::kOutOfMemory};
-    } catch (const std::exception& library_error) {
-      fact = {.problem = library_error.what(), .status = Status::kDevice};
     }
     if (fact.status == Status::kDevice) {
       facts_.stopped = "not run, since the device had failed";
@@ -149,16 +147,8 @@ class Gathering {
 
   record::Comparison compare_with_baseline(const record::Record& first) const {
     const Floors& floors = settings_.floors;
-    const std::vector<record::Series> base = {record::counterpart(floors.baseline, first)};
-    std::vector<record::Series> now = {{{first}, {}}};
-    while (true) {
-      record::Comparison comparison = record::compare(base, now, floors.threshold);
-      if (comparison.verdict() != record::Verdict::kUndecided ||
-          now[0].finished.size() >= floors.most_runs) {
-        return comparison;
-      }
-      now[0].finished.push_back(run_model());
-    }
+    return record::compare_until_decided(floors.baseline, first, floors.threshold, floors.most_runs,
+                                         [&] { return run_model(); });
   }
 
   void gather_burn_in() {
