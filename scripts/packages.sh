@@ -39,7 +39,7 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++ cmake ninja-build libdnnl-dev libfmt-dev nlohmann-json3-dev zlib1g-dev \
-    libbenchmark-dev
+    libcli11-dev libbenchmark-dev
 }
 
 install_test_packages() {

@@ -22,7 +22,7 @@ target_compile_options(test_support PUBLIC -O0)
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver)/")
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE cnnbench_cli test_support)
+target_link_libraries(unit_tests PRIVATE cnnbench_commands test_support)
 target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
 cnnbench_add_gtest(unit unit_tests)
 

@@ -1,44 +1,30 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <span>
 
 #include "cli/flags.h"
 
 namespace cnnbench::cli {
 
 struct Command {
-  std::string name;  // empty for the benchmark itself
+  std::string name;  // empty for a program's default command
   std::string summary;
-  std::vector<FlagGroup> groups;
-  // Returns the exit status.
-  int (*run)(const Arguments&);
-  std::string operands{};  // as --help shows them; empty where it takes none
-
-  // What a user types. A command that is a program of its own has that program's name.
-  std::string invocation() const {
-    return name.starts_with("cnnbench") ? name : "cnnbench " + name;
-  }
+  Flags flags;
+  // Owns the options struct that the flags are bound to. Returns the exit status.
+  std::function<int()> run;
+  // The arguments that are not flags: how the help shows them, and where they are stored.
+  std::string operands_usage{};
+  Words* operands = nullptr;
+  // These are accepted, but never listed or suggested.
+  Flags hidden_flags{};
 };
 
-// One for each *_command.cpp.
-Command benchmark_command();
-Command check_command();
-Command compare_command();
-Command devices_command();
-Command doctor_command();
-Command models_command();
-Command plan_command();
-Command report_command();
-Command speedup_command();
-Command sweep_command();
-Command validate_command();
+struct Program {
+  std::string name;
+  std::vector<Command> commands;  // the first is the default, which runs if none is named
 
-// The benchmark comes first.
-const std::vector<Command>& commands();
-
-enum class Help { kNone, kShort, kFull };
-
-std::string help_text(const Command& command, Help help);
+  std::span<const Command> subcommands() const { return std::span(commands).subspan(1); }
+  Words subcommand_names() const;
+};
 
 }  // namespace cnnbench::cli

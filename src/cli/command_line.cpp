@@ -1,250 +1,156 @@
 #include "cli/command_line.h"
 
-#include <algorithm>
-#include <cstdlib>
-#include <deque>
+#include <CLI/CLI.hpp>
 
-#include "cli/generated.h"
+#include <algorithm>
+
+#include "cli/normalize.h"
 #include "cli/pasted_text.h"
-#include "cli/tf_flags.h"
 #include "error/error.h"
-#include "text/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench::cli {
 namespace {
 
-constexpr size_t kMaxFlagFileBytes = size_t{64} << 10;
-constexpr int kMaxFlagFileDepth = 8;
-constexpr int kMaxFlagFiles = 64;
-
-const Flag* find_flag(const Command& command, const std::string& name) {
-  for (const FlagGroup& group : command.groups) {
-    const auto flag = std::ranges::find(group.flags, name, &Flag::name);
-    if (flag != group.flags.end()) {
-      return &*flag;
-    }
+// Removes the command's name from `words`. Only the first word can name a command.
+const Command& take_command(const Program& program, Words& words) {
+  if (program.subcommands().empty() || words.empty() || is_flag(words[0])) {
+    return program.commands[0];
   }
-  return nullptr;
+  const auto command = std::ranges::find(program.commands, words[0], &Command::name);
+  if (command == program.commands.end()) {
+    const Words names = program.subcommand_names();
+    refuse("unknown command {}.{} The commands are {}; a model is chosen with --model",
+           quote(words[0]), suggestion(words[0], names), join(names, ", "));
+  }
+  words.erase(words.begin());
+  return *command;
 }
 
-std::string title(const Command& command) {
-  return command.name.empty() ? "the benchmark" : "'" + command.invocation() + "'";
+std::string title(const Program& program, const Command& command) {
+  if (!command.name.empty()) {
+    return quote(program.name + " " + command.name);
+  }
+  return program.subcommands().empty() ? quote(program.name) : "the benchmark";
 }
 
-[[noreturn]] void refuse_flag(const Command& command, const std::string& name) {
-  for (const Command& other : commands()) {
-    if (find_flag(other, name) != nullptr) {
-      refuse("--{} is a flag of {}, not of {}", name, title(other), title(command));
+// Refuses a word that is no flag of `command`, unless it is an operand.
+void require_operand(const std::string& word, const Program& program, const Command& command,
+                     const Program& related) {
+  if (!is_flag(word)) {
+    if (command.operands == nullptr) {
+      refuse("unexpected argument {}: a command comes first, and flags are written --name=value",
+             quote(word));
+    }
+    return;
+  }
+  const std::string name = flag_name(word);
+  for (const Command& other : related.commands) {
+    if (const Flag* flag = find_flag(other.flags, name)) {
+      refuse("--{} is a flag of {}, not of {}", flag->name, title(related, other),
+             title(program, command));
     }
   }
-  std::vector<std::string> names;
-  for (const FlagGroup& group : command.groups) {
-    for (const Flag& flag : group.flags) {
-      names.push_back("--" + flag.name);
-    }
+  Words names;
+  for (const Flag& flag : command.flags) {
+    names.push_back("--" + flag.name);
   }
   refuse("unknown flag {}.{} --help lists the flags", quote("--" + name),
          suggestion("--" + name, names));
 }
 
-const Command& find_command(const std::string& name) {
-  std::vector<std::string> names;
-  for (const Command& command : commands()) {
-    if (command.name == name) {
-      return command;
-    }
-    names.push_back(command.name);
+// Checks a value and returns its standard spelling, which is the one that is passed on.
+std::string checked(const Flag& flag, const std::string& value) {
+  if (!value.empty()) {
+    flag.check(value);
   }
-  names.erase(names.begin());
-  refuse("unknown command {}.{} The commands are {}; a model is chosen with --model", quote(name),
-         suggestion(name, names), join(names, ", "));
+  if (flag.syntax == Flag::Syntax::kBoolean) {
+    return boolean_in(value) == true ? "true" : "false";
+  }
+  return flag.choices.empty() ? value : lower_case(value);
 }
 
-bool is_flag(const std::string& word) {
-  return word.size() > 1 && word[0] == '-';
+// The option checks each value as soon as it is read, and keeps the last.
+CLI::Option* add_option(CLI::App& app, const Flag& flag) {
+  CLI::Option* option = app.add_option("--" + flag.name)->take_last()->trigger_on_parse();
+  return option->transform([&flag](const std::string& value) { return checked(flag, value); });
 }
 
-std::string current_name(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  return name == "learning_rate" ? "init_learning_rate" : name;
-}
-
-// A shell leaves the tilde of --flagfile=~/flags as it is, and Abseil expands it.
-std::string with_home_folder(const std::string& path) {
-  const char* home = std::getenv("HOME");
-  return path.starts_with("~/") && home != nullptr ? home + path.substr(1) : path;
-}
-
-// A lone hyphen means a standard stream to many tools, so it is never taken for a file's name.
-void refuse_standard_stream(const Flag& flag, const std::string& value) {
-  if (value == "-" && names_a_path(flag) &&
-      flag.help.find("- is standard output") == std::string::npos) {
-    refuse("--{} needs a {}, and cannot use standard input or output. Write ./- for one named '-'",
-           flag.name, lower_case(flag.placeholder));
+// Stores the last value in the options struct. An empty one counts as not given.
+void store(const Flag& flag, const Words& values) {
+  if (!values.empty() && !values.back().empty()) {
+    flag.store(values.back());
+    for (Words* list : flag.given_lists) {
+      list->push_back("--" + flag.name + "=" + values.back());
+    }
   }
 }
 
-// For the flags that all commands share. `value` reads a flag's value.
-std::string choice(const std::string& name, const std::vector<std::string>& choices,
-                   const auto& value) {
-  const Flag flag = choice_flag(name, choices, "");
-  Arguments checked;
-  checked.set(flag, value(flag));
-  return *checked.text(name);
+// An error in a flag file's value gets the file's name and the line.
+void parse_words(CLI::App& app, const std::vector<Word>& words) {
+  Words unread(words.size());  // CLI11 takes words from the back
+  std::ranges::transform(words, unread.rbegin(), &Word::text);
+  try {
+    app.parse(unread);
+  } catch (const Error& error) {
+    fail(error.status(), "{}{}", words.at(words.size() - unread.size() - 1).place, error.what());
+  }
 }
-
-struct Word {
-  std::string text;
-  std::string place{};  // the flag file and line that it stands in
-  int depth = 0;        // of that file
-};
-
-std::vector<Word> flag_file_words(const std::string& path, int depth) {
-  std::string content = read_text_file(path, kMaxFlagFileBytes);
-  for (size_t i = 0; i < content.size(); ++i) {
-    content[i] = content[i] == '\r' && content[i + 1] != '\n' ? '\n' : content[i];
-  }
-  std::vector<Word> words;
-  int number = 0;
-  for (const std::string& line : split(content, '\n')) {
-    ++number;
-    for (std::string& text : words_of_line(line)) {
-      words.push_back({std::move(text), fmt::format("{}, line {}: ", quote(path), number), depth});
-    }
-  }
-  return words;
-}
-
-class Parser {
- public:
-  Parser(const std::vector<std::string>& words, const Command* only) {
-    for (std::string& text : words_as_meant(words)) {
-      words_.push_back({std::move(text)});
-    }
-    const bool has_command = !words_.empty() && !is_flag(words_.front().text);
-    line_.command = only != nullptr ? only : &find_command(has_command ? take().text : "");
-  }
-
-  CommandLine parse() {
-    while (!words_.empty()) {
-      const Word word = take();
-      try {
-        is_flag(word.text) ? read_flag(word) : read_operand(word.text);
-      } catch (const Error& error) {
-        fail(error.status(), "{}{}", word.place, error.what());
-      }
-    }
-    if (line_.help == Help::kNone && !line_.wants_version && line_.generate.empty()) {
-      refuse_unsupported_flags(unhonoured_);
-      line_.warning = ignored_flags_line(unhonoured_);
-    }
-    return line_;
-  }
-
- private:
-  Word take() {
-    Word word = std::move(words_.front());
-    words_.pop_front();
-    return word;
-  }
-
-  void read_operand(const std::string& word) {
-    if (line_.command->operands.empty()) {
-      refuse("unexpected argument {}: a command comes first, and flags are written --name=value",
-             quote(word));
-    }
-    line_.arguments.operands.push_back(word);
-  }
-
-  void read_flag(const Word& word) {
-    const std::string& text = word.text;
-    const size_t start = text.starts_with("--") ? 2 : 1;
-    const size_t equals = std::min(text.find('='), text.size());
-    const std::string name = current_name(text.substr(start, equals - start));
-    const auto value = [&](const Flag& flag) {
-      std::string given = equals < text.size() ? text.substr(equals + 1) : value_after(flag);
-      refuse_standard_stream(flag, given);
-      return given;
-    };
-    if (name == "help" || name == "h" || name == "helpshort" || name == "helpfull") {
-      line_.help = name == "helpfull" ? Help::kFull : Help::kShort;
-    } else if (name == "version") {
-      line_.wants_version = true;
-      line_.module = equals < text.size() ? choice(name, {"cuda12", "cuda13"}, value) : "";
-    } else if (name == "generate") {
-      line_.generate = choice(name, generated_kinds(), value);
-    } else if (name == "flagfile") {
-      read_flag_file(value(text_flag(name, "FILE", "")), word.depth + 1);
-    } else if (const Flag* flag = find(name)) {
-      set(*flag, value(*flag));
-    } else if (const Flag* negated = find_negated(name)) {
-      if (equals < text.size()) {
-        refuse("--{} takes no value: write it alone, or --{}=true or false", name, negated->name);
-      }
-      set(*negated, "false");
-    } else {
-      refuse_flag(*line_.command, name);
-    }
-  }
-
-  void read_flag_file(const std::string& path, int depth) {
-    if (path.empty()) {
-      refuse("--flagfile needs a value");
-    }
-    if (depth > kMaxFlagFileDepth) {
-      refuse("flag files are nested more than {} deep. Does {} include itself?", kMaxFlagFileDepth,
-             quote(path));
-    }
-    if (++flag_files_ > kMaxFlagFiles) {
-      refuse("more than {} flag files are read", kMaxFlagFiles);
-    }
-    const std::vector<Word> words = flag_file_words(with_home_folder(path), depth);
-    words_.insert(words_.begin(), words.begin(), words.end());
-  }
-
-  // Every command that takes a model takes the command lines written for tf_cnn_benchmarks.
-  const Flag* find(const std::string& name) const {
-    const Flag* own = find_flag(*line_.command, name);
-    return own == nullptr && find_flag(*line_.command, "model") ? find_unhonoured_flag(name) : own;
-  }
-
-  const Flag* find_negated(const std::string& name) const {
-    const size_t prefix = name.starts_with("no_") ? 3 : 2;
-    const Flag* flag = name.starts_with("no") ? find(name.substr(prefix)) : nullptr;
-    return flag != nullptr && flag->type == FlagType::kBoolean ? flag : nullptr;
-  }
-
-  void set(const Flag& flag, const std::string& value) {
-    (find_flag(*line_.command, flag.name) ? line_.arguments : unhonoured_).set(flag, value);
-  }
-
-  std::string value_after(const Flag& flag) {
-    const std::string next = words_.empty() ? "--" : words_.front().text;
-    if (flag.type != FlagType::kBoolean) {
-      if (next.starts_with("--")) {
-        refuse("--{} needs a value", flag.name);
-      }
-      return take().text;
-    }
-    for (const char* truth : {"true", "false", "t", "f", "0", "1"}) {
-      if (lower_case(next) == truth) {
-        refuse("'--{0} {1}' would not set the flag: write --{0}={1}", flag.name, next);
-      }
-    }
-    return "true";
-  }
-
-  std::deque<Word> words_;
-  int flag_files_ = 0;
-  Arguments unhonoured_;
-  CommandLine line_{};
-};
 
 }  // namespace
 
-CommandLine parse_command_line(const std::vector<std::string>& words, const Command* only) {
-  return Parser(words, only).parse();
+Words Program::subcommand_names() const {
+  Words names;
+  std::ranges::transform(subcommands(), std::back_inserter(names), &Command::name);
+  return names;
+}
+
+Flags shared_flags(CommandLine& line) {
+  const auto always = [](Help help) { return [help](const std::string&) { return help; }; };
+  Flag help = value_flag("help", line.help, "", "list the usual flags", always(Help::kShort));
+  Flag full = value_flag("helpfull", line.help, "", "list all flags", always(Help::kFull));
+  Flag version = value_flag("version", line.version, "",
+                            "print the release, the commit and the libraries", std::identity());
+  Flag file = path_flag("flagfile", line.flagfile, "FILE", "read flags from a file, one a line");
+  help.aliases = {"h", "helpshort"};
+  help.syntax = full.syntax = version.syntax = Flag::Syntax::kBare;
+  file.syntax = Flag::Syntax::kFlagFile;
+  // A value of --version is internal: it asks a child process about one CUDA module.
+  version.check = [](const auto& module) { read_choice("version", module, {"cuda12", "cuda13"}); };
+  return {may_be_empty(help), may_be_empty(full), version, file,
+          choice_flag("generate", line.generate, {"man", "bash", "zsh", "fish"},
+                      "print the man page or a shell's completion")};
+}
+
+CommandLine parse_command_line(const Program& program, const Words& typed, const Program& related) {
+  Words words = words_as_meant(typed);
+  const Command& command = take_command(program, words);
+  CommandLine line{&command};
+  const Flags shared = shared_flags(line);
+  const Flags own = command.flags + command.hidden_flags;
+
+  CLI::App app;
+  app.set_help_flag();
+  // Operands are read as extras, because a positional option would split a path like "[a,b]".
+  app.allow_extras();
+  for (const Flag& flag : shared) {
+    add_option(app, flag)->each(flag.store);
+  }
+  for (const Flag& flag : own) {
+    add_option(app, flag);
+  }
+  const auto check = [&](const auto& word) { require_operand(word, program, command, related); };
+  parse_words(app, normalize(words, shared + own, check));
+
+  if (!line.help && !line.version && !line.generate) {
+    for (const Flag& flag : own) {
+      store(flag, app.get_option("--" + flag.name)->results());
+    }
+    if (command.operands != nullptr) {
+      *command.operands = app.remaining();
+    }
+  }
+  return line;
 }
 
 }  // namespace cnnbench::cli

@@ -4,20 +4,23 @@
 
 namespace cnnbench::cli {
 
+enum class Help { kShort, kFull };
+enum class Generated { kManPage, kBash, kZsh, kFish };
+
+// The chosen command, and the flags that every command takes.
 struct CommandLine {
-  const Command* command;
-  Arguments arguments{};
-  Help help = Help::kNone;
-  bool wants_version = false;
-  std::string module{};    // of --version=cuda13
-  std::string generate{};  // one of generated_kinds(), or empty
-  std::string warning{};   // one line for standard error
+  const Command* command = nullptr;
+  std::optional<Help> help{};
+  std::optional<std::string> version{};  // the module of --version=cuda13; "" for plain --version
+  std::optional<Generated> generate{};
+  NamedPath flagfile{};
 };
 
-// Reads flags as Abseil does, since that is how tf_cnn_benchmarks' users write them: --flag=value,
-// --flag value, -flag value, --flag, --noflag and --flag=False. Hyphens may stand for underscores,
-// and --flagfile=FILE for the flags in that file. A program of one command gives it as `only`.
-CommandLine parse_command_line(const std::vector<std::string>& words,
-                               const Command* only = nullptr);
+Flags shared_flags(CommandLine& line);
+
+// Checks the flags and fills the options struct of the chosen command, unless the line asks only
+// for help, the version or a generated file. If an unknown flag belongs to a command of `related`,
+// the message says so.
+CommandLine parse_command_line(const Program& program, const Words& typed, const Program& related);
 
 }  // namespace cnnbench::cli

@@ -1,77 +1,19 @@
 #include <fmt/core.h>
 
-#include <set>
-
 #include "cli/generated.h"
-#include "models/zoo.h"
 #include "text/words.h"
 
 namespace cnnbench::cli {
 namespace {
 
-// A flag, and what may be its value.
-struct Offer {
-  Flag flag;
-  std::string words{};  // with spaces between
-  bool files = false;
-  bool folders = false;
-
-  bool takes_value() const { return flag.type != FlagType::kBoolean; }
-};
-
-const std::string& zoo_words() {
-  static const std::string words = [] {
-    std::set<std::string> names;
-    for (const Model& model : zoo::all_models()) {
-      names.insert(model.name);
-    }
-    return join({names.begin(), names.end()}, " ");
-  }();
-  return words;
+// The command's own flags, and then those that every command takes. They are read, never set.
+Flags offered_flags(const Command& command) {
+  CommandLine unused;
+  return command.flags + shared_flags(unused);
 }
 
-// Of a help that starts with a list, as "gpu, gpu:N or cpu; default gpu", the plain words in it.
-std::string words_listed_in(const std::string& help) {
-  std::string list = help.substr(0, help.find(';'));
-  if (const size_t last = list.find(" or "); last != std::string::npos) {
-    list.replace(last, 4, ", ");
-  }
-  std::vector<std::string> words;
-  for (const std::string& item : split(" " + list, ',')) {
-    if (item.starts_with(' ') &&
-        item.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_", 1) == std::string::npos) {
-      words.push_back(item.substr(1));
-    }
-  }
-  return join(words, " ");
-}
-
-Offer offer_of(const Flag& flag) {
-  if (flag.name == "model" || flag.name == "export") {
-    return {flag, zoo_words(), true};
-  }
-  if (names_a_path(flag)) {
-    return {flag, "", flag.placeholder != "FOLDER", flag.placeholder == "FOLDER"};
-  }
-  if (flag.type == FlagType::kText) {
-    return {flag, words_listed_in(flag.help), flag.help.find("FILE") != std::string::npos};
-  }
-  return {flag, join(flag.choices, " ")};
-}
-
-std::vector<Offer> offers_of(const Command& command) {
-  std::vector<Offer> offers;
-  for (const FlagGroup& group : command.groups) {
-    std::ranges::transform(group.flags, std::back_inserter(offers), offer_of);
-  }
-  std::ranges::transform(shared_flags(), std::back_inserter(offers), offer_of);
-  return offers;
-}
-
-std::string command_words(const Program& program) {
-  std::vector<std::string> names;
-  std::ranges::transform(program.commands, std::back_inserter(names), &Command::name);
-  return join(names, " ");
+std::string offered_values(const Flag& flag) {
+  return join(flag.choices.empty() ? flag.completions() : flag.choices, " ");
 }
 
 std::string backslashed(const std::string& text, std::string_view special) {
@@ -123,49 +65,52 @@ complete -F _{0} {0}
 std::string bash_case(const std::string& pattern, const Command& command) {
   std::vector<std::string> flags;
   std::string values;
-  for (const Offer& offer : offers_of(command)) {
-    flags.push_back("--" + offer.flag.name + (offer.takes_value() ? "=" : ""));
-    if (offer.takes_value()) {
-      values += fmt::format("        --{}) values='{}'{}{} ;;\n", offer.flag.name, offer.words,
-                            offer.files ? " paths=-f" : "", offer.folders ? " paths=-d" : "");
+  for (const Flag& flag : offered_flags(command)) {
+    flags.push_back("--" + flag.name + (flag.takes_value() ? "=" : ""));
+    if (flag.takes_value()) {
+      values += fmt::format("        --{}) values='{}'{}{} ;;\n", flag.name, offered_values(flag),
+                            flag.completes_files ? " paths=-f" : "",
+                            flag.completes_folders ? " paths=-d" : "");
     }
   }
   return fmt::format(
       "    {})\n      flags='{}'{}\n      case $flag in\n{}        *) is_value= ;;\n      esac\n"
       "      ;;\n",
-      pattern, join(flags, " "), command.operands.empty() ? "" : " operands=yes", values);
+      pattern, join(flags, " "), command.operands == nullptr ? "" : " operands=yes", values);
 }
 
-std::string zsh_action(const Offer& offer) {
-  if (offer.files && !offer.words.empty()) {
-    return fmt::format("{{compadd \"$expl[@]\" {}; _files -g \"*.json\"}}", offer.words);
+std::string zsh_action(const Flag& flag) {
+  const std::string values = offered_values(flag);
+  if (flag.completes_files && !values.empty()) {
+    return fmt::format("{{compadd \"$expl[@]\" {}; _files -g \"*.json\"}}", values);
   }
-  if (offer.files || offer.folders) {
-    return offer.files ? "_files" : "_files -/";
+  if (flag.completes_files || flag.completes_folders) {
+    return flag.completes_files ? "_files" : "_files -/";
   }
-  return offer.words.empty() ? " " : "(" + offer.words + ")";
+  return values.empty() ? " " : "(" + values + ")";
 }
 
-std::string zsh_arguments(const Command& command, const std::string& operands) {
+std::string zsh_arguments(const Command& command) {
   std::string text = "      _arguments";
-  for (const Offer& offer : offers_of(command)) {
+  for (const Flag& flag : offered_flags(command)) {
     const std::string value =
-        offer.takes_value() ? ":" + offer.flag.placeholder + ":" + zsh_action(offer) : "";
+        flag.takes_value() ? ":" + flag.placeholder + ":" + zsh_action(flag) : "";
     text += " \\\n        " +
-            zsh_quoted(fmt::format("--{}{}[{}]{}", offer.flag.name, offer.takes_value() ? "=" : "",
-                                   backslashed(offer.flag.help, "\\[]:"), value));
+            zsh_quoted(fmt::format("--{}{}[{}]{}", flag.name, flag.takes_value() ? "=" : "",
+                                   backslashed(flag.help, "\\[]:"), value));
   }
-  return text + (operands.empty() ? "" : " \\\n        " + operands) + "\n      ;;\n";
+  return text + (command.operands == nullptr ? "" : " \\\n        '*:file:_files'") +
+         "\n      ;;\n";
 }
 
 std::string fish_lines(const std::string& start, const Command& command) {
-  std::string text = command.operands.empty() ? "" : start + " -F\n";
-  for (const Offer& offer : offers_of(command)) {
-    const std::string words = offer.folders ? "(__fish_complete_directories)" : offer.words;
-    const char* value = offer.files ? " -r -F" : " -x";
-    text += fmt::format(
-        "{} -l {}{}{} -d {}\n", start, offer.flag.name, offer.takes_value() ? value : "",
-        words.empty() ? "" : " -a " + fish_quoted(words), fish_quoted(offer.flag.help));
+  std::string text = command.operands == nullptr ? "" : start + " -F\n";
+  for (const Flag& flag : offered_flags(command)) {
+    const std::string words =
+        flag.completes_folders ? "(__fish_complete_directories)" : offered_values(flag);
+    const char* value = flag.completes_files ? " -r -F" : " -x";
+    text += fmt::format("{} -l {}{}{} -d {}\n", start, flag.name, flag.takes_value() ? value : "",
+                        words.empty() ? "" : " -a " + fish_quoted(words), fish_quoted(flag.help));
   }
   return text;
 }
@@ -174,19 +119,20 @@ std::string fish_lines(const std::string& start, const Command& command) {
 
 std::string bash_completion(const Program& program) {
   std::string cases;
-  for (const Command& command : program.commands) {
+  for (const Command& command : program.subcommands()) {
     cases += bash_case(command.name, command);
   }
-  return fmt::format(fmt::runtime(kBashScript), program.name, cases + bash_case("*", program.main),
-                     command_words(program));
+  return fmt::format(fmt::runtime(kBashScript), program.name,
+                     cases + bash_case("*", program.commands[0]),
+                     join(program.subcommand_names(), " "));
 }
 
 std::string zsh_completion(const Program& program) {
   std::string cases;
   std::string described;
-  for (const Command& command : program.commands) {
+  for (const Command& command : program.subcommands()) {
     cases += fmt::format("    {})\n      shift words\n      ((CURRENT--))\n{}", command.name,
-                         zsh_arguments(command, command.operands.empty() ? "" : "'*:file:_files'"));
+                         zsh_arguments(command));
     described += "\n    " + zsh_quoted(command.name + ":" + command.summary);
   }
   return fmt::format(
@@ -195,7 +141,7 @@ std::string zsh_completion(const Program& program) {
       "    _describe command subcommands && return\n  fi\n"
       "  case $words[2] in\n{2}    *)\n{3}  esac\n}}\n\n"
       "if [[ $funcstack[1] == _{0} ]]; then\n  _{0} \"$@\"\nelse\n  compdef _{0} {0}\nfi\n",
-      program.name, described, cases, zsh_arguments(program.main, ""));
+      program.name, described, cases, zsh_arguments(program.commands[0]));
 }
 
 std::string fish_completion(const Program& program) {
@@ -204,16 +150,16 @@ std::string fish_completion(const Program& program) {
       "function __{0}_runs\n    set -l first (commandline -opc)[2]\n"
       "    contains -- \"$first\" {1}; or set first main\n    test $first = $argv[1]\nend\n\n"
       "complete -c {0} -f\n",
-      program.name, command_words(program));
+      program.name, join(program.subcommand_names(), " "));
   const auto when = [&](const std::string& name) {
     return fmt::format("complete -c {0} -n '__{0}_runs {1}'", program.name, name);
   };
-  for (const Command& command : program.commands) {
+  for (const Command& command : program.subcommands()) {
     text += fmt::format("complete -c {} -n 'test (count (commandline -opc)) = 1' -a {} -d {}\n",
                         program.name, command.name, fish_quoted(command.summary));
     text += fish_lines(when(command.name), command);
   }
-  return text + fish_lines(when("main"), program.main);
+  return text + fish_lines(when("main"), program.commands[0]);
 }
 
 }  // namespace cnnbench::cli

@@ -10,73 +10,133 @@
 namespace cnnbench::cli {
 namespace {
 
+std::string trimmed(std::string text) {
+  return text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
+}
+
+// CLI11's own conversion is not used, because it reads 010 as octal and Abseil does not.
 template <class Number>
-std::optional<double> parse_number(std::string_view typed) {
-  std::string plain = with_hyphens(typed);
-  plain.erase(plain.find_last_not_of(' ') + 1).erase(0, plain.find_first_not_of(' '));
-  std::string_view text = plain;
-  text.remove_prefix(text.starts_with('+') ? 1 : 0);
+std::optional<Number> parse_number(std::string_view typed) {
+  const std::string text = trimmed(with_hyphens(typed));
+  const char* last = text.data() + text.size();
   Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional<double>(number)
-                                                                  : std::nullopt;
-}
-
-std::string checked_boolean(const Flag& flag, const std::string& value) {
-  const std::string word = lower_case(value);
-  if (word == "true" || word == "t" || word == "1") {
-    return "true";
-  }
-  if (word != "false" && word != "f" && word != "0") {
-    refuse("--{} must be true or false, not {}", flag.name, quote(value));
-  }
-  return "false";
-}
-
-std::string checked_number(const Flag& flag, const std::string& value) {
-  const bool whole = flag.type == FlagType::kInteger;
-  const std::optional<double> number =
-      whole ? parse_number<int64_t>(value) : parse_number<double>(value);
-  if (!number || !(*number >= flag.least && *number <= flag.most)) {
-    const auto shown = [&](double bound) {
-      return whole ? with_commas(static_cast<int64_t>(bound)) : fmt::format("{:g}", bound);
-    };
-    refuse("--{} must be a {}number from {} to {}, not {}", flag.name, whole ? "whole " : "",
-           shown(flag.least), shown(flag.most), quote(value));
-  }
-  return value;
-}
-
-std::string checked_choice(const Flag& flag, const std::string& value) {
-  std::string word = lower_case(value);
-  if (std::ranges::count(flag.choices, word) == 0) {
-    refuse("--{} must be one of {}, not {}.{}", flag.name, join(flag.choices, ", "), quote(value),
-           suggestion(word, flag.choices));
-  }
-  return word;
+  const auto [end, error] =
+      std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), last, number);
+  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace
 
-Flag boolean_flag(const std::string& name, const std::string& help) {
-  return {name, FlagType::kBoolean, help};
+std::string Flag::description() const {
+  return choices.empty() ? help : join(choices, ", ") + "; " + help;
 }
 
-Flag integer_flag(const std::string& name, double least, double most, const std::string& help) {
-  return {name, FlagType::kInteger, help, "N", least, most};
+Flags operator+(Flags flags, const Flags& more) {
+  flags.insert(flags.end(), more.begin(), more.end());
+  return flags;
 }
 
-Flag number_flag(const std::string& name, double least, double most, const std::string& help) {
-  return {name, FlagType::kNumber, help, "X", least, most};
+Flags group(const std::string& title, Flags flags) {
+  for (Flag& flag : flags) {
+    flag.group = title;
+  }
+  return flags;
 }
 
-Flag choice_flag(const std::string& name, const std::vector<std::string>& choices,
-                 const std::string& help) {
-  return {name, FlagType::kChoice, help, "NAME", 0, 0, choices};
+Flag& bound_to(Flags& flags, const void* member) {
+  return flags.at(std::ranges::find(flags, member, &Flag::target) - flags.begin());
 }
 
-Flag text_flag(const std::string& name, const std::string& placeholder, const std::string& help) {
-  return {name, FlagType::kText, help, placeholder};
+Flags listed_in(Words& list, Flags flags) {
+  for (Flag& flag : flags) {
+    flag.given_lists.push_back(&list);
+  }
+  return flags;
+}
+
+std::optional<double> number_in(std::string_view text) {
+  return parse_number<double>(text);
+}
+
+double read_number(const std::string& flag, const std::string& text, double min, double max) {
+  const std::optional<double> number = number_in(text);
+  if (!number || !(*number >= min && *number <= max)) {
+    refuse("--{} must be a number from {:g} to {:g}, not {}", flag, min, max, quote(text));
+  }
+  return *number;
+}
+
+int64_t read_integer(const std::string& flag, const std::string& text, double min, double max) {
+  const std::optional<int64_t> number = parse_number<int64_t>(text);
+  if (!number || *number < min || *number > max) {
+    refuse("--{} must be a whole number from {} to {}, not {}", flag, with_commas(min),
+           with_commas(max), quote(text));
+  }
+  return *number;
+}
+
+size_t read_choice(const std::string& flag, const std::string& text, const Words& choices) {
+  const std::string word = lower_case(text);
+  const auto choice = std::ranges::find(choices, word);
+  if (choice == choices.end()) {
+    refuse("--{} must be one of {}, not {}.{}", flag, join(choices, ", "), quote(text),
+           suggestion(word, choices));
+  }
+  return choice - choices.begin();
+}
+
+Words read_list(const std::string& flag, const std::string& text) {
+  Words items = split(text, ',');
+  std::ranges::transform(items, items.begin(), trimmed);
+  if (!text.empty() && std::ranges::count(items, "") > 0) {
+    refuse("--{} has an empty item: {}", flag, quote(text));
+  }
+  return items;
+}
+
+std::optional<bool> boolean_in(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "t" || word == "1") {
+    return true;
+  }
+  return word == "false" || word == "f" || word == "0" ? std::optional(false) : std::nullopt;
+}
+
+Flag boolean_flag(const std::string& name, bool& target, const std::string& help) {
+  Flag flag = value_flag(name, target, "", help, [name](const std::string& text) {
+    if (const std::optional<bool> value = boolean_in(text)) {
+      return *value;
+    }
+    refuse("--{} must be true or false, not {}", name, quote(text));
+  });
+  flag.syntax = Flag::Syntax::kBoolean;
+  return flag;
+}
+
+Flag text_flag(const std::string& name, std::string& target, const std::string& placeholder,
+               const std::string& help) {
+  return value_flag(name, target, placeholder, help, std::identity());
+}
+
+Flag path_flag(const std::string& name, NamedPath& target, const std::string& placeholder,
+               const std::string& help) {
+  Flag flag{name, placeholder, help, &target};
+  flag.store = [name, &target](const std::string& path) { target = {"--" + name, path}; };
+  flag.check = [name, placeholder](const std::string& path) {
+    if (path == "-") {
+      refuse(
+          "--{} needs a {}, and cannot use standard input or output. Write ./- for one named '-'",
+          name, lower_case(placeholder));
+    }
+  };
+  (placeholder == "FOLDER" ? flag.completes_folders : flag.completes_files) = true;
+  return flag;
+}
+
+Flag output_flag(const std::string& name, NamedPath& target, const std::string& help) {
+  Flag flag = path_flag(name, target, "FILE", help + "; - is standard output");
+  flag.check = std::identity();
+  return flag;
 }
 
 Flag rare(Flag flag) {
@@ -85,73 +145,13 @@ Flag rare(Flag flag) {
 }
 
 Flag may_be_empty(Flag flag) {
-  flag.takes_empty = flag.type == FlagType::kText;
+  flag.may_be_empty = true;
   return flag;
 }
 
-bool names_a_path(const Flag& flag) {
-  return flag.placeholder == "FILE" || flag.placeholder == "FOLDER" || flag.placeholder == "PATH";
-}
-
-std::optional<double> number_in(std::string_view text) {
-  return parse_number<double>(text);
-}
-
-std::vector<std::string> list_items(const std::string& flag, const std::string& list) {
-  std::vector<std::string> items = split(list, ',');
-  for (std::string& item : items) {
-    item.erase(0, item.find_first_not_of(' '));
-    item.erase(item.find_last_not_of(' ') + 1);
-    if (item.empty() && !list.empty()) {
-      refuse("--{} has an empty item: {}", flag, quote(list));
-    }
-  }
-  return items;
-}
-
-void Arguments::set(const Flag& flag, const std::string& value) {
-  if (value.empty()) {
-    if (!flag.takes_empty) {
-      refuse("--{} needs a value", flag.name);
-    }
-    values_.erase(flag.name);
-    return;
-  }
-  switch (flag.type) {
-    case FlagType::kBoolean:
-      values_[flag.name] = checked_boolean(flag, value);
-      break;
-    case FlagType::kInteger:
-    case FlagType::kNumber:
-      values_[flag.name] = checked_number(flag, value);
-      break;
-    case FlagType::kChoice:
-      values_[flag.name] = checked_choice(flag, value);
-      break;
-    case FlagType::kText:
-      values_[flag.name] = value;
-      break;
-  }
-}
-
-std::vector<std::string> Arguments::words() const {
-  std::vector<std::string> all;
-  std::ranges::transform(values_, std::back_inserter(all), [](const auto& flag) {
-    return fmt::format("--{}={}", flag.first, flag.second);
-  });
-  return all;
-}
-
-std::optional<std::string> Arguments::text(const std::string& name) const {
-  return has(name) ? std::optional(values_.at(name)) : std::nullopt;
-}
-
-std::optional<double> Arguments::number(const std::string& name) const {
-  return has(name) ? parse_number<double>(values_.at(name)) : std::nullopt;
-}
-
-std::optional<int64_t> Arguments::integer(const std::string& name) const {
-  return has(name) ? std::optional(static_cast<int64_t>(*number(name))) : std::nullopt;
+Flag offering(const Words& values, Flag flag) {
+  flag.completions = [values] { return values; };
+  return flag;
 }
 
 }  // namespace cnnbench::cli

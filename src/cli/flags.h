@@ -1,81 +1,135 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstdint>
-#include <map>
+#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+// Flag definitions. Each binds a flag to one member of a command's options struct, which must
+// outlive it. The parser, the help, the man page and the completions all read these definitions.
+// They do not name CLI11, so that only command_line.cpp compiles its header.
 namespace cnnbench::cli {
 
-enum class FlagType { kBoolean, kInteger, kNumber, kChoice, kText };
+using Words = std::vector<std::string>;
 
 struct Flag {
+  enum class Syntax {
+    kValue,     // --flag=value or --flag value
+    kBoolean,   // --flag, --noflag or --flag=false
+    kBare,      // --flag or --flag=value; the next word is never its value
+    kFlagFile,  // its value names a file of more flags
+  };
+
   std::string name;
-  FlagType type;
+  std::string placeholder;  // stands for the value in the help
   std::string help;
-  std::string placeholder{};  // what stands for the value in --help
-  double least = 0;
-  double most = 0;
-  std::vector<std::string> choices{};
+  const void* target;  // the member that `store` writes
+  // Called once, with the last value that was given, and only if the command is to run.
+  std::function<void(const std::string&)> store;
+  // Called with every value as it is read. It refuses a bad one.
+  std::function<void(const std::string&)> check = [](const std::string&) {};
+  Syntax syntax = Syntax::kValue;
+  std::string group{};  // the title that the help lists it under
+  Words aliases{};
+  Words choices{};
   bool is_rare = false;
-  bool takes_empty = false;
+  bool may_be_empty = false;
+  std::vector<Words*> given_lists{};  // see listed_in
+
+  // What a shell offers as the value, if there are no choices.
+  std::function<Words()> completions = [] { return Words(); };
+  bool completes_files = false;
+  bool completes_folders = false;
+
+  bool takes_value() const { return syntax == Syntax::kValue || syntax == Syntax::kFlagFile; }
+  // The help with the choices in front.
+  std::string description() const;
 };
 
-Flag boolean_flag(const std::string& name, const std::string& help);
-Flag integer_flag(const std::string& name, double least, double most, const std::string& help);
-Flag number_flag(const std::string& name, double least, double most, const std::string& help);
-Flag choice_flag(const std::string& name, const std::vector<std::string>& choices,
-                 const std::string& help);
-Flag text_flag(const std::string& name, const std::string& placeholder, const std::string& help);
+using Flags = std::vector<Flag>;
 
-// Only --helpfull lists it.
-Flag rare(Flag flag);
-// An empty text is its default, so `--flag=` is as if it had not been given.
-Flag may_be_empty(Flag flag);
+Flags operator+(Flags flags, const Flags& more);
 
-// Its placeholder is FILE, FOLDER or PATH.
-bool names_a_path(const Flag& flag);
+// Puts the flags under a title in the help. The flags of a group must stay next to each other.
+Flags group(const std::string& title, Flags flags);
 
-// Empty where `text` is not a number.
+// The flag that sets `member`, for a command that borrows it or rewords its help.
+Flag& bound_to(Flags& flags, const void* member);
+
+// The parser adds each of these flags that is given to `list`, as --name=value and in this order.
+Flags listed_in(Words& list, Flags flags);
+
+// These are empty if `text` is not a value of the type.
 std::optional<double> number_in(std::string_view text);
+std::optional<bool> boolean_in(std::string_view text);
 
-// What stands between the commas of a flag's value, without spaces around it.
-std::vector<std::string> list_items(const std::string& flag, const std::string& list);
+// These read a value of `flag`, and refuse a bad one with a message that names the flag.
+double read_number(const std::string& flag, const std::string& text, double min, double max);
+int64_t read_integer(const std::string& flag, const std::string& text, double min, double max);
+size_t read_choice(const std::string& flag, const std::string& text, const Words& choices);
+Words read_list(const std::string& flag, const std::string& text);
 
-// The enumerator of a checked choice.
-template <class Enum, size_t kCount>
-Enum named(const std::array<const char*, kCount>& names, const std::string& name) {
-  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
+// A target may be a std::optional, which stays empty unless the flag is given.
+template <class Target>
+using ValueOf = typename decltype(std::optional(std::declval<Target>()))::value_type;
+
+// `read` turns a text into a value of the target, or refuses it.
+Flag value_flag(const std::string& name, auto& target, const std::string& placeholder,
+                const std::string& help, const auto& read) {
+  const auto store = [read, &target](const std::string& text) { target = read(text); };
+  return {name, placeholder, help, &target, store, read};
 }
 
-struct FlagGroup {
-  std::string title;
-  std::vector<Flag> flags;
+// It takes only whole numbers if the target is an integer.
+template <class Target>
+Flag number_flag(const std::string& name, Target& target, double min, double max,
+                 const std::string& help) {
+  constexpr bool kIsInteger = std::is_integral_v<ValueOf<Target>>;
+  return value_flag(name, target, kIsInteger ? "N" : "X", help, [=](const std::string& text) {
+    return kIsInteger ? read_integer(name, text, min, max) : read_number(name, text, min, max);
+  });
+}
+
+// The target is a string, or an enum whose enumerators are in the order of `choices`.
+template <class Target>
+Flag choice_flag(const std::string& name, Target& target, const Words& choices,
+                 const std::string& help) {
+  Flag flag = value_flag(name, target, "NAME", help, [=](const std::string& text) {
+    if constexpr (std::is_enum_v<ValueOf<Target>>) {
+      return static_cast<ValueOf<Target>>(read_choice(name, text, choices));
+    } else {
+      return choices[read_choice(name, text, choices)];
+    }
+  });
+  flag.choices = choices;
+  return flag;
+}
+
+Flag boolean_flag(const std::string& name, bool& target, const std::string& help);
+
+// An empty value is refused, so a target that starts empty tells whether the flag was given.
+Flag text_flag(const std::string& name, std::string& target, const std::string& placeholder,
+               const std::string& help);
+
+struct NamedPath {
+  std::string name;  // what a message calls it, such as "--json"
+  std::string path;  // empty if it was not given
 };
 
-// Flags whose values have been checked. Each getter is empty for a flag that was not given.
-class Arguments {
- public:
-  // Refuses a value that the flag does not take. A later value replaces an earlier one.
-  void set(const Flag& flag, const std::string& value);
+// The placeholder is FILE, FOLDER or PATH. It refuses "-", which often means a standard stream.
+Flag path_flag(const std::string& name, NamedPath& target, const std::string& placeholder,
+               const std::string& help);
 
-  bool has(const std::string& name) const { return values_.contains(name); }
-  bool is_on(const std::string& name) const { return text(name) == "true"; }
-  std::optional<std::string> text(const std::string& name) const;
-  std::optional<double> number(const std::string& name) const;
-  std::optional<int64_t> integer(const std::string& name) const;
+// A file to write, or "-" for standard output.
+Flag output_flag(const std::string& name, NamedPath& target, const std::string& help);
 
-  // As --name=value, which reads back the same.
-  std::vector<std::string> words() const;
+// Only --helpfull lists the flag.
+Flag rare(Flag flag);
 
-  std::vector<std::string> operands;
+// `--flag=` is accepted, and counts as not giving the flag.
+Flag may_be_empty(Flag flag);
 
- private:
-  std::map<std::string, std::string> values_;
-};
+// A shell offers these words as the flag's value.
+Flag offering(const Words& values, Flag flag);
 
 }  // namespace cnnbench::cli

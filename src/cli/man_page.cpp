@@ -1,5 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+#include <utility>
+
 #include "cli/generated.h"
 #include "system/version.h"
 #include "text/words.h"
@@ -7,47 +11,24 @@
 namespace cnnbench::cli {
 namespace {
 
-constexpr const char* kManEnding = R"(.SH EXIT STATUS
-.TP
-.B 0
-Success.
-.TP
-.B 1
-A check, validation or comparison failed, or the loss diverged.
-.TP
-.B 2
-A bad flag or file.
-.TP
-.B 3
-The device is missing or failed.
-.TP
-.B 4
-Out of memory.
-.TP
-.BI 128+ N
-Interrupted by signal
-.IR N .
-.SH ENVIRONMENT
-.TP
-.B CNNBENCH_CACHE
-Where the choices of engines are kept; default
-.IR \(ti/.cache/cnnbench .
-.TP
-.B CNNBENCH_WITHOUT
-Ways to go faster that a GPU is to leave out, as one_launch,overlap.
-.TP
-.B CNNBENCH_CUDA_MAJOR
-12 or 13: the CUDA module to load.
-.TP
-.B CNNBENCH_CUDA_LIBS
-Folders to load cuDNN and cuBLAS from, in place of the module's own.
-.TP
-.B CNNBENCH_NCCL
-The libnccl.so.2 to use for several GPUs.
-.SH SEE ALSO
-The manual, which is installed in
-.IR share/doc/cnnbench .
-)";
+constexpr const char* kManEnding =
+    ".SH EXIT STATUS\n"
+    ".TP\n.B 0\nSuccess.\n"
+    ".TP\n.B 1\nA check, validation or comparison failed, or the loss diverged.\n"
+    ".TP\n.B 2\nA bad flag or file.\n"
+    ".TP\n.B 3\nThe device is missing or failed.\n"
+    ".TP\n.B 4\nOut of memory.\n"
+    ".TP\n.BI 128+ N\nInterrupted by signal\n.IR N .\n"
+    ".SH ENVIRONMENT\n"
+    ".TP\n.B CNNBENCH_CACHE\nWhere the choices of engines are kept; default\n"
+    ".IR \\(ti/.cache/cnnbench .\n"
+    ".TP\n.B CNNBENCH_WITHOUT\n"
+    "Ways to go faster that a GPU is to leave out, as one_launch,overlap.\n"
+    ".TP\n.B CNNBENCH_CUDA_MAJOR\n12 or 13: the CUDA module to load.\n"
+    ".TP\n.B CNNBENCH_CUDA_LIBS\n"
+    "Folders to load cuDNN and cuBLAS from, in place of the module's own.\n"
+    ".TP\n.B CNNBENCH_NCCL\nThe libnccl.so.2 to use for several GPUs.\n"
+    ".SH SEE ALSO\nThe manual, which is installed in\n.IR share/doc/cnnbench .\n";
 
 // A plain hyphen or apostrophe would be typeset, and could then not be pasted into a shell.
 std::string roff(const std::string& text) {
@@ -60,42 +41,25 @@ std::string roff(const std::string& text) {
 }
 
 std::string man_entry(const Flag& flag) {
-  const std::string value = flag.placeholder.empty() ? "" : "=\\fI" + flag.placeholder + "\\fR";
-  const std::string choices = flag.choices.empty() ? "" : join(flag.choices, ", ") + "; ";
+  const std::string value = flag.takes_value() ? "=\\fI" + flag.placeholder + "\\fR" : "";
   return fmt::format(".TP\n\\fB{}\\fR{}\n{}\n", roff("--" + flag.name), value,
-                     roff(choices + flag.help));
+                     roff(flag.description()));
 }
 
-bool has_entry(const Command& command, const std::string& entry) {
-  return std::ranges::any_of(command.groups, [&](const FlagGroup& group) {
-    return std::ranges::count(group.flags, entry, man_entry) > 0;
-  });
-}
-
-// A flag that reads just as in `main` is only named.
+// A flag whose entry is the same as in the default command is only named.
 std::string man_section(const Command& command, const Program& program) {
-  std::string text = fmt::format(".SS {} {}{}{}\n{}\n", roff(program.name), command.name,
-                                 command.operands.empty() ? "" : " ", roff(command.operands),
+  const std::string operands = command.operands == nullptr ? "" : " " + command.operands_usage;
+  std::string text = fmt::format(".SS {}\n{}\n", roff(program.name + " " + command.name + operands),
                                  roff(command.summary));
-  std::vector<std::string> as_above;
-  for (const FlagGroup& group : command.groups) {
-    for (const Flag& flag : group.flags) {
-      if (has_entry(program.main, man_entry(flag))) {
-        as_above.push_back("\\fB" + roff("--" + flag.name) + "\\fR");
-      } else {
-        text += man_entry(flag);
-      }
+  Words as_above;
+  for (const Flag& flag : command.flags) {
+    if (std::ranges::count(program.commands[0].flags, man_entry(flag), man_entry) > 0) {
+      as_above.push_back("\\fB" + roff("--" + flag.name) + "\\fR");
+    } else {
+      text += man_entry(flag);
     }
   }
   return as_above.empty() ? text : text + ".PP\nAs above:\n" + join(as_above, ",\n") + ".\n";
-}
-
-std::string man_group(const FlagGroup& group) {
-  std::string text = ".SS " + roff(group.title) + "\n";
-  for (const Flag& flag : group.flags) {
-    text += man_entry(flag);
-  }
-  return text;
 }
 
 }  // namespace
@@ -106,16 +70,18 @@ std::string man_page(const Program& program) {
   std::string text = fmt::format(
       ".TH {0} 1 \"\" \"cnnbench {1}\" \"User Commands\"\n.nh\n.ad l\n.SH NAME\n{2} \\- {3}\n"
       ".SH SYNOPSIS\n.B {2}\n{4}[\\fIFLAGS\\fR]\n.SH DESCRIPTION\n{5}\n.SH OPTIONS\n",
-      roff(title), roff(system::version()), roff(program.name), roff(program.main.summary),
-      program.commands.empty() ? "" : "[\\fICOMMAND\\fR]\n",
+      roff(title), roff(system::version()), roff(program.name), roff(program.commands[0].summary),
+      program.subcommands().empty() ? "" : "[\\fICOMMAND\\fR]\n",
       roff("Flags are written as for tf_cnn_benchmarks: --flag=value or --flag value, and --flag "
            "or --noflag.\nHyphens may stand for underscores."));
-  for (const FlagGroup& group : program.main.groups) {
-    text += man_group(group);
+  CommandLine unused;
+  std::string section;
+  for (const Flag& flag : program.commands[0].flags + group("Always taken", shared_flags(unused))) {
+    text += std::exchange(section, flag.group) == flag.group ? "" : ".SS " + roff(section) + "\n";
+    text += man_entry(flag);
   }
-  text += man_group({"Always taken", shared_flags()});
-  text += program.commands.empty() ? "" : ".SH COMMANDS\n";
-  for (const Command& command : program.commands) {
+  text += program.subcommands().empty() ? "" : ".SH COMMANDS\n";
+  for (const Command& command : program.subcommands()) {
     text += man_section(command, program);
   }
   return text + kManEnding;

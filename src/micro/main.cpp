@@ -1,13 +1,7 @@
-#include "cli/job.h"
-#include "cli/output.h"
-#include "cli/program.h"
-#include "error/error.h"
+#include "commands/job.h"
 #include "harness/benchmark.h"
 #include "micro/figures.h"
 #include "record/record_json.h"
-#include "report/run_text.h"
-#include "system/output_file.h"
-#include "system/terminal.h"
 #include "system/version.h"
 #include "text/table.h"
 #include "text/words.h"
@@ -15,37 +9,31 @@
 namespace cnnbench::micro {
 namespace {
 
-using cli::Arguments;
-
 constexpr const char* kExtras = "extras";
 constexpr const char* kMainModels = "resnet50_v1.5,vgg16,inception3,mobilenet,mlp,extras";
 constexpr int kGpuIterations = 20;
 constexpr int kCpuIterations = 5;
 
-cli::FlagGroup workload_flags() {
-  cli::FlagGroup group = cli::model_flags();
-  group.flags[0] = cli::text_flag(
-      "model", "A,B",
-      fmt::format("models of the zoo or FILE.json, and {} for the kernels that few models run; "
-                  "default {}",
-                  kExtras, kMainModels));
-  return group;
-}
+struct MicroOptions {
+  commands::JobOptions job{.model = kMainModels};
+  std::optional<int> iterations{};
+  bool fuse = true;
+  cli::NamedPath json{};
 
-cli::FlagGroup library_flags() {
-  return {"Google Benchmark",
-          {cli::text_flag("benchmark_filter", "REGEX", "only cases whose MODEL/STEPS/SHAPE match"),
-           cli::boolean_flag("benchmark_list_tests", "list the cases and time none"),
-           cli::integer_flag("benchmark_repetitions", 1, 1000, "times to run each case"),
-           cli::text_flag("benchmark_out", "FILE", "write the library's own JSON too")}};
-}
+  // Google Benchmark's own flags, which are checked here and passed on.
+  std::string filter{};
+  bool list_tests = false;
+  int repetitions = 1;
+  cli::NamedPath library_json{};
+  cli::Words library_flags{};
+};
 
-std::vector<Workload> read_workloads(Arguments arguments) {
+std::vector<Workload> read_workloads(const commands::JobOptions& options) {
   std::vector<Workload> workloads;
-  for (const std::string& name :
-       cli::list_items("model", arguments.text("model").value_or(kMainModels))) {
-    arguments.set(cli::text_flag("model", "", ""), name == kExtras ? "mlp" : name);
-    const cli::Job job = cli::read_job(arguments, "");
+  for (const std::string& name : cli::read_list("model", options.model)) {
+    commands::JobOptions one_model = options;
+    one_model.model = name == kExtras ? "mlp" : name;
+    const commands::Job job = read_job(one_model);
     if (name == kExtras) {
       std::ranges::move(extra_workloads(job.training), std::back_inserter(workloads));
     } else {
@@ -55,29 +43,19 @@ std::vector<Workload> read_workloads(Arguments arguments) {
   return workloads;
 }
 
-std::vector<std::string> read_library_flags(const Arguments& arguments) {
-  cli::require_distinct_paths(arguments, {"json", "benchmark_out"});
-  if (const std::optional<std::string> path = arguments.text("benchmark_out")) {
-    system::require_writable(*path);
-  }
-  if (arguments.is_on("benchmark_list_tests") &&
-      (arguments.has("json") || arguments.has("benchmark_out"))) {
+void require_output_paths(const MicroOptions& options) {
+  commands::require_distinct_paths({}, {options.json, options.library_json});
+  commands::require_writable(options.library_json);
+  if (options.list_tests && !(options.json.path.empty() && options.library_json.path.empty())) {
     refuse("--benchmark_list_tests times nothing, so there is no result to write");
   }
-  std::vector<std::string> flags;
-  for (const cli::Flag& flag : library_flags().flags) {
-    if (const std::optional<std::string> value = arguments.text(flag.name)) {
-      flags.push_back(fmt::format("--{}={}", flag.name, *value));
-    }
-  }
-  return flags;
 }
 
 std::string heading(const ChosenDevice& chosen, Precision precision, const Roofline& limits) {
   const DeviceInfo& device = chosen.backend->device();
   const Table table{
       "ll",
-      {{"Processor:", report::processor_text(device_record(device), device.threads)},
+      {{"Processor:", commands::processor_text(*chosen.backend)},
        {"Precision:", to_string(precision)},
        {"Limits:", fmt::format("{:.3f} TFLOP/s and {:.1f} GB/s, as measured now",
                                limits.flops_per_sec / 1e12, limits.bytes_per_sec / 1e9)},
@@ -85,15 +63,15 @@ std::string heading(const ChosenDevice& chosen, Precision precision, const Roofl
   return aligned_text(table);
 }
 
-int run_micro(const Arguments& arguments) {
-  const cli::Output output(arguments);
-  Settings settings{.library_flags = read_library_flags(arguments)};
-  std::vector<Workload> workloads = read_workloads(arguments);
-  const std::optional<Precision> asked = cli::asked_precision(arguments);
-  const ChosenDevice device = choose_device(cli::read_device_request(arguments));
+int run_micro(const MicroOptions& options) {
+  const commands::Output output(options.json);
+  require_output_paths(options);
+  Settings settings{.library_flags = options.library_flags};
+  std::vector<Workload> workloads = read_workloads(options.job);
+  const std::optional<Precision> asked = asked_precision(options.job.device);
+  const ChosenDevice device = choose_device(single_device_request(options.job.device));
   Backend& backend = *device.backend;
-  const Precision precision = asked.value_or(backend.default_precision());
-  backend.require(precision);
+  const Precision precision = commands::choose_precision(backend, asked);
   for (Workload& workload : workloads) {
     workload.training.precision = precision;
   }
@@ -103,14 +81,13 @@ int run_micro(const Arguments& arguments) {
     progress.clear();
     output.print(text);
   };
-  const std::string note = device.fallback.empty() ? "" : "Note: " + device.fallback + "\n";
+  const std::string note = report::notes_text({device.fallback});
   Roofline limits;
   Json models = Json::array();
-  settings.prepare = {.fuse = arguments.text("fuse") != "false",
+  settings.prepare = {.fuse = options.fuse,
                       .progress = [&](const std::string& activity) { progress.show(activity); }};
-  settings.iterations = static_cast<int>(
-      arguments.integer("iterations")
-          .value_or(backend.device().kind == "gpu" ? kGpuIterations : kCpuIterations));
+  settings.iterations =
+      options.iterations.value_or(backend.device().kind == "gpu" ? kGpuIterations : kCpuIterations);
   settings.limits = [&] {
     limits = measure_limits(backend, *open_probe(device), precision, settings.prepare);
     print(heading(device, precision, limits) + note);
@@ -121,7 +98,7 @@ int run_micro(const Arguments& arguments) {
   };
   if (measure(backend, workloads, settings) == 0) {
     refuse("--benchmark_filter={} chooses no case; --benchmark_list_tests shows their names",
-           quote(arguments.text("benchmark_filter").value_or("")));
+           quote(options.filter));
   }
   print(models.empty() ? "" : note);
   output.write_json(json_text(
@@ -140,36 +117,47 @@ int run_micro(const Arguments& arguments) {
   return 0;
 }
 
-// They stay accepted, so that a run's flags can be pasted.
-cli::FlagGroup with_idle_flags_rare(cli::FlagGroup group) {
-  for (cli::Flag& flag : group.flags) {
-    if (flag.name == "num_gpus" || flag.name == "init_learning_rate") {
-      flag = cli::rare(flag);
-      flag.help = flag.name == "num_gpus" ? "only 1" : "ignored: the rate is zero";
-    }
-  }
-  return group;
-}
+cli::Flags micro_flags(MicroOptions& options) {
+  using namespace cli;
+  const Flags timing = {
+      number_flag("iterations", options.iterations, 1, 100000,
+                  fmt::format("of each case; default {} on a GPU, {} on a CPU", kGpuIterations,
+                              kCpuIterations)),
+      boolean_flag("fuse", options.fuse, "as a run does; --nofuse times each step by itself"),
+      commands::json_flag(options.json)};
+  const Flags library = {
+      text_flag("benchmark_filter", options.filter, "REGEX",
+                "only cases whose MODEL/STEPS/SHAPE match"),
+      boolean_flag("benchmark_list_tests", options.list_tests, "list the cases and time none"),
+      number_flag("benchmark_repetitions", options.repetitions, 1, 1000, "times to run each case"),
+      path_flag("benchmark_out", options.library_json, "FILE", "write the library's own JSON too")};
+  commands::JobOptions& job = options.job;
+  Flags flags = model_flags(job) + device_flags(job.device) + group("Timing", timing) +
+                group("Google Benchmark", listed_in(options.library_flags, library)) +
+                training_flags(job.training);
 
-cli::Command micro_command() {
-  const cli::FlagGroup timing{
-      "Timing",
-      {cli::integer_flag("iterations", 1, 100000,
-                         fmt::format("of each case; default {} on a GPU, {} on a CPU",
-                                     kGpuIterations, kCpuIterations)),
-       cli::boolean_flag("fuse", "as a run does; --nofuse times each step by itself"),
-       cli::json_flag()}};
-  return {"cnnbench-micro",
-          "Times each distinct convolution, GEMM and kernel of a training step by itself.",
-          {workload_flags(), with_idle_flags_rare(cli::device_flags()), timing, library_flags(),
-           with_idle_flags_rare(cli::training_flags())},
-          run_micro};
+  Flag& models = bound_to(flags, &job.model);
+  models.placeholder = "A,B";
+  models.help =
+      "models of the zoo or FILE.json, and extras for the kernels that few models run; default " +
+      std::string(kMainModels);
+  // These two do nothing here. They stay accepted, so that a run's flags can be pasted.
+  Flag& gpus = bound_to(flags, &job.device.num_gpus);
+  Flag& rate = bound_to(flags, &job.training.init_learning_rate);
+  gpus.help = "only 1";
+  rate.help = "ignored: the rate is zero";
+  gpus.is_rare = rate.is_rare = true;
+  return flags;
 }
 
 }  // namespace
 }  // namespace cnnbench::micro
 
 int main(int argc, char** argv) {
-  const cnnbench::cli::Command command = cnnbench::micro::micro_command();
-  return cnnbench::cli::run_program({argv + 1, argv + argc}, &command);
+  using namespace cnnbench;
+  micro::MicroOptions options;
+  const cli::Command command = commands::with_tf_flags(
+      {"", "Times each distinct convolution, GEMM and kernel of a training step by itself.",
+       micro_flags(options), [&] { return run_micro(options); }});
+  return commands::run_program({"cnnbench-micro", {command}}, {argv + 1, argv + argc});
 }

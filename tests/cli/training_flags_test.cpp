@@ -1,17 +1,20 @@
-#include "cli/training_flags.h"
-
 #include <gtest/gtest.h>
 
 #include "cli/command_line.h"
+#include "commands/job.h"
 #include "harness/config_record.h"
 
 // Only a GPU trains in fp16, so these flags cannot be tested by running the program.
-namespace cnnbench::cli {
+namespace cnnbench::commands {
 namespace {
 
 record::Config config_in(Precision precision, const std::vector<std::string>& words) {
   const Model model;
-  Training training = read_training(parse_command_line(words).arguments, model);
+  JobOptions job;
+  const cli::Program program{"test",
+                             {{.flags = device_flags(job.device) + training_flags(job.training)}}};
+  parse_command_line(program, words, program);
+  Training training = read_training(job.training, model);
   training.precision = precision;
   return config_record(model, {training}, 0);
 }
@@ -35,4 +38,4 @@ TEST(LossScaleFlags, ReachTheRecordInFp16Alone) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cli
+}  // namespace cnnbench::commands

@@ -1,0 +1,113 @@
+#include "commands/baseline.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "report/comparison_text.h"
+#include "report/table_formats.h"
+#include "system/terminal.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+// Reads a percentage, and returns it as a fraction.
+double read_threshold(const std::string& typed) {
+  const bool has_sign = typed.ends_with('%');
+  const std::string text = typed.substr(0, typed.size() - (has_sign ? 1 : 0));
+  const double percent = cli::read_number("threshold", text, 0, 99);
+  if (!has_sign && percent > 0 && percent < 1) {
+    refuse("--threshold={0} could mean {1:g}% or {0}%: write one of those", text, 100 * percent);
+  }
+  return percent / 100;
+}
+
+}  // namespace
+
+record::RunFiles read_runs(const std::vector<std::string>& paths, const NamedPaths& outputs) {
+  record::RunFiles files = record::read_run_files(paths);
+  for (const std::string& message : files.unreadable) {
+    fmt::print(stderr, "cnnbench: left out {}\n", report::printable(message));
+  }
+  for (const auto& [name, path] : outputs) {
+    for (const std::string& file : files.paths) {
+      if (std::error_code absent; std::filesystem::equivalent(file, path, absent)) {
+        refuse("{} would replace {}, which holds a run that is being read", name, quote(file));
+      }
+    }
+  }
+  return files;
+}
+
+Flags verdict_flags(VerdictOptions& options) {
+  const auto store = [&options](const auto& text) { options.threshold = read_threshold(text); };
+  return {{"threshold", "X%", "the smallest change of speed that matters; default 5%",
+           &options.threshold, store},
+          boolean_flag("strict", options.strict,
+                       "exit 1 also when undecided, or a file is unreadable")};
+}
+
+Flags baseline_flags(BaselineOptions& options) {
+  const Flags flags = {path_flag("baseline", options.baseline, "PATH",
+                                 "compare with this record, folder or log; slower exits 1"),
+                       number_flag("max_runs", options.max_runs, 1, 100,
+                                   "runs in all while that is undecided; default 5")};
+  return group("Baseline", listed_in(options.given, flags + verdict_flags(options.verdict)));
+}
+
+Baseline::Baseline(const BaselineOptions& options, const NamedPaths& outputs) : options_(options) {
+  if (options.given.empty()) {
+    return;
+  }
+  if (options.baseline.path.empty()) {
+    refuse("{} needs --baseline", split(options.given[0], '=')[0]);
+  }
+  record::RunFiles files = read_runs({options.baseline.path}, outputs);
+  if (options.verdict.strict && !files.unreadable.empty()) {
+    fail(Status::kFailed, "--strict, and a file of the baseline is unreadable");
+  }
+  base_ = record::group_runs(std::move(files.runs));
+}
+
+bool Baseline::has_layers() const {
+  return std::ranges::any_of(
+      base_, [](const record::Series& series) { return !series.example().layers.empty(); });
+}
+
+void Baseline::require_comparable(const record::Record& run) const {
+  if (base_.empty()) {
+    return;
+  }
+  const record::Record& base = record::counterpart(base_, run).example();
+  if (base.device.kind == "gpu" && run.device.kind != "gpu") {
+    fail(Status::kFailed, "the baseline ran on a GPU, {}, and this run is on a CPU, {}",
+         quote(record::device_label(base)), quote(record::device_label(run)));
+  }
+}
+
+int Baseline::judge(const record::Record& run, const std::function<record::Record()>& run_again,
+                    const Output& output) const {
+  if (base_.empty()) {
+    return 0;
+  }
+  size_t runs = 1;
+  bool interrupted = false;
+  const auto run_aloud = [&] {
+    output.print(fmt::format("Undecided, so run {} of at most {}: ", ++runs, options_.max_runs));
+    record::Record next = run_again();
+    interrupted = !next.complete;
+    output.print(interrupted ? "interrupted\n"
+                             : fmt::format("{:.2f} images/sec\n", next.images_per_sec));
+    return next;
+  };
+  output.print("\n");
+  const record::Comparison comparison = record::compare_until_decided(
+      base_, run, options_.verdict.threshold, options_.max_runs, run_aloud);
+  if (interrupted) {
+    return 128 + system::interrupt_signal();
+  }
+  output.print((runs > 1 ? "\n" : "") + report::comparison_text(comparison));
+  return comparison.passes(options_.verdict.strict) ? 0 : 1;
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "commands/output.h"
+#include "record/run_files.h"
+#include "record/series.h"
+#include "record/speed_ratio.h"
+
+// What `compare`, `report` and a run with --baseline share.
+namespace cnnbench::commands {
+
+// Reads run files, and names each unreadable one on standard error. Refuses `outputs` that would
+// replace one of them.
+record::RunFiles read_runs(const std::vector<std::string>& paths, const NamedPaths& outputs);
+
+struct VerdictOptions {
+  double threshold = 0.05;  // a fraction
+  bool strict = false;
+};
+
+Flags verdict_flags(VerdictOptions& options);
+
+struct BaselineOptions {
+  NamedPath baseline{};
+  size_t max_runs = record::kRunsForOwnSpread;
+  VerdictOptions verdict{};
+  Words given{};
+};
+
+Flags baseline_flags(BaselineOptions& options);
+
+// The comparison that follows a run. Without --baseline it does nothing.
+class Baseline {
+ public:
+  // Refuses `outputs` that would replace a file of the baseline.
+  Baseline(const BaselineOptions& options, const NamedPaths& outputs);
+
+  const std::vector<record::Series>& series() const { return base_; }
+  bool has_layers() const;
+
+  // Call it before any step is spent. It fails on different work, and on a CPU against a GPU.
+  void require_comparable(const record::Record& run) const;
+
+  // Repeats the run while undecided, prints the comparison and returns the exit status.
+  int judge(const record::Record& run, const std::function<record::Record()>& run_again,
+            const Output& output) const;
+
+ private:
+  BaselineOptions options_;
+  std::vector<record::Series> base_;
+};
+
+}  // namespace cnnbench::commands

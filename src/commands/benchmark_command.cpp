@@ -1,0 +1,226 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "commands/baseline.h"
+#include "commands/job.h"
+#include "commands/ranks.h"
+#include "harness/benchmark.h"
+#include "record/record_json.h"
+#include "report/run_text.h"
+#include "team/mpi_team.h"
+#include "team/seating.h"
+
+namespace cnnbench::commands {
+namespace {
+
+// In the order of the choices of --loss_type_to_report.
+enum class ReportedLoss { kTotal, kBase };
+
+struct BenchmarkOptions {
+  JobOptions job;
+  StepOptions steps;
+  report::StepLineOptions step_lines{};
+  ReportedLoss reported_loss = ReportedLoss::kTotal;
+  bool layers = false;
+  NamedPath json;
+  NamedPath dump_step;
+  NamedPath trace_file;
+  BaselineOptions baseline;
+  Words given;  // all of the above, to start the ranks with
+};
+
+// Refuses outputs that cannot be written, or that would replace each other or the model file.
+void require_output_paths(const BenchmarkOptions& options) {
+  require_writable(options.json);
+  require_writable(options.dump_step);
+  require_distinct_paths({{"--model", options.job.model}},
+                         {options.json, options.dump_step, options.trace_file});
+}
+
+std::string header_notes(const Job& job, const JobOptions& options) {
+  Words notes = job.idle_flags;
+  notes.insert(notes.begin(), job.device.fallback);
+  if (job.team == nullptr && launched_processes() > 1) {
+    notes.push_back(fmt::format(
+        "Each of the {} processes runs by itself; --variable_update=horovod joins them.",
+        launched_processes()));
+  }
+  if (options.model.empty()) {
+    notes.emplace_back(
+        "The default model, trivial, has no convolution; --model=resnet50 is a real CNN.");
+  }
+  return report::notes_text(notes);
+}
+
+BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job) {
+  BenchmarkSettings settings{.training = job.training,
+                             .num_batches = timed_batches(options.steps, job.training, 100),
+                             .num_warmup_batches = options.steps.num_warmup_batches,
+                             .time_layers = options.layers,
+                             .dump_path = options.dump_step.path,
+                             .trace_path = options.trace_file.path,
+                             .data = job.data,
+                             .gpu = job.device.gpu.get(),
+                             .team = job.team,
+                             .variable_update = recorded_name(options.job.device.variable_update)};
+  if (!settings.trace_path.empty() && job.training.replica == 0) {
+    // tf_cnn_benchmarks makes the trace's folder too.
+    const std::filesystem::path folder = std::filesystem::path(settings.trace_path).parent_path();
+    std::error_code reported_below;
+    std::filesystem::create_directories(folder, reported_below);
+    require_writable(options.trace_file);
+  }
+  return settings;
+}
+
+report::StepLines step_lines(const BenchmarkOptions& options, const Training& training) {
+  report::StepLineOptions lines = options.step_lines;
+  lines.batch_size = training.global_batch_size();
+  lines.with_decay_loss = options.reported_loss == ReportedLoss::kTotal;
+  lines.with_accuracy |= training.forward_only;
+  return report::StepLines(lines);
+}
+
+// Prints the header and the step lines as they come.
+record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const Output& output,
+                         const Baseline& baseline) {
+  system::ProgressLine progress;
+  BenchmarkSettings settings = read_settings(options, job);
+  settings.time_layers |= baseline.has_layers();
+  settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
+  report::StepLines lines = step_lines(options, job.training);
+  int64_t skipped = 0;
+  BenchmarkWatcher watcher{.interrupted = was_interrupted};
+  watcher.set_up = [&](const record::Record& record) {
+    progress.clear();
+    baseline.require_comparable(record);
+    output.print(report::header_text(record) + header_notes(job, options.job) +
+                 "==========\nRunning warm up\n");
+  };
+  watcher.warmed_up = [&] { output.print("Done warm up\n" + lines.heading()); };
+  watcher.stepped = [&](const StepResult& step) {
+    skipped += step.skipped ? 1 : 0;
+    // tf_cnn_benchmarks prints a loss of zero for inference.
+    const double loss = job.training.forward_only ? 0 : step.loss;
+    output.print(lines.add({step.seconds, loss, step.decay_loss, step.top_1, step.top_5}));
+  };
+
+  system::catch_interrupts();
+  record::Record record = run_benchmark(job.backend(), job.model, settings, watcher);
+  progress.clear();
+  if (skipped > 0) {
+    record.notes.push_back(fmt::format(
+        "{} of the timed steps overflowed, and skipped the update to lower the loss scale.",
+        skipped));
+  }
+  if (!record.complete) {
+    record.notes.push_back(fmt::format("Interrupted after {} of {} timed steps.",
+                                       record.step_seconds.size(), settings.num_batches));
+  }
+  return record;
+}
+
+record::Record run_again(const Job& job, const BenchmarkOptions& options, bool time_layers) {
+  BenchmarkSettings settings = read_settings(options, job);
+  settings.time_layers = time_layers;
+  settings.dump_path = settings.trace_path = "";
+  return run_benchmark(job.backend(), job.model, settings, {.interrupted = was_interrupted});
+}
+
+// The work of every rank but the first, which prints and writes nothing.
+int follow(const BenchmarkOptions& options, Team& team) {
+  const Job job = open_job(options.job, &team);
+  system::catch_interrupts();
+  run_benchmark(job.backend(), job.model, read_settings(options, job),
+                {.interrupted = was_interrupted});
+  while (agree_on_next_run(&team, false).follows) {
+    run_again(job, options, false);
+  }
+  return 0;
+}
+
+// The work of the first rank, or of a single process.
+int lead(const BenchmarkOptions& options, Team* team) {
+  const Output output(options.json);
+  require_output_paths(options);
+  const Baseline baseline(options.baseline, {options.json});
+  const Job job = open_job(options.job, team);
+  record::Record record = run_aloud(job, options, output, baseline);
+  if (record.device.kind == "gpu") {
+    record.config.gpu_memory_frac_for_testing = options.job.device.request.memory_fraction;
+  }
+  if (team != nullptr && ranks_may_share_gpus()) {
+    record.notes.emplace_back("CNNBENCH_SHARE_GPUS is set, so this is no measure of speed.");
+  }
+  output.print(report::summary_text(record) + report::notes_text({job.device.fallback}));
+  if (!job.device.fallback.empty()) {
+    record.notes.push_back(job.device.fallback);
+  }
+  output.write_json(record::record_text(record));
+  const auto repeat = [&] {
+    agree_on_next_run(team, true);
+    return run_again(job, options, !record.layers.empty());
+  };
+  const int status = record.complete ? baseline.judge(record, repeat, output) : 128;
+  const int interrupt_status = agree_on_next_run(team, false).interrupt_status;
+  return status >= 128 ? std::max(status, interrupt_status) : status;
+}
+
+// Whatever can be refused is refused here, once, and not by every rank.
+int start_team(const BenchmarkOptions& options, const std::vector<int>& gpus) {
+  const DeviceOptions& device = options.job.device;
+  require_output_paths(options);
+  const Job job = read_job(options.job);
+  asked_precision(device);
+  if (device.may_use_gpus()) {
+    require_gpus(gpus);
+  } else if (device.variable_update != VariableUpdate::kIndependent && !job.training.forward_only) {
+    refuse(
+        "CPUs exchange gradients through MPI: run 'mpirun -np {} cnnbench --device=cpu "
+        "--variable_update=horovod', or give --variable_update=independent",
+        gpus.size());
+  }
+  return start_ranks(options.given, device, gpus);
+}
+
+int run_benchmark_command(const BenchmarkOptions& options) {
+  if (const std::unique_ptr<Team> team = join_team(options.job.device)) {
+    return run_as_rank(*team, [&] {
+      return team->rank() == 0 ? lead(options, team.get()) : follow(options, *team);
+    });
+  }
+  const std::vector<int> gpus = asked_gpus(options.job.device);
+  return gpus.size() > 1 ? start_team(options, gpus) : lead(options, nullptr);
+}
+
+}  // namespace
+
+Command benchmark_command() {
+  const auto options = std::make_shared<BenchmarkOptions>();
+  JobOptions& job = options->job;
+  report::StepLineOptions& lines = options->step_lines;
+  const Flags display = {number_flag("display_every", lines.display_every, 1, kMaxBatches,
+                                     "steps between lines; default 10"),
+                         rare(number_flag("display_perf_ewma", lines.ewma_weight, 0, 1,
+                                          "the newest step's weight in a line's speed"))};
+  const Flags outputs = {
+      boolean_flag("layers", options->layers, "add each layer's time, TFLOP/s and GB/s"),
+      json_flag(options->json),
+      path_flag("dump_step", options->dump_step, "FILE",
+                "write the first step's tensors as safetensors"),
+      may_be_empty(
+          path_flag("trace_file", options->trace_file, "FILE", "write one step as a Chrome trace")),
+      rare(boolean_flag("print_training_accuracy", lines.with_accuracy,
+                        "add top-1 and top-5 to the step lines")),
+      rare(choice_flag("loss_type_to_report", options->reported_loss, {"total_loss", "base_loss"},
+                       "the second leaves out weight decay"))};
+  const Flags flags = model_flags(job) + device_flags(job.device) +
+                      group("Timing", step_flags(options->steps) + display) +
+                      training_flags(job.training) + group("Output", outputs) +
+                      baseline_flags(options->baseline);
+  return with_tf_flags({"", "Trains a network on a GPU or the CPU and reports images/sec.",
+                        listed_in(options->given, flags),
+                        [options] { return run_benchmark_command(*options); }});
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cli/command.h"
+#include "error/error.h"
+
+namespace cnnbench::commands {
+
+using cli::boolean_flag, cli::choice_flag, cli::group, cli::number_flag, cli::text_flag;
+using cli::Command, cli::Flag, cli::Flags, cli::NamedPath, cli::Words;
+
+// Each of these is in a file of its own name, with the command's options struct and flags.
+Command benchmark_command();
+Command check_command();
+Command compare_command();
+Command devices_command();
+Command doctor_command();
+Command models_command();
+Command plan_command();
+Command report_command();
+Command speedup_command();
+Command sweep_command();
+Command validate_command();
+
+// Makes the command accept the flags of tf_cnn_benchmarks that are not honoured. Before it runs,
+// a flag that would change what is measured is refused unless it has its default value, and one
+// line on standard error names the flags that only tuned TensorFlow.
+Command with_tf_flags(Command command);
+
+// `cnnbench` with all of its commands.
+const cli::Program& main_program();
+
+// Runs a command line, prints any error, and returns the exit status.
+int run_program(const cli::Program& program, const Words& words);
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,39 @@
+#include "backend/choose_device.h"
+#include "commands/output.h"
+
+namespace cnnbench::commands {
+namespace {
+
+// The device that a run takes, or null, and a sentence that says so.
+std::pair<Json, std::string> default_device(const system::GpuMachine& machine) {
+  if (!machine.shows_a_gpu()) {
+    return {"cpu",
+            "A run takes the CPU, since no NVIDIA GPU was found; 'cnnbench doctor' says more."};
+  }
+  try {
+    reach_gpu(machine, 0, [](const std::string&) {});
+    return {"gpu:0", "A run takes gpu:0; --device picks another."};
+  } catch (const Error& error) {
+    return {Json(), fmt::format("A run fails without --device=cpu: {}.", error.what())};
+  }
+}
+
+int run_devices_command(const NamedPath& json) {
+  const Output output(json);
+  const system::GpuMachine machine = system::survey_gpus();
+  const DeviceInfo cpu = choose_device({DeviceRequest::Kind::kCpu}).backend->device();
+  const auto [device, sentence] = default_device(machine);
+  output.deliver(report::devices_printout(cpu, machine, device, sentence));
+  return 0;
+}
+
+}  // namespace
+
+Command devices_command() {
+  const auto json = std::make_shared<NamedPath>();
+  return {"devices",
+          "Lists the CPU and every NVIDIA GPU, usable or not, and says which a run takes.",
+          group("Output", {json_flag(*json)}), [json] { return run_devices_command(*json); }};
+}
+
+}  // namespace cnnbench::commands

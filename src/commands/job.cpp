@@ -1,0 +1,146 @@
+#include "commands/job.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "harness/benchmark.h"
+#include "models/zoo.h"
+#include "report/run_text.h"
+#include "team/seating.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+DataSet read_data(const JobOptions& options) {
+  if (options.data_dir.path.empty()) {
+    return {};
+  }
+  if (options.data_name == "imagenet") {
+    refuse(
+        "--data_dir is not supported for imagenet, whose TFRecord files are not read: leave it out "
+        "to train on synthetic data");
+  }
+  return read_data_set(options.data_dir.path);
+}
+
+// A model that takes plain features takes any image of that many values.
+void require_data_suits(const DataSet& data, const Model& model) {
+  const Shape image{data.train->height, data.train->width, data.train->channels};
+  const Shape input = model.graph[kInputLayer].output;
+  if (input != image && input != Shape{.channels = image.size()}) {
+    refuse("model {} takes an input of {}, and the images in {} are {}", quote(model.name),
+           to_string(input), quote(data.folder), to_string(image));
+  }
+  if (data.classes > model.classes()) {
+    refuse("model {} has {} classes, and the labels in {} go up to {}", quote(model.name),
+           model.classes(), quote(data.folder), data.classes - 1);
+  }
+}
+
+Words zoo_names() {
+  static const std::vector<Model> models = zoo::all_models();
+  std::set<std::string> names;
+  std::ranges::transform(models, std::inserter(names, names.end()), &Model::name);
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+Flag offering_models(Flag flag) {
+  flag.completions = zoo_names;
+  flag.completes_files = true;
+  return flag;
+}
+
+Flags model_flags(JobOptions& options) {
+  Training& training = options.training.direct;
+  const Flag data_name = text_flag("data_name", options.data_name, "NAME",
+                                   "imagenet, cifar10 or mnist, where a name has several");
+  return group("Model",
+               {offering_models(text_flag("model", options.model, "NAME",
+                                          "a model of the zoo, or FILE.json; default trivial")),
+                may_be_empty(offering({"imagenet", "cifar10", "mnist"}, data_name)),
+                number_flag("batch_size", training.batch_size, 0, kMaxBatchSize,
+                            "images a device; default or 0: the model's own"),
+                boolean_flag("forward_only", training.forward_only,
+                             "inference, with running statistics and no dropout"),
+                may_be_empty(path_flag("data_dir", options.data_dir, "FOLDER",
+                                       "MNIST or CIFAR-10 files; default: synthetic"))});
+}
+
+Flags step_flags(StepOptions& options) {
+  return {
+      number_flag("num_batches", options.num_batches, 1, kMaxBatches, "timed steps; default 100"),
+      number_flag("num_epochs", options.num_epochs, 0, 1e6, "or as many as make this many epochs"),
+      number_flag("num_warmup_batches", options.num_warmup_batches, 0, kMaxBatches,
+                  "steps before those; default 10")};
+}
+
+int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback) {
+  const double epochs = options.num_epochs;
+  if (epochs == 0) {
+    return options.num_batches.value_or(fallback);
+  }
+  if (options.num_batches) {
+    refuse("--num_batches and --num_epochs both set the run's length: give one of them");
+  }
+  const double images = std::floor(epochs * training.epoch_images);
+  const double batches = std::max(std::ceil(images / training.global_batch_size()), 1.0);
+  if (batches > kMaxBatches) {
+    refuse("--num_epochs={} at batch {} is more than the limit of {} steps", epochs,
+           training.global_batch_size(), with_commas(kMaxBatches));
+  }
+  return static_cast<int64_t>(batches);
+}
+
+Job read_job(const JobOptions& options, const std::string& default_model) {
+  // The members are not set in braces, because g++ 12 would destroy some twice on an exception.
+  Job job;
+  job.data = read_data(options);
+  job.model = zoo::find_model(options.model.empty() ? default_model : options.model,
+                              options.data_name.empty() ? job.data.name : options.data_name);
+  job.training = read_training(options.training, job.model);
+  if (job.data.train) {
+    require_data_suits(job.data, job.model);
+    job.training.images = job.data.train;
+    job.training.epoch_images = job.data.train->count();
+  }
+  return job;
+}
+
+Job open_job(const JobOptions& options, Team* team) {
+  const DeviceOptions& device = options.device;
+  Job job = read_job(options);
+  const std::optional<Precision> precision = asked_precision(device);
+  if (team != nullptr) {
+    job.device = take_seat(*team, device.request, named_gpus(device));
+    job.training.replica = team->rank();
+    job.training.replicas = team->size();
+  } else {
+    job.device = choose_device(single_device_request(device));
+  }
+  job.team = team;
+  job.training.precision = choose_precision(job.backend(), precision);
+  job.idle_flags = idle_training_flags(options.training, job.model, job.training.precision);
+  if (job.backend().device().kind != "gpu" &&
+      (!device.gpu_indices.empty() || device.request.memory_fraction > 0)) {
+    job.idle_flags.emplace_back(
+        "--gpu_indices and --gpu_memory_frac_for_testing have no effect on a CPU.");
+  }
+  return job;
+}
+
+Json config_json(const Job& job, const std::string& layout) {
+  return {{"model", job.model.name},
+          {"batch_size", job.training.batch_size},
+          {"precision", to_string(job.training.precision)},
+          {"data_format", layout}};
+}
+
+std::string processor_text(const Backend& backend) {
+  return report::processor_text(device_record(backend.device()), backend.device().threads);
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "commands/device_options.h"
+#include "commands/output.h"
+#include "commands/training_options.h"
+#include "data/data_set.h"
+#include "system/terminal.h"
+
+// A job is a model, its data and its training on a device. Most commands start with one.
+namespace cnnbench::commands {
+
+constexpr int64_t kMaxBatches = 10'000'000;
+
+struct JobOptions {
+  std::string model{};
+  std::string data_name{};
+  NamedPath data_dir{};
+  TrainingOptions training{};
+  DeviceOptions device{};
+};
+
+// A shell offers the models of the zoo, and files, as the flag's value.
+Flag offering_models(Flag flag);
+
+Flags model_flags(JobOptions& options);
+
+struct StepOptions {
+  std::optional<int64_t> num_batches{};
+  double num_epochs = 0;
+  std::optional<int64_t> num_warmup_batches{};
+};
+
+Flags step_flags(StepOptions& options);
+
+// The number of timed steps, from --num_batches or --num_epochs.
+int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback);
+
+struct Job {
+  Model model;
+  Training training;
+  ChosenDevice device;
+  std::vector<std::string> idle_flags{};  // a sentence for each given flag that has no effect
+  DataSet data{};                         // empty without --data_dir
+  Team* team = nullptr;
+
+  Backend& backend() const { return *device.backend; }
+};
+
+// Reads the model, the data and the training but for its precision. It opens no device.
+Job read_job(const JobOptions& options, const std::string& default_model = "trivial");
+
+// Everything that can be refused without a device is refused before one is opened. With a
+// team, all of its ranks call it, and each gets a device of its own.
+Job open_job(const JobOptions& options, Team* team = nullptr);
+
+// Whether SIGINT or SIGTERM has come since system::catch_interrupts.
+inline bool was_interrupted() {
+  return system::interrupt_signal() != 0;
+}
+
+// The "config" member of the JSON of `check` and `plan`.
+Json config_json(const Job& job, const std::string& layout);
+
+// The back end's device as a run's header describes it.
+std::string processor_text(const Backend& backend);
+
+}  // namespace cnnbench::commands

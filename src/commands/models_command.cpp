@@ -1,0 +1,42 @@
+#include "commands/job.h"
+#include "graph/model_file.h"
+#include "models/zoo.h"
+
+namespace cnnbench::commands {
+namespace {
+
+struct ModelsOptions {
+  std::string exported;
+  std::string data_name;
+  NamedPath json;
+};
+
+int run_models_command(const ModelsOptions& options) {
+  const Output output(options.json);
+  if (!options.exported.empty()) {
+    const std::string json = model_json(zoo::find_model(options.exported, options.data_name));
+    options.json.path.empty() ? output.print(json) : output.write_json(json);
+    return 0;
+  }
+  std::vector<Model> models = zoo::all_models();
+  const std::string& data = options.data_name;
+  std::erase_if(models,
+                [&](const Model& model) { return !data.empty() && model.data_name != data; });
+  output.deliver(report::models_printout(models));
+  return 0;
+}
+
+}  // namespace
+
+Command models_command() {
+  const auto options = std::make_shared<ModelsOptions>();
+  const Flags flags = {offering_models(text_flag("export", options->exported, "NAME",
+                                                 "print this model as a model file")),
+                       choice_flag("data_name", options->data_name,
+                                   {"imagenet", "cifar10", "mnist"}, "only models for this data"),
+                       json_flag(options->json)};
+  return {"models", "Lists the zoo, or prints one model as JSON.", group("Flags", flags),
+          [options] { return run_models_command(*options); }};
+}
+
+}  // namespace cnnbench::commands

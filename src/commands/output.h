@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdio>
+
+#include "commands/commands.h"
+#include "report/findings.h"
+#include "report/printout.h"
+
+// The files and streams that commands write to.
+namespace cnnbench::commands {
+
+using NamedPaths = std::vector<NamedPath>;
+
+Flag json_flag(NamedPath& target);
+
+// Refuses a file that cannot be written. It accepts "-" and a path that was not given.
+void require_writable(const NamedPath& output);
+
+// Refuses an output that would replace an input or another output. Symbolic links are followed.
+void require_distinct_paths(const NamedPaths& inputs, const NamedPaths& outputs);
+
+// All the checks of `tables` and `json` for a command that reads files named on its command line.
+// `report --csv a.json b.json` takes a.json for the value of --csv, so a table's name is refused if
+// it looks like the name of an input.
+void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, const NamedPath& json,
+                         bool (*looks_like_input)(const std::string& path));
+
+// The text is flushed at once, so that a pipe sees each line as it is measured.
+void print_to(std::FILE* stream, const std::string& text);
+
+// Writes to the file, or to standard output for "-". Does nothing if no path was given.
+void write_output(const NamedPath& output, const std::string& text);
+
+// With --json=- a command's text moves to standard error.
+inline std::FILE* text_stream(const NamedPath& json) {
+  return json.path == "-" ? stderr : stdout;
+}
+
+// Where a command's text and JSON go.
+class Output {
+ public:
+  // Refuses a --json path that cannot be written.
+  explicit Output(NamedPath json) : json_(std::move(json)) { require_writable(json_); }
+
+  void print(const std::string& text) const { print_to(text_stream(json_), text); }
+
+  void write_json(const std::string& json) const { write_output(json_, json); }
+
+  void deliver(const report::Printout& printout) const;
+
+ private:
+  NamedPath json_;
+};
+
+// The files of `doctor` and `validate`.
+struct VerdictPaths {
+  NamedPath json{};
+  NamedPath junit{};
+};
+
+Flags verdict_output_flags(VerdictPaths& paths);
+
+// Refuses paths that cannot be written, or that would replace each other or an input.
+void require_verdict_paths(const NamedPaths& inputs, const VerdictPaths& paths);
+
+// Prints and writes the findings, and returns the exit status.
+int deliver_verdict(const report::Findings& findings, const VerdictPaths& paths);
+
+}  // namespace cnnbench::commands

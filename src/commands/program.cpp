@@ -1,0 +1,106 @@
+#include <array>
+
+#include "backend/choose_device.h"
+#include "backend/cuda_module.h"
+#include "cli/generated.h"
+#include "commands/output.h"
+#include "error/current_error.h"
+#include "system/process.h"
+#include "system/shared_library.h"
+#include "system/version.h"
+#include "team/mpi_team.h"
+
+namespace cnnbench::commands {
+namespace {
+
+std::string version_row(const std::string& name, const std::string& text) {
+  return fmt::format("{:<8}{}\n", name, text);
+}
+
+// The module has loaded it, if it is there at all.
+std::string nvrtc_text(int cuda_major) {
+  const system::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", cuda_major));
+  auto* version = nvrtc.find<int(int*, int*)>("nvrtcVersion");
+  int major = 0;
+  int minor = 0;
+  if (version == nullptr || version(&major, &minor) != 0) {
+    return "not found";
+  }
+  return fmt::format("{}.{}, {}", major, minor, nvrtc.file_of("nvrtcVersion"));
+}
+
+std::string module_rows(int major) {
+  const LoadedModule loaded = load_cuda_major(major);
+  const CudaLibraries found = loaded.module->libraries(any_cuda_target());
+  return version_row(fmt::format("cuda{}", major), loaded.file) + version_row("CUDA", found.cuda) +
+         version_row("cuBLAS", found.cublas) +
+         version_row("cuDNN", found.cudnn.empty() ? found.cudnn_problem : found.cudnn) +
+         version_row("NVRTC", nvrtc_text(major)) + version_row("NCCL", loaded.module->nccl());
+}
+
+// A process can load only one module, since each has a cuDNN of the same name.
+std::string module_rows_from_child(int major) {
+  const std::string name = fmt::format("cuda{}", major);
+  const system::ProcessResult child = system::run_own_program({"--version=" + name}, [] {});
+  if (child.exit_status == 0) {
+    return child.output;
+  }
+  const std::string complaint = child.errors.substr(0, child.errors.find('\n'));
+  const std::string cause = complaint.substr(complaint.find(' ') + 1);
+  return version_row(name, "does not load: " + (child.signal.empty() ? cause : child.signal));
+}
+
+// The release and commit, then each library's version. With `module`, such as "cuda13", only that
+// module's lines.
+std::string version_text(const std::string& module) {
+  if (!module.empty()) {
+    return module_rows(std::stoi(module.substr(module.size() - 2)));
+  }
+  std::string text = fmt::format("cnnbench {}\n", system::version());
+  const ChosenDevice cpu = choose_device({DeviceRequest::Kind::kCpu});
+  for (const auto& [name, version] : cpu.backend->device().libraries) {
+    text += version_row(name, version);
+  }
+  text += version_row("MPI", describe_mpi());
+  const std::vector<int> majors = installed_cuda_majors();
+  for (const int major : majors) {
+    text += "\n" + module_rows_from_child(major);
+  }
+  return text +
+         (majors.empty() ? version_row("CUDA", "no module: this build has only the CPU") : "");
+}
+
+}  // namespace
+
+const cli::Program& main_program() {
+  static const cli::Program program{
+      "cnnbench",
+      {benchmark_command(), models_command(), check_command(), plan_command(), devices_command(),
+       doctor_command(), validate_command(), speedup_command(), sweep_command(), compare_command(),
+       report_command()}};
+  return program;
+}
+
+int run_program(const cli::Program& program, const Words& words) {
+  try {
+    const cli::CommandLine line = parse_command_line(program, words, main_program());
+    if (line.help) {
+      print_to(stdout, help_text(program, *line.command, *line.help));
+    } else if (line.version) {
+      print_to(stdout, version_text(*line.version));
+    } else if (line.generate) {
+      const std::array kinds = {cli::man_page, cli::bash_completion, cli::zsh_completion,
+                                cli::fish_completion};
+      print_to(stdout, kinds.at(static_cast<size_t>(*line.generate))(program));
+    } else {
+      return line.command->run();
+    }
+    return 0;
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    std::fprintf(stderr, "cnnbench: %s\n", error.what());
+    return static_cast<int>(error.status());
+  }
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,58 @@
+#include "commands/ranks.h"
+
+#include <algorithm>
+
+#include "error/current_error.h"
+#include "system/terminal.h"
+#include "team/local_team.h"
+#include "team/mpi_team.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+
+int start_ranks(const Words& words, const DeviceOptions& options, const std::vector<int>& gpus) {
+  std::vector<RankStart> ranks;
+  for (const int gpu : gpus) {
+    RankStart& rank = ranks.emplace_back();
+    rank.device = options.may_use_gpus() ? fmt::format("gpu:{}", gpu) : lower_case(options.device);
+    // NCCL refuses two ranks on one GPU unless it takes them for two machines.
+    if (std::ranges::count(gpus, gpu) > 1) {
+      rank.environment.push_back(fmt::format("NCCL_HOSTID=cnnbench-{}", ranks.size()));
+    }
+  }
+  return run_local_team(words, ranks);
+}
+
+std::unique_ptr<Team> join_team(const DeviceOptions& options) {
+  if (std::unique_ptr<Team> team = join_local_team()) {
+    return team;
+  }
+  const bool joins_launched = options.variable_update == VariableUpdate::kHorovod ||
+                              options.variable_update == VariableUpdate::kIndependent;
+  if (launched_processes() == 1 || !joins_launched) {
+    return nullptr;
+  }
+  if (const int count = options.num_gpus.value_or(1); count > 1) {
+    refuse("under mpirun or srun each process takes one device, so leave out --num_gpus={}", count);
+  }
+  return join_mpi_team();
+}
+
+int run_as_rank(Team& team, const std::function<int()>& work) {
+  try {
+    return work();
+  } catch (const std::exception&) {
+    team.abandon(current_error());
+  }
+  return static_cast<int>(Status::kDevice);
+}
+
+NextRun agree_on_next_run(Team* team, bool follows) {
+  const std::string mine = {static_cast<char>(follows),
+                            static_cast<char>(system::interrupt_signal())};
+  const std::vector<std::string> all = team != nullptr ? team->gather(mine) : std::vector{mine};
+  const char signal = std::ranges::max(all, {}, [](const std::string& said) { return said[1]; })[1];
+  return {all[0][0] != 0, signal == 0 ? 0 : 128 + signal};
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,239 @@
+#include "commands/job.h"
+#include "plan/autoencoder.h"
+#include "report/speedup_text.h"
+#include "suite/stages.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+using record::kBaseline;
+using record::kDevice;
+using record::Side;
+
+constexpr int64_t kShortRunBatches = 10;
+constexpr int64_t kShortRunWarmupBatches = 2;
+
+// In the order of the choices of --table.
+enum class TableKind { kLayers, kStages };
+
+struct SpeedupOptions {
+  Words files;
+  JobOptions job;
+  StepOptions steps;
+  std::string baseline;
+  std::optional<Precision> baseline_precision;
+  std::optional<TableKind> table;
+  double pretrain_learning_rate = 0.3;
+  Words run_flags;  // those of the flags above that were given
+  NamedPath markdown;
+  NamedPath csv;
+  NamedPath json;
+};
+
+bool names_json_file(const std::string& text) {
+  return lower_case(text).ends_with(".json");
+}
+
+// The file that each side comes from. Empty for one that is measured here.
+std::array<std::string, 2> side_files(const SpeedupOptions& options) {
+  const Words& files = options.files;
+  if (files.empty()) {
+    return {names_json_file(options.baseline) ? options.baseline : "", ""};
+  }
+  if (files.size() > 2) {
+    refuse("speedup takes at most two files, the baseline's and the device's, not {}",
+           files.size());
+  }
+  if (!options.baseline.empty()) {
+    refuse("--baseline and the file {} are both the baseline: give one of them", quote(files[0]));
+  }
+  if (files.size() == 2 && !options.run_flags.empty()) {
+    refuse("{} has no effect where both sides come from files: leave it out",
+           split(options.run_flags[0], '=')[0]);
+  }
+  return {files[0], files.size() == 2 ? files[1] : ""};
+}
+
+// With a table on standard output, the text moves to standard error.
+void write_tables(const SpeedupOptions& options, const record::Speedup& speedup) {
+  write_output(options.json, record::speedup_json_text(speedup));
+  write_output(options.markdown, report::speedup_markdown(speedup));
+  write_output(options.csv, report::speedup_csv(speedup));
+  const NamedPaths tables = {options.json, options.markdown, options.csv};
+  print_to(std::ranges::count(tables, "-", &NamedPath::path) > 0 ? stderr : stdout,
+           report::speedup_text(speedup));
+}
+
+// A side that is measured here. Without a back end, the side is not measured.
+struct Contestant {
+  ChosenDevice device{};
+  Precision precision = Precision::kFp32;
+};
+
+Contestant contestant(ChosenDevice device, std::optional<Precision> asked) {
+  const Precision precision = choose_precision(*device.backend, asked);
+  return {std::move(device), precision};
+}
+
+Contestant open_baseline(const SpeedupOptions& options, int threads) {
+  const std::string name = options.baseline.empty() ? "cpu" : options.baseline;
+  if (lower_case(name) == "none") {
+    return {};
+  }
+  DeviceRequest request;
+  try {
+    request = parse_device(name);
+  } catch (const Error&) {
+    refuse("--baseline must be cpu, gpu, gpu:N, reference, none or FILE.json, not {}", quote(name));
+  }
+  request.threads = threads;
+  return contestant(choose_device(request), options.baseline_precision);
+}
+
+bool wants_stages(const SpeedupOptions& options, const Job& job, const Side& from_file) {
+  const bool usual = from_file.empty() ? job.model.name == "mlp" && !job.training.forward_only
+                                       : record::is_by_stage(from_file);
+  const bool wanted = options.table ? options.table == TableKind::kStages : usual;
+  if (wanted && (job.training.forward_only || pretrainable_layers(job.model.graph).empty())) {
+    refuse(
+        "a table by stage is of training a perceptron, whose hidden layers are dense with a bias "
+        "and an activation; {} is not one",
+        quote(job.model.name + (job.training.forward_only ? " with --forward_only" : "")));
+  }
+  return wanted;
+}
+
+// Opens the devices of the sides that come from no file.
+std::array<Contestant, 2> open_devices(const SpeedupOptions& options, bool has_baseline) {
+  const std::optional<Precision> precision = asked_precision(options.job.device);
+  const DeviceRequest request = single_device_request(options.job.device);
+  Contestant baseline = has_baseline ? Contestant() : open_baseline(options, request.threads);
+  ChosenDevice device = choose_device(request);
+  const bool is_found = device.fallback.empty();
+  if (!is_found && !has_baseline && !baseline.device.backend) {
+    fail(Status::kDevice, "no NVIDIA GPU was found, so --baseline=none leaves nothing to run");
+  }
+  return {std::move(baseline), is_found ? contestant(std::move(device), precision) : Contestant()};
+}
+
+// Runs one side. Before each stage, it checks that the work is the same as in `baseline`.
+Side run_side(size_t side, const Contestant& on, BenchmarkSettings settings, const Side& baseline,
+              const auto& run_work) {
+  system::ProgressLine progress;
+  size_t stage = 0;
+  int64_t steps = 0;
+  const auto show = [&](const std::string& activity) {
+    progress.show(fmt::format("On the {}: {}", record::kSideNames[side], activity));
+  };
+  BenchmarkWatcher watcher{.interrupted = was_interrupted};
+  watcher.set_up = [&](const record::Record& run) {
+    if (stage < baseline.size()) {
+      record::require_same_work(baseline[stage], run);
+    }
+    ++stage;
+    steps = 0;
+  };
+  watcher.stepped = [&](const StepResult&) {
+    show(fmt::format("stage {}, step {} of {}", stage, ++steps, settings.num_batches));
+  };
+  settings.prepare.progress = show;
+  settings.training.precision = on.precision;
+  settings.gpu = on.device.gpu.get();
+  return run_work(*on.device.backend, settings, watcher);
+}
+
+// Measures the sides that come from no file, and returns the notes.
+Words measure_sides(const SpeedupOptions& options, std::array<Side, 2>& sides) {
+  const Job job = read_job(options.job, "mlp");
+  const bool by_stage = wants_stages(options, job, sides[kBaseline]);
+  const auto run_work = [&](Backend& backend, const auto& settings, const auto& watcher) {
+    return by_stage
+               ? run_stages(backend, job.model, settings, options.pretrain_learning_rate, watcher)
+               : Side{run_benchmark(backend, job.model, settings, watcher)};
+  };
+  const BenchmarkSettings settings{
+      .training = job.training,
+      .num_batches = timed_batches(options.steps, job.training, kShortRunBatches),
+      .num_warmup_batches = options.steps.num_warmup_batches,
+      .time_layers = !by_stage,
+      .default_warmup_batches = kShortRunWarmupBatches,
+      .data = job.data};
+  const std::array<Contestant, 2> contestants = open_devices(options, !sides[kBaseline].empty());
+  Words notes = {"No NVIDIA GPU was found, so the device's column is empty."};
+  if (contestants[kDevice].device.backend) {
+    notes = idle_training_flags(options.job.training, job.model, contestants[kDevice].precision);
+  }
+  system::catch_interrupts();
+  // The device goes first: it is more likely to fail, and it finishes sooner.
+  for (const size_t side : {kDevice, kBaseline}) {
+    if (contestants[side].device.backend && !was_interrupted()) {
+      Side runs = run_side(side, contestants[side], settings, sides[kBaseline], run_work);
+      sides[side] = runs.back().complete ? std::move(runs) : Side();
+    }
+  }
+  if (was_interrupted()) {
+    notes.emplace_back("Interrupted: a side that was not finished is left empty.");
+  }
+  return notes;
+}
+
+int run_speedup_command(const SpeedupOptions& options) {
+  const std::array<std::string, 2> files = side_files(options);
+  require_table_paths(
+      {{"an input", files[0]}, {"an input", files[1]}, {"an input", options.job.model}},
+      {options.markdown, options.csv}, options.json, names_json_file);
+  std::array<Side, 2> sides;
+  for (const size_t side : {kBaseline, kDevice}) {
+    sides[side] = files[side].empty() ? Side() : record::read_side(files[side], side);
+  }
+  const Words notes = files[kDevice].empty() ? measure_sides(options, sides) : Words();
+  const int signal = system::interrupt_signal();
+  if (sides[kBaseline].empty() && sides[kDevice].empty()) {
+    fmt::print(stderr, "Interrupted before either side was finished.\n");
+    return 128 + signal;
+  }
+  record::Speedup speedup = record::compare_sides(sides);
+  speedup.notes.insert(speedup.notes.end(), notes.begin(), notes.end());
+  write_tables(options, speedup);
+  const Status status = speedup.agreement.verdict == "fail" ? Status::kFailed : Status::kSuccess;
+  return signal != 0 ? 128 + signal : static_cast<int>(status);
+}
+
+Flags table_flags(SpeedupOptions& options) {
+  Flag baseline = text_flag("baseline", options.baseline, "NAME",
+                            "cpu, gpu, gpu:N, reference, none or FILE.json; default cpu");
+  baseline.completes_files = true;
+  Flags steps = step_flags(options.steps);
+  bound_to(steps, &options.steps.num_batches).help = "timed steps of each stage; default 10";
+  bound_to(steps, &options.steps.num_epochs).help = "or this many epochs; 150 is mlp's full run";
+  bound_to(steps, &options.steps.num_warmup_batches).help = "steps before those; default 2";
+  steps.push_back(number_flag("pretrain_learning_rate", options.pretrain_learning_rate, 0, 1e6,
+                              "of pre-training's plain SGD; default 0.3"));
+  const Flags sides = {offering({"cpu", "gpu", "reference", "none"}, baseline),
+                       choice_flag("baseline_precision", options.baseline_precision,
+                                   precision_choices(), "default: its own"),
+                       choice_flag("table", options.table, {"layers", "stages"},
+                                   "default stages for mlp, else layers")};
+  return sides + steps;
+}
+
+}  // namespace
+
+Command speedup_command() {
+  const auto options = std::make_shared<SpeedupOptions>();
+  JobOptions& job = options->job;
+  Flags of_run = model_flags(job) + group("Table", table_flags(*options)) +
+                 device_flags(job.device) + training_flags(job.training);
+  bound_to(of_run, &job.model).help = "a model of the zoo, or FILE.json; default mlp";
+  const Flags outputs = {output_flag("markdown", options->markdown, "write the table as Markdown"),
+                         output_flag("csv", options->csv, "write it as CSV"),
+                         json_flag(options->json)};
+  return with_tf_flags(
+      {"speedup", "Times the same work on the CPU and the GPU, by layer or by stage of training.",
+       listed_in(options->run_flags, of_run) + group("Output", outputs),
+       [options] { return run_speedup_command(*options); }, "[BASELINE.json [DEVICE.json]]",
+       &options->files});
+}
+
+}  // namespace cnnbench::commands

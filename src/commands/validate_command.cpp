@@ -1,0 +1,228 @@
+#include <algorithm>
+
+#include "commands/baseline.h"
+#include "commands/job.h"
+#include "commands/ranks.h"
+#include "harness/config_record.h"
+#include "models/zoo.h"
+#include "suite/doctor.h"
+#include "suite/team_validation.h"
+#include "suite/validation.h"
+#include "team/local_team.h"
+#include "team/seating.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+constexpr const char* kValidationModel = "resnet50";
+constexpr double kMaxBurnInSeconds = 7 * 24 * 3600;
+constexpr int kCpuValidationBatch = 8;
+// The rest of a host's memory is left to whatever else runs on it.
+constexpr double kTestedOfCard = 0.95;
+constexpr double kTestedOfHost = 0.6;
+
+struct ValidateOptions {
+  JobOptions job;
+  double burn_in_seconds = 30;
+  std::optional<double> memory_fraction;
+  Floors floors;
+  double min_all_reduce_gb_per_sec = 0;
+  BaselineOptions baseline;
+  VerdictPaths outputs;
+  Words given = {"validate"};  // the command line that starts a rank
+};
+
+Floors read_floors(const ValidateOptions& options) {
+  Floors floors = options.floors;
+  floors.baseline =
+      Baseline(options.baseline, {options.outputs.json, options.outputs.junit}).series();
+  floors.threshold = options.baseline.verdict.threshold;
+  floors.strict = options.baseline.verdict.strict;
+  floors.most_runs = options.baseline.max_runs;
+  floors.bus_bytes_per_sec = 1e9 * options.min_all_reduce_gb_per_sec;
+  return floors;
+}
+
+// The baseline's work fills in what the flags leave out, so that the two can be compared.
+JobOptions with_work_of(const std::vector<record::Series>& baseline, JobOptions job) {
+  if (baseline.empty()) {
+    return job;
+  }
+  const auto named_model =
+      std::ranges::find(baseline, job.model.empty() ? kValidationModel : job.model,
+                        [](const record::Series& series) { return series.example().config.model; });
+  const record::Config& config =
+      (named_model == baseline.end() ? baseline[0] : *named_model).example().config;
+  if (config.num_devices > 1) {
+    refuse("the baseline ran on {} devices together, and validate times each by itself",
+           config.num_devices);
+  }
+  if ((named_model != baseline.end() || job.model.empty()) && config.data_name != "custom") {
+    job.data_name = config.data_name;
+  }
+  if (job.model.empty()) {
+    if (std::ranges::count(zoo::all_models(), config.model, &Model::name) == 0) {
+      refuse("the baseline ran {}, which is not in the zoo: give its file with --model=FILE.json",
+             quote(config.model));
+    }
+    job.model = config.model;
+  }
+  Training& training = job.training.direct;
+  if (training.batch_size == 0) {
+    training.batch_size =
+        cli::read_integer("batch_size", std::to_string(config.batch_size), 1, kMaxBatchSize);
+  }
+  if (!job.device.precision && !config.precision.empty()) {
+    job.device.precision = static_cast<Precision>(
+        cli::read_choice("precision", config.precision, precision_choices()));
+  }
+  if (!config.optimizer.empty()) {
+    training.optimizer = static_cast<Optimizer>(cli::read_choice(
+        "optimizer", config.optimizer, {kOptimizerNames.begin(), kOptimizerNames.end()}));
+  }
+  training.forward_only = config.forward_only;
+  return job;
+}
+
+// Sets everything but the precision, which depends on the device.
+ValidationSettings read_validation(const ValidateOptions& options, const JobOptions& work,
+                                   const Floors& floors, bool on_gpu) {
+  const Job job = read_job(work, kValidationModel);
+  ValidationSettings settings{
+      .model = job.model,
+      .training = job.training,
+      .may_shrink_batch = work.training.direct.batch_size == 0,
+      .burn_in_seconds = options.burn_in_seconds,
+      .memory_fraction = options.memory_fraction.value_or(on_gpu ? kTestedOfCard : kTestedOfHost),
+      .floors = floors};
+  if (!on_gpu && settings.may_shrink_batch) {
+    settings.training.batch_size = kCpuValidationBatch;
+  }
+  if (!on_gpu && floors.pcie_width > 0) {
+    refuse("--min_pcie_width is about a GPU's link, so it does not go with --device=cpu");
+  }
+  if (!floors.baseline.empty()) {
+    record::counterpart(floors.baseline,
+                        {.config = config_record(job.model, {.training = settings.training}, 0),
+                         .model = {job.model.graph.parameters(), job.model.graph.forward_macs()}});
+  }
+  return settings;
+}
+
+// With no `output` it is silent.
+ValidationFacts gather_aloud(const ChosenDevice& device, const ValidationSettings& settings,
+                             const VerdictPaths* output) {
+  system::catch_interrupts();
+  system::ProgressLine line;
+  Progress progress = [](const std::string&) {};
+  if (output != nullptr) {
+    const int gpus = settings.team != nullptr ? settings.team->size() : 1;
+    const std::string all = gpus > 1 ? fmt::format("{} GPUs at once, the first being ", gpus) : "";
+    print_to(text_stream(output->json),
+             fmt::format("Validating {}{}, with a burn-in of {:g} s\n\n", all,
+                         processor_text(*device.backend), settings.burn_in_seconds));
+    progress = [&](const std::string& activity) { line.show(activity); };
+  }
+  return gather_facts(device, settings, progress, was_interrupted);
+}
+
+// Only the first rank of a team has an `output`.
+int validate_device(const DeviceRequest& request, std::optional<Precision> precision,
+                    ValidationSettings settings, const VerdictPaths* output) {
+  report::Findings findings{"validate"};
+  const ChosenDevice device = walk_chain(request, findings);
+  if (device.backend) {
+    settings.training.precision = choose_precision(*device.backend, precision);
+  }
+  try_small_jobs(device, findings);
+  const ValidationFacts facts = findings.decisive() == nullptr
+                                    ? gather_aloud(device, settings, output)
+                                    : ValidationFacts{.on_gpu = request.kind != DeviceKind::kCpu,
+                                                      .stopped = after_failure(findings)};
+  std::ranges::copy(judge_facts(facts, settings.floors), std::back_inserter(findings.checks));
+  findings.interrupt_signal = system::interrupt_signal();
+  if (settings.team != nullptr) {
+    findings = finish_together(*settings.team, request.gpu_index, device, findings,
+                               settings.floors.bus_bytes_per_sec);
+  }
+  return output != nullptr ? deliver_verdict(findings, *output) : 0;
+}
+
+// Heat and power faults show only with all cards under load, so that is the default.
+std::vector<int> validated_gpus(const ValidateOptions& options, bool on_gpu) {
+  const int shown = on_gpu ? static_cast<int>(system::ask_driver().gpus.size()) : 1;
+  std::vector<int> gpus = asked_gpus(options.job.device, std::max(shown, 1));
+  if (gpus.size() > 1 && !on_gpu) {
+    refuse("--device=cpu is one device, so it goes with neither --num_gpus nor --gpu_indices");
+  }
+  if (gpus.size() > 1 && std::ranges::max(gpus) >= shown) {
+    require_gpus(gpus);
+  }
+  if (gpus.size() == 1 && options.min_all_reduce_gb_per_sec > 0) {
+    refuse("--min_all_reduce_gb_per_sec needs several GPUs, and one device is being validated");
+  }
+  return gpus;
+}
+
+int validate_in(Team* team, const ValidateOptions& options) {
+  const int rank = team != nullptr ? team->rank() : 0;
+  if (rank == 0) {
+    require_verdict_paths({{"--model", options.job.model}}, options.outputs);
+  }
+  DeviceRequest request = examined_device(options.job.device);
+  const bool on_gpu = request.kind != DeviceKind::kCpu;
+  const Floors floors = read_floors(options);
+  const JobOptions work = with_work_of(floors.baseline, options.job);
+  ValidationSettings settings = read_validation(options, work, floors, on_gpu);
+  const std::vector<int> gpus = validated_gpus(options, on_gpu);
+  if (team == nullptr && gpus.size() > 1) {
+    return start_ranks(options.given, options.job.device, gpus);
+  }
+  request.gpu_index = gpus.at(rank);
+  settings.team = team;
+  return validate_device(request, work.device.precision, settings,
+                         rank == 0 ? &options.outputs : nullptr);
+}
+
+int run_validate_command(const ValidateOptions& options) {
+  const std::unique_ptr<Team> team = join_local_team();
+  return team ? run_as_rank(*team, [&] { return validate_in(team.get(), options); })
+              : validate_in(nullptr, options);
+}
+
+}  // namespace
+
+Command validate_command() {
+  const auto options = std::make_shared<ValidateOptions>();
+  JobOptions& job = options->job;
+  Flags of_run = device_flags(job.device);
+  Flags gpus = {bound_to(of_run, &job.device.num_gpus), bound_to(of_run, &job.device.gpu_indices)};
+  gpus[0].help = "GPUs to validate at once; default: all, unless one is named";
+  gpus[1].is_rare = false;
+  const Flags work = {
+      number_flag("duration", options->burn_in_seconds, 0, kMaxBurnInSeconds,
+                  "seconds of burn-in; default 30"),
+      offering_models(text_flag("model", job.model, "NAME",
+                                "to check and time; default resnet50, or the baseline's")),
+      number_flag("batch_size", job.training.direct.batch_size, 1, kMaxBatchSize,
+                  "default: the model's own, halved until it fits; 8 on a CPU"),
+      bound_to(of_run, &job.device.precision),
+      number_flag("memory_fraction", options->memory_fraction, 0.001, 1,
+                  "share of free memory to test; default 0.95, or 0.6 on a CPU")};
+  const Flags floors = {number_flag("min_images_per_sec", options->floors.images_per_sec, 0, 1e15,
+                                    "fail if the model trains slower"),
+                        number_flag("min_pcie_width", options->floors.pcie_width, 1, 32,
+                                    "fail if the link has fewer lanes under load"),
+                        number_flag("min_all_reduce_gb_per_sec", options->min_all_reduce_gb_per_sec,
+                                    0, 1e6, "fail if the GPUs' bus bandwidth is lower")};
+  const Flags flags = group("Device", examined_device_flags(job.device) + gpus) +
+                      group("Work", work) + group("Floors", floors) +
+                      baseline_flags(options->baseline) + verdict_output_flags(options->outputs);
+  return with_tf_flags(
+      {"validate",
+       "Gives a verdict on this machine: right answers, expected speed, stable under load.",
+       listed_in(options->given, flags), [options] { return run_validate_command(*options); }});
+}
+
+}  // namespace cnnbench::commands
