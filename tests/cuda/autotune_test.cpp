@@ -78,6 +78,7 @@ TEST_F(Autotune, TheReferenceConfirmsALoneEngineInBothLayouts) {
 }
 
 TEST_F(Autotune, AnEngineWithNarrowSumsWinsIn16BitsIfItIsAccurate) {
+  const support::Without without("epilogues");
   const auto wins = [&](Precision precision, double error) {
     std::filesystem::remove_all(cache);
     standin::quirks().narrow_sums = error;
