@@ -5,7 +5,8 @@ set(CNNBENCH_CUDA_ARCHITECTURES "common" CACHE STRING
     "Compute capabilities to compile for, as 61;90, or common")
 
 set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
-file(GLOB cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
+file(GLOB_RECURSE cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
+list(FILTER cuda_host_sources EXCLUDE REGEX "/cuda/planning/")
 file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
 
 set_source_files_properties(src/backend/cuda/module.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

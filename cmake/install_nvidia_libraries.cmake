@@ -3,7 +3,7 @@ cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
 set(prefix "$ENV{DESTDIR}${prefix}")
 message(STATUS "Installing: ${prefix}/lib/cnnbench/${module_name}")
 execute_process(
-  COMMAND bash -euo pipefail -c "source scripts/libraries.sh; carry_nvidia_libraries \"$@\"" cnnbench
+  COMMAND bash -euo pipefail -c "source scripts/lib/libraries.sh; carry_nvidia_libraries \"$@\"" cnnbench
           "${built_program}" ${module_name} "${prefix}"
   WORKING_DIRECTORY "${source_folder}" COMMAND_ERROR_IS_FATAL ANY)
 file(RPATH_SET FILE "${prefix}/lib/cnnbench/libcnnbench_${module_name}.so"

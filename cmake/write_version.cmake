@@ -11,7 +11,8 @@ endif()
 
 # A module and the program share the types of the modules' interfaces, so the build's identity is the
 # hash of those headers and of all that they include.
-set(pending "${SOURCE}/src/backend/cuda_module.h" "${SOURCE}/src/team/mpi_team.h")
+set(pending "${SOURCE}/src/backend/cuda_module.h" "${SOURCE}/src/data/image_set.h"
+            "${SOURCE}/src/distributed/mpi_process_group.h")
 set(seen "")
 while(pending)
   list(POP_FRONT pending header)
@@ -28,7 +29,7 @@ while(pending)
 endwhile()
 
 file(CONFIGURE OUTPUT "${OUTPUT}" CONTENT [[
-#include "system/version.h"
-const char* cnnbench::system::version() { return "@VERSION@"; }
-const char* cnnbench::system::build_identity() { return "@identity@"; }
+#include "os/version.h"
+const char* cnnbench::os::version() { return "@VERSION@"; }
+const char* cnnbench::os::build_identity() { return "@identity@"; }
 ]] @ONLY)

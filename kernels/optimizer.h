@@ -12,18 +12,18 @@ enum class Method { kSgd, kMomentum, kRmsProp, kAdam };
 struct UpdateRule {
   Method method;
   float weight_decay;
-  float clip;  // infinity for none
+  float clip;  // infinity for no clipping
   float first_decay, first_complement;
   float second_decay, second_complement;
   float epsilon;
 };
 
-// One weight after one step. Adam's `rate` already holds its bias correction.
+// Returns the weight after one update. For Adam, `rate` already includes the bias correction.
 template <Method kMethod>
 CNNBENCH_PORTABLE float updated(const UpdateRule& rule, float rate, float weight, float gradient,
                                 float& first, float& second) {
   float g = gradient + rule.weight_decay * weight;
-  // Comparisons, because fmin and fmax would turn a NaN into the bound.
+  // These are comparisons because fmin and fmax would turn a NaN into the bound.
   g = g > rule.clip ? rule.clip : g;
   g = g < -rule.clip ? -rule.clip : g;
   if constexpr (kMethod == Method::kSgd) {

@@ -6,8 +6,8 @@
 
 namespace cnnbench::kernels {
 
-// What a memory test writes. No two words of a block are alike, so a write that lands at the wrong
-// address shows. A pattern and its inverse put both values into every bit.
+// A memory test writes this pattern. No two words of a block are equal, so a write to the wrong
+// address is detected. A pattern and its inverse together set every bit to both 0 and 1.
 struct Pattern {
   uint32_t key;
   bool inverted;

@@ -26,7 +26,7 @@ struct Span {
   CNNBENCH_PORTABLE int size() const { return end - first; }
 };
 
-// The inputs under output `at`, less the padding.
+// Returns the inputs in the window of output `at`, without the padding.
 CNNBENCH_PORTABLE Span covered(int at, int kernel, int stride, int padding, int inputs) {
   const int first = at * stride - padding;
   return {first < 0 ? 0 : first, first + kernel > inputs ? inputs : first + kernel};
@@ -45,7 +45,7 @@ struct ByteImages {
   const uint8_t* labels;
   uint32_t count;
   float mean, deviation;
-  int replica = 0, replicas = 1;  // that take batches from it in turn
+  int replica = 0, replicas = 1;  // the replicas take batches from the set in turn
 
   CNNBENCH_PORTABLE uint64_t batch_at(uint64_t step) const { return step * replicas + replica; }
 };

@@ -4,7 +4,8 @@
 
 #include "kernels/portable.h"
 
-// Counter-based random numbers: any element can be drawn alone, alike on every back end.
+// These random numbers are counter-based: any element can be drawn on its own, with the same result
+// on every back end.
 namespace cnnbench::kernels {
 
 // SplitMix64's output function.
@@ -15,7 +16,7 @@ CNNBENCH_PORTABLE uint64_t random_bits(uint64_t key, uint64_t counter) {
   return bits ^ (bits >> 31);
 }
 
-// In (0, 1), exactly the same in every precision.
+// Returns a number in (0, 1) that is exactly the same in every precision.
 CNNBENCH_PORTABLE float random_unit(uint64_t key, uint64_t counter) {
   return (static_cast<float>(static_cast<int32_t>(random_bits(key, counter) >> 41)) + 0.5F) *
          0x1p-23F;

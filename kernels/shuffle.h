@@ -2,12 +2,13 @@
 
 #include "kernels/random.h"
 
-// The order of a data set's images as a pure function, so that a device needs no table from the
+// The order of a data set's images is a pure function, so that a device needs no table from the
 // host.
 namespace cnnbench::kernels {
 
-// A permutation of [0, count) for each key. A Feistel network permutes the next power of four, and
-// is applied again until it lands within the count: fewer than four times on average.
+// Each key gives a permutation of [0, count). A Feistel network permutes the numbers below the next
+// power of four. It is applied again until the result is below `count`, which takes fewer than four
+// tries on average.
 CNNBENCH_PORTABLE uint32_t shuffled(uint64_t key, uint32_t position, uint32_t count) {
   constexpr int kRounds = 6;
   int half_bits = 1;

@@ -6,7 +6,8 @@
 
 namespace cnnbench::kernels {
 
-// MurmurHash3's finaliser. Old cards are slow at the 64-bit products of kernels/random.h.
+// This is MurmurHash3's finaliser. Old cards are slow at the 64-bit multiplications of
+// kernels/random.h.
 CNNBENCH_PORTABLE uint32_t scramble(uint32_t bits) {
   bits = (bits ^ (bits >> 16)) * 0x85EBCA6BU;
   bits = (bits ^ (bits >> 13)) * 0xC2B2AE35U;

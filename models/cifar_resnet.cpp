@@ -4,7 +4,7 @@
 namespace cnnbench::zoo {
 namespace {
 
-// Has no weights: it takes every second pixel and pads the channels with zeros.
+// This shortcut has no weights: it takes every second pixel and pads the channels with zeros.
 LayerId padded_shortcut(Net& net, int width, int stride) {
   const int missing = width - net.channels();
   if (missing == 0) {

@@ -4,11 +4,11 @@
 namespace cnnbench::zoo {
 namespace {
 
-Graph densenet(int layers_a_block, int growth) {
+Graph densenet(int layers_per_block, int growth) {
   Net net({32, 32, 3});
   net.conv(16, square(3));
   for (int block = 0; block < 3; ++block) {
-    for (int i = 0; i < layers_a_block; ++i) {
+    for (int i = 0; i < layers_per_block; ++i) {
       const LayerId input = net.top();
       net.norm_relu(kResNetNorm);
       net.add(layer::Concat{}, {input, net.conv(growth, square(3))});

@@ -1,10 +1,12 @@
 #include "models/families.h"
 #include "models/net.h"
 
+// LeNet, AlexNet and OverFeat.
 namespace cnnbench::zoo {
 namespace {
 
-// The paper's. From larger weights both AlexNets can diverge within ten steps.
+// The paper's standard deviation of initial weights. With larger weights, both AlexNets can diverge
+// within ten steps.
 constexpr double kAlexNetDeviation = 0.01;
 
 Graph lenet() {

@@ -18,7 +18,7 @@ struct Entry {
   Model build() const { return {name, data_name, default_batch_size, learning_rate, graph()}; }
 };
 
-// One function for each file of this folder. Each appends its family.
+// Each function is in its own file of this folder, and appends one family of models to the zoo.
 void add_cifar_resnets(std::vector<Entry>& zoo);
 void add_densenets(std::vector<Entry>& zoo);
 void add_early_nets(std::vector<Entry>& zoo);

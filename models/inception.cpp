@@ -6,7 +6,8 @@
 namespace cnnbench::zoo {
 namespace {
 
-// Layers in a row, and then any that all read the last of those. Each convolution has its ReLU.
+// One branch of an Inception module. The `trunk` layers run in sequence, and each of the `forks`
+// reads the last of them. Every convolution is followed by a ReLU.
 struct Branch {
   std::vector<LayerKind> trunk;
   std::vector<LayerKind> forks{};
@@ -55,7 +56,8 @@ void mix(Net& net, const std::vector<Branch>& branches) {
   net.add(layer::Concat{}, ends);
 }
 
-// The columns of the paper's table: 1x1, 3x3 reduce, 3x3, 5x5 reduce, 5x5, pool projection.
+// Each module is a row of the paper's table: 1x1, 3x3 reduce, 3x3, 5x5 reduce, 5x5, pool
+// projection.
 void googlenet_stage(Net& net, const std::vector<std::array<int, 6>>& modules) {
   net.max_pool(square(3, 2));
   for (const auto& [ones, reduce_3, threes, reduce_5, fives, projection] : modules) {
@@ -82,7 +84,7 @@ Graph googlenet() {
   return net.classify(kImageNetClasses);
 }
 
-// Each of these is named for the side of the grid that it works on.
+// The `grid` functions are named for the side of their feature maps: 35, 17 or 8 pixels.
 void inception3_grid_35(Net& net) {
   for (const int projection : {32, 64, 64}) {
     mix(net, {{{conv(64)}},

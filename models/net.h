@@ -44,10 +44,10 @@ class Net {
   Shape shape() const { return graph_[top_].output; }
   Net& from(LayerId layer);
 
-  // With a norm set, convolutions are followed by it and have no bias.
+  // Once a batch norm is set, it follows each convolution, and convolutions have no bias.
   void set_norm(const layer::BatchNorm& norm) { norm_ = norm; }
 
-  // Hidden layers with no norm start with weights of this deviation.
+  // Sets the standard deviation of the initial weights of hidden layers that have no batch norm.
   void set_weight_deviation(double deviation) { weight_deviation_ = deviation; }
 
   LayerId add(const LayerKind& kind, const std::vector<LayerId>& inputs = {});
@@ -60,13 +60,13 @@ class Net {
   LayerId max_pool(const Window& window) { return add(layer::Pool{Pooling::kMax, window}); }
   LayerId avg_pool(const Window& window) { return add(layer::Pool{Pooling::kAverage, window}); }
 
-  // A residual block's last convolution and its sum. The shortcut is built before the block, so
-  // that the last batch norm, the sum and the ReLU are neighbours and run as one kernel.
+  // Adds a residual block's last convolution and its sum. Build the shortcut before the block, so
+  // that the last batch norm, the sum and the ReLU are adjacent and run as one kernel.
   void close_block(int filters, const Window& window, LayerId shortcut, Version version);
 
-  // Ends the network with a dense layer of one unit a class.
+  // Ends the network with a dense layer that has one unit per class.
   Graph classify(int classes);
-  // The same after hidden dense layers, each of which drops half of its values.
+  // Like `classify`, but first adds hidden dense layers, each with a dropout rate of 0.5.
   Graph classify_with_dropout(const std::vector<int>& hidden_units, int classes);
 
  private:

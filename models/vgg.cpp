@@ -7,10 +7,10 @@
 namespace cnnbench::zoo {
 namespace {
 
-Graph vgg(const std::array<int, 5>& convs_a_stage) {
+Graph vgg(const std::array<int, 5>& convs_per_stage) {
   Net net({224, 224, 3});
   int filters = 64;
-  for (const int convs : convs_a_stage) {
+  for (const int convs : convs_per_stage) {
     for (int i = 0; i < convs; ++i) {
       net.conv_relu(filters, square(3));
     }

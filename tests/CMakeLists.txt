@@ -15,7 +15,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
 add_library(test_support STATIC ${sources})
-target_link_libraries(test_support PUBLIC cnnbench_suite GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC cnnbench_validate GTest::gmock GTest::gtest_main)
 target_compile_options(test_support PUBLIC -O0)
 
 # The folders mirror src.

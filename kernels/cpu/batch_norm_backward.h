@@ -6,7 +6,7 @@ namespace cnnbench::kernels::cpu {
 namespace {
 
 template <class T>
-Floats gated_gradient(const BackwardChain& a, int64_t i) {
+Floats masked_gradient(const BackwardChain& a, int64_t i) {
   Floats g = load(static_cast<const T*>(a.dy) + i);
   if (a.second_dy != nullptr) {
     g += load(static_cast<const T*>(a.second_dy) + i);
@@ -22,7 +22,7 @@ Floats gated_gradient(const BackwardChain& a, int64_t i) {
   return a.function == Function::kRelu ? g : (y < 6 ? g : Floats{});
 }
 
-// For each of the batch norms that share g, the sums of g and of g * (x - mean).
+// For each batch norm that shares the gradient g, this holds the sums of g and of g * (x - mean).
 template <int kNorms>
 struct GradientSums {
   Sums norms[kNorms];
@@ -34,9 +34,10 @@ struct GradientSums {
   }
 };
 
-// Also stores g. `a` is a copy, which the stores cannot alias.
+// This pass also stores the masked gradient g. `a` is passed by value, so that the compiler knows
+// that the stores cannot alias it.
 template <class T, int kNorms>
-GradientSums<kNorms> gate_and_sum(const BackwardChain a, const Slice& slice) {
+GradientSums<kNorms> mask_and_sum(const BackwardChain a, const Slice& slice) {
   Floats means[kNorms];
   for (int n = 0; n < kNorms; ++n) {
     means[n] = load_or(a.norms[n].norm.mean, slice.block * kLanes, 0);
@@ -46,7 +47,7 @@ GradientSums<kNorms> gate_and_sum(const BackwardChain a, const Slice& slice) {
     Floats sum{};
     Floats products[kNorms] = {};
     for (int64_t i = first; i < end; i += kLanes) {
-      const Floats g = gated_gradient<T>(a, i);
+      const Floats g = masked_gradient<T>(a, i);
       if (a.g != nullptr) {
         store(static_cast<T*>(a.g) + i, g);
       }
@@ -113,7 +114,7 @@ void finish_gradients(const BackwardChain a, const Slice& slice, const GradientS
   for_each_run(a.images, slice, [&](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; i += kLanes) {
       const Floats g =
-          a.g != nullptr ? load(static_cast<const T*>(a.g) + i) : gated_gradient<T>(a, i);
+          a.g != nullptr ? load(static_cast<const T*>(a.g) + i) : masked_gradient<T>(a, i);
       for (int n = 0; n < kNorms; ++n) {
         store(static_cast<T*>(a.norms[n].dx) + i,
               slopes[n].dx(g, load(static_cast<const T*>(a.x[n]) + i)));
@@ -125,11 +126,12 @@ void finish_gradients(const BackwardChain a, const Slice& slice, const GradientS
 template <class T, int kNorms>
 void backward_blocks(const BackwardChain& a) {
   reduce_then_apply(
-      a.images, [&](const Slice& slice) { return gate_and_sum<T, kNorms>(a, slice); },
+      a.images, [&](const Slice& slice) { return mask_and_sum<T, kNorms>(a, slice); },
       [&](const Slice& slice, const auto& sums) { finish_gradients<T>(a, slice, sums); });
 }
 
-// With one pixel an image, a block's rows lie far apart, so whole rows are streamed instead.
+// With one pixel per image, the rows of a channel block lie far apart, so this variant streams
+// whole rows instead.
 template <class T>
 void backward_rows(const BackwardChain a) {
   constexpr int64_t kTile = 32;
@@ -145,7 +147,7 @@ void backward_rows(const BackwardChain a) {
       for (int64_t row = top; row < std::min(top + kRowsInFloat, a.images.count); ++row) {
         for (int64_t k = 0; k < count; ++k) {
           const int64_t i = (row * blocks + first + k) * kLanes;
-          const Floats g = gated_gradient<T>(a, i);
+          const Floats g = masked_gradient<T>(a, i);
           if (a.g != nullptr) {
             store(static_cast<T*>(a.g) + i, g);
           }

@@ -9,7 +9,7 @@ struct Moments {
   Floats mean, variance;
 };
 
-// Written so that a NaN stays one.
+// The comparisons are written so that a NaN stays a NaN.
 inline Floats activate(Function function, Floats x, Ints real) {
   switch (function) {
     case Function::kRelu:
@@ -45,7 +45,7 @@ inline Scaling load_scaling(const Normalization& norm, int64_t block) {
       {load_or(norm.mean, block * kLanes, 0), load_or(norm.variance, block * kLanes, 1)});
 }
 
-// Returns run(first element, end element) for one block of channels.
+// Returns a function run(first element, end element) that writes y for one block of channels.
 template <class T>
 auto forward_run(const ForwardChain& a, int64_t block, const Scaling& scaling) {
   return [x = static_cast<const T*>(a.x), residual = static_cast<const T*>(a.residual),
@@ -62,7 +62,8 @@ auto forward_run(const ForwardChain& a, int64_t block, const Scaling& scaling) {
   };
 }
 
-// Sums are taken around one of the channel's own values, so that a large mean cancels nothing.
+// The sums are taken around a pivot, one of the channel's own values, so that a large mean causes
+// no cancellation in the variance.
 template <class T>
 Floats pivot_of(const ForwardChain& a, int64_t block) {
   const int64_t centre = int64_t{a.images.height / 2} * a.images.width + a.images.width / 2;
@@ -75,7 +76,7 @@ Sums sum_around_pivot(const ForwardChain& a, const Slice& slice) {
   const Floats pivot = pivot_of<T>(a, slice.block);
   Sums sums{};
   for_each_run(a.images, slice, [&](int64_t first, int64_t end) {
-    // One pair of sums would wait for its own additions.
+    // Independent accumulators hide the latency of the additions.
     constexpr int kChains = 4;
     Floats sum[kChains] = {};
     Floats squares[kChains] = {};
@@ -123,7 +124,7 @@ inline void record_moments(const Statistics& a, int64_t first, const Moments& mo
         keep * load(a.running_variance + first) + take * unbias * moments.variance);
 }
 
-// With one pixel an image, a plane is a single vector, so whole rows are streamed instead.
+// With one pixel per image, a plane is a single vector, so this variant streams whole rows instead.
 template <class T>
 void forward_rows(const ForwardChain a) {
   const int64_t blocks = block_count(a.images);

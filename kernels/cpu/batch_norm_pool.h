@@ -4,7 +4,7 @@
 #include "kernels/cpu/batch_norm_forward.h"
 #include "kernels/cpu/pool.h"
 
-// A batch norm, a max pool and a ReLU as one, as in the stem of a ResNet.
+// These kernels fuse a batch norm, a max pool and a ReLU, as in the stem of a ResNet.
 namespace cnnbench::kernels::cpu {
 namespace {
 

@@ -5,7 +5,8 @@
 namespace cnnbench::kernels::cpu {
 namespace {
 
-// Channels [first, end) of one image, which lie within one block of y and one block of x.
+// Copies channels [first, end) of one image. They must lie within one block of y and one block of
+// x.
 template <class T>
 void copy_lanes(const CopyChannels& a, int64_t image, int first, int end) {
   const int64_t elements = a.out.pixels() * kLanes;

@@ -7,9 +7,12 @@
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
 
-// Images are stored as [image][block][height][width][lane]: channels in blocks of one vector, with
-// zeros past the last. Arrays with a value a channel are fp32 and padded alike. Every kernel runs
-// on all of OpenMP's threads, and a null pointer leaves its part of the work out.
+// This is the interface of the CPU kernels.
+//
+// Images are stored as [image][block][height][width][lane]: a block is one SIMD vector of channels,
+// and the lanes past the last channel hold zeros. Arrays with one value per channel are fp32 and
+// have the same padding. Every kernel runs on all OpenMP threads, and a null pointer leaves its
+// part of the work out.
 namespace cnnbench::kernels::cpu {
 
 struct Images {
@@ -18,7 +21,7 @@ struct Images {
   int64_t pixels() const { return int64_t{height} * width; }
 };
 
-// Where a batch norm's statistics go.
+// These arrays receive a batch norm's statistics.
 struct Statistics {
   float* mean;
   float* variance;
@@ -35,7 +38,8 @@ struct ForwardChain {
   void* y;
   Function function;
   Normalization norm, residual_norm;
-  Statistics statistics;  // with these, the mean and variance are first computed from x
+  // If these are given, the mean and variance are first computed from x.
+  Statistics statistics;
 };
 
 // g = (dy + second_dy) * function'(y), then the gradients of a bias or a batch norm, or of two
@@ -51,18 +55,20 @@ struct BackwardChain {
   NormGradient norms[2];
 };
 
-// Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
+// The forward pass reads `x` and writes `y` and `argmax`. In the backward pass `x` and `y` hold
+// gradients, and `x` is written from `y` and `argmax`.
 struct Pool {
   PoolWindow window;
   Images in, out;
   void* x;
   void* y;
   uint8_t* argmax;
-  float* planes;  // for 16-bit gradients: room for one block of one input for each thread
+  // For 16-bit gradients, each thread sums one plane of the input here in fp32.
+  float* planes;
 };
 
-// y = function(max_pool(norm(x))) for a ReLU. `selected` has the shape of y, and gets the value of
-// x at each maximum. The batch norm's gradient sums need only those.
+// y = function(max_pool(norm(x))), where the function is a ReLU. `selected` has the shape of y and
+// receives the value of x at each maximum. The batch norm's gradient sums need only those values.
 struct NormPool {
   Pool pool;
   Normalization norm;
@@ -70,13 +76,15 @@ struct NormPool {
   void* selected;
 };
 
-// Writes dx once those sums are there. `pool.y` holds g, and `pool.x` the batch norm's input.
+// This kernel writes dx once the gradient sums are finished. `pool.y` holds g, and `pool.x` holds
+// the batch norm's input.
 struct NormPoolGradient {
   Pool pool;
   NormGradient gradient;
 };
 
-// Channels [first, end) of y, from channels `offset` lower in x. Without x they become zero.
+// Channel c of y, for c in [first, end), is copied from channel c - offset of x. Without x, those
+// channels become zero.
 struct CopyChannels {
   Images in, out;
   const void* x;
@@ -91,7 +99,7 @@ struct Dropout {
   void* mask;
   void* y;
   float rate;
-  uint64_t first_element = 0;  // where the mask starts among its random numbers
+  uint64_t first_element = 0;  // the index of the mask's first random number
 };
 
 // With dy, `result` is the gradient with respect to x.
@@ -112,12 +120,12 @@ struct Loss {
   float* accuracy;
 };
 
-// Leaves the padding of `input` as it is.
+// This kernel leaves the padding of `input` unchanged.
 struct LoadBatch {
   ByteImages set;
   uint64_t key;
   Images images;
-  int block_channels;  // of `input`: a vector's lanes, or one
+  int block_channels;  // channels per block of `input`: the SIMD width, or one
   void* input;
   int32_t* labels;
 };
@@ -148,10 +156,10 @@ struct Update {
   float* second_moments;
 };
 
-// y = x * transposed w, in fp32. `features` is a whole number of vectors. For a gradient `y` is the
-// output's, and `x` or `w` is written.
+// A dense layer for a small batch: y = x * transpose(w), in fp32. `features` is a whole number of
+// vectors. In dgrad and wgrad, `y` holds the output's gradient, and `x` or `w` is written.
 struct ThinDense {
-  static constexpr int64_t kMostImages = 16;
+  static constexpr int64_t kMaxImages = 16;
 
   int64_t images, units, features;
   float* x;
@@ -160,13 +168,13 @@ struct ThinDense {
   int64_t y_row_stride;
 };
 
-// A 3 x 3 convolution of stride one from `x` to `y`, in fp32. Weights lie as
-// [filter block][channel block][3][3][channel][filter].
+// A 3 x 3 convolution of stride one from `x` to `y`, in fp32. Weights are stored as [filter
+// block][channel block][3][3][channel][filter].
 struct Winograd {
   enum class Pass {
-    kForward,
-    kDataGradient,   // `x` is the output's gradient, `y` the input's, and `w` the forward weights
-    kWeightGradient  // `y` is the output's gradient, and `w` is written
+    kFprop,
+    kDgrad,  // `x` is the output's gradient, `y` the input's, and `w` the forward weights
+    kWgrad   // `y` is the output's gradient, and `w` is written
   };
 
   Pass pass;
@@ -196,8 +204,8 @@ struct Kernels {
   void (*lrn)(const Lrn&);
   void (*loss)(const Loss&);
   void (*thin_dense)(const ThinDense&);
-  void (*thin_data_gradient)(const ThinDense&);
-  void (*thin_weight_gradient)(const ThinDense&);
+  void (*thin_dgrad)(const ThinDense&);
+  void (*thin_wgrad)(const ThinDense&);
   size_t (*winograd_scratch_bytes)(const Winograd&);
   void (*winograd)(const Winograd&);
   void (*load_batch)(const LoadBatch&, uint64_t step);

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/prelude.h"
 
+// These are the SIMD vector types and functions from which the CPU kernels are built.
 namespace cnnbench::kernels::cpu {
 namespace {
 
@@ -49,7 +50,7 @@ inline void store(float* address, Floats values) {
   std::memcpy(address, &values, sizeof values);
 }
 
-// To the nearest, ties to even. The NaNs that arithmetic makes stay NaN.
+// Rounds to nearest, ties to even. The NaNs that arithmetic produces stay NaN.
 inline void store(Bfloat16* address, Floats values) {
   const auto bits = reinterpret_cast<Words>(values);
   const auto rounded =

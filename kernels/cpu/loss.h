@@ -7,7 +7,7 @@ namespace {
 
 struct Score {
   double loss;
-  int rank;  // of the label among the logits, with ties in class order
+  int rank;  // the label's rank among the logits, with ties in class order
 };
 
 template <class T>

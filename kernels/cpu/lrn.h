@@ -5,8 +5,8 @@
 namespace cnnbench::kernels::cpu {
 namespace {
 
-// One value for each channel of a pixel, with zeros on both sides, so that a window needs no
-// bounds.
+// This row holds one value per channel of a pixel. It has zeros on both sides, so that a window
+// needs no bounds check.
 class ChannelRow {
  public:
   ChannelRow(const Images& images, int radius)

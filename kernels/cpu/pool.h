@@ -12,7 +12,8 @@ struct PoolOutput {
   int top, left;
   Span rows, columns;
 
-  // Calls body(element of x's plane, place in the window) in row order. The usual windows unroll.
+  // Calls body(element of x's plane, position in the window) in row order. The loops unroll for the
+  // usual window sizes.
   template <class Body>
   [[gnu::always_inline]] void for_each_tap(const Body& body) const {
     const int64_t row_stride = int64_t{pool.in.width} * kLanes;
@@ -47,8 +48,8 @@ struct PoolOutput {
   }
 };
 
-// Calls begin_row(the rows of x under it) before each row of outputs. `a` is a copy, which the
-// stores cannot alias.
+// Calls begin_row(the rows of x under that row) before each row of outputs. `a` is passed by value,
+// so that the compiler knows that the stores cannot alias it.
 template <class BeginRow, class Body>
 void for_each_output(const Pool a, int64_t image, int64_t block, const BeginRow& begin_row,
                      const Body body) {
@@ -65,7 +66,8 @@ void for_each_output(const Pool a, int64_t image, int64_t block, const BeginRow&
   }
 }
 
-// The largest key(value) under the output. It records the first place of that key in `argmax`.
+// Returns the largest key(value) in the output's window, and records its first position in
+// `argmax`.
 template <class T, class Key>
 [[gnu::always_inline]] inline Floats max_of(const T* x, const PoolOutput& output, const Key& key) {
   const Pool& a = output.pool;

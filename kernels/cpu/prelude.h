@@ -1,7 +1,8 @@
 #pragma once
 
-// Everything with external linkage that the kernels use. Each instruction set's file includes this
-// before it widens the target, so that the linker can never pick an AVX copy of a shared function.
+// These headers declare everything with external linkage that the kernels use. Each instruction
+// set's file includes this one before it enables its instructions, so that the linker can never
+// pick an AVX copy of a shared function.
 
 #include <omp.h>
 

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/lanes.h"
 
+// These loops divide a tensor among the threads, for kernels that work per channel.
 namespace cnnbench::kernels::cpu {
 namespace {
 
@@ -50,9 +51,9 @@ struct Sums {
   }
 };
 
-// Calls reduce(slice) for every slice, and apply(slice, the sums of its whole block) after it.
-// Where there are blocks enough for all threads, a thread does both for a block in one go, so that
-// the second pass finds it in the cache. The order of the sums does not depend on timing.
+// Calls reduce(slice) for every slice, and then apply(slice, the sums of its whole channel block).
+// If there are enough blocks for all threads, one thread does both passes over a block, so that the
+// second pass finds the data in the cache. The order of the sums does not depend on timing.
 template <class Reduce, class Apply>
 void reduce_then_apply(const Images& images, const Reduce& reduce, const Apply& apply) {
   const int64_t threads = omp_get_max_threads();

@@ -1,6 +1,7 @@
 #pragma once
 
-// Compiled once for each instruction set. All that it includes is in an unnamed namespace.
+// This table of kernels is compiled once per instruction set. All kernels are in an unnamed
+// namespace, so that the copies do not collide.
 
 #include "kernels/cpu/autoencoder.h"
 #include "kernels/cpu/batch_norm_pool.h"
@@ -33,8 +34,8 @@ Kernels kernels_for() {
           lrn<T>,
           loss<T>,
           thin_dense,
-          thin_data_gradient,
-          thin_weight_gradient,
+          thin_dgrad,
+          thin_wgrad,
           winograd::scratch_bytes,
           winograd::run,
           load_batch<T>,

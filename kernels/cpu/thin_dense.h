@@ -2,12 +2,13 @@
 
 #include "kernels/cpu/lanes.h"
 
-// With a few images a dense layer is bound by memory. A general matrix product first copies the
-// weights into panels, which doubles its time; this reads each weight once, where it lies.
+// With a small batch, a dense layer is bound by memory bandwidth. A general GEMM first packs the
+// weights into panels, which doubles its time. This kernel reads each weight once, in place.
 namespace cnnbench::kernels::cpu {
 namespace {
 
-// A tile and its operands fit sixteen registers. Past an edge it repeats the last row.
+// A tile and its operands fit in sixteen registers. Past the edge of a matrix, a tile repeats the
+// last row.
 constexpr int kTileImages = 4;
 constexpr int kTileUnits = 3;
 
@@ -40,10 +41,10 @@ inline void add_dots(const ThinDense& a, int64_t image, int64_t unit, int64_t fi
   }
 }
 
-// One tile of units for images [top, top + count).
+// Computes one tile of units for images [top, top + count).
 inline void dense_block(const ThinDense& a, int64_t top, int64_t count, int64_t unit) {
   constexpr int64_t kFeaturesInCache = 512;
-  Tile totals[ThinDense::kMostImages / kTileImages] = {};
+  Tile totals[ThinDense::kMaxImages / kTileImages] = {};
   for (int64_t first = 0; first < a.features; first += kFeaturesInCache) {
     for (int64_t i = 0; i < count; i += kTileImages) {
       add_dots(a, top + i, unit, first, std::min(first + kFeaturesInCache, a.features),

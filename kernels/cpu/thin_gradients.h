@@ -2,8 +2,8 @@
 
 #include "kernels/cpu/lanes.h"
 
-// A dense layer's gradients for a few images. Each passes once over the weights, where they lie, a
-// strip of features at a time.
+// These kernels are the dgrad and wgrad of a dense layer with a small batch. Each passes once over
+// the weights, in place, one strip of features at a time.
 namespace cnnbench::kernels::cpu {
 namespace {
 
@@ -16,7 +16,8 @@ struct Rows {
   int64_t count, stride;
 };
 
-// The hardware's prefetchers start anew in each row, so the next rows of weights are asked for.
+// The hardware prefetchers restart in each row, so the kernel prefetches the next rows of weights
+// itself. This says on which side of the sum the weights are.
 enum class Weights { kAreSummed, kAreWritten };
 
 template <Weights kWeights, int kVectors>
@@ -33,7 +34,7 @@ template <Weights kWeights, int kVectors>
   }
   const float* row = from.first + column;
   int64_t j = 0;
-  // A loop that might not run makes g++ keep the sums twice, and spill.
+  // With a loop that might not run, g++ keeps two copies of the sums and spills registers.
   do {
     if (kAdds) {
       __builtin_prefetch(row + from.count * from.stride, 0, 2);
@@ -67,7 +68,7 @@ template <Weights kWeights, class Factor>
 void mix(const Rows to, const Rows from, int64_t width, const Factor& factor) {
   for (int64_t top = 0; top < to.count; top += kMixRows) {
     const Rows rows{to.first + top * to.stride, to.count - top, to.stride};
-    float factors[ThinDense::kMostImages][kMixRows];
+    float factors[ThinDense::kMaxImages][kMixRows];
     for (int64_t j = 0; j < from.count; ++j) {
       for (int i = 0; i < kMixRows; ++i) {
         factors[j][i] = i < rows.count ? factor(top + i, j) : 0;
@@ -83,17 +84,17 @@ void mix(const Rows to, const Rows from, int64_t width, const Factor& factor) {
   }
 }
 
-// Calls body(first feature, width, room for that strip of all images). The room's rows stay in the
-// cache, where rows a power of two apart would evict each other.
+// Calls body(first feature, width, a buffer for that strip of all images). The buffer's rows stay
+// in the cache, whereas rows that lie a power of two apart would evict each other.
 template <class Body>
 void for_each_strip(const ThinDense& a, const Body& body) {
-  constexpr int64_t kWidest = 2080;  // memory is slower in shorter runs
+  constexpr int64_t kWidest = 2080;  // shorter runs get less memory bandwidth
   const int64_t threads = omp_get_max_threads();
   const int64_t strips = (a.features + kWidest * threads - 1) / (kWidest * threads) * threads;
   const int64_t width = (a.features + strips * kMixWidth - 1) / (strips * kMixWidth) * kMixWidth;
 #pragma omp parallel for schedule(static)
   for (int64_t first = 0; first < a.features; first += width) {
-    alignas(Floats) float room[ThinDense::kMostImages * kWidest];
+    alignas(Floats) float room[ThinDense::kMaxImages * kWidest];
     body(first, std::min(width, a.features - first), Rows{room, a.images, kWidest});
   }
 }
@@ -104,7 +105,7 @@ inline void copy_rows(const Rows& to, const Rows& from, int64_t width) {
   }
 }
 
-inline void thin_data_gradient(const ThinDense& a) {
+inline void thin_dgrad(const ThinDense& a) {
   constexpr int64_t kBand = 8;
   for_each_strip(a, [&](int64_t first, int64_t width, const Rows& dx) {
     std::fill_n(dx.first, (dx.count + kMixRows - 1) / kMixRows * kMixRows * dx.stride, 0.0F);
@@ -118,7 +119,7 @@ inline void thin_data_gradient(const ThinDense& a) {
   });
 }
 
-inline void thin_weight_gradient(const ThinDense& a) {
+inline void thin_wgrad(const ThinDense& a) {
   for_each_strip(a, [&](int64_t first, int64_t width, const Rows& room) {
     Rows x{a.x + first, a.images, a.features};
     if (a.units > kMixRows) {

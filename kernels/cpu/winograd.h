@@ -2,17 +2,19 @@
 
 #include "kernels/cpu/winograd_transforms.h"
 
-// A thread transforms a chunk of tiles for all channels. Then, for a pair of filter vectors at a
-// time, it does one matrix product at each of the 36 points. Weights are transformed afresh for
-// each chunk, which costs less than fetching a fourfold copy of them. No thread waits for another.
+// This is the CPU's Winograd convolution. A thread transforms a chunk of tiles for all channels.
+// Then, for one pair of filter vectors at a time, it does one GEMM at each of the 36 points. The
+// weights are transformed again for each chunk, which costs less than loading a transformed copy
+// that is four times as large. No thread waits for another.
 namespace cnnbench::kernels::cpu {
 namespace {
 namespace winograd {
 
-constexpr int kRows = 6;  // of a product's tile, which with its operands fills sixteen registers
+// A GEMM tile has this many rows. With its operands it fills sixteen registers.
+constexpr int kRows = 6;
 constexpr int kPair = 2 * kLanes;
 constexpr int kLineFloats = 16;
-constexpr int64_t kMostChunkTiles = 96;
+constexpr int64_t kMaxChunkTiles = 96;
 constexpr int64_t kTapFloats = int64_t{kLanes} * kLanes;
 constexpr int64_t kBlockFloats = kTapFloats * kTaps * kTaps;
 
@@ -27,9 +29,10 @@ inline int64_t odd_lines(int64_t floats) {
 
 // How the work is divided, and how each task's scratch memory is laid out, in floats.
 struct Split {
-  int64_t tiles_across, tiles_an_image, tiles, pairs, channels;
-  int64_t groups = 1;  // of tiles
-  int64_t parts = 1;   // of the filters; each transforms its group's inputs anew
+  int64_t tiles_across, tiles_per_image, tiles, pairs, channels;
+  int64_t groups = 1;  // groups of tiles
+  // The filters are split into this many parts. Each part transforms its group's inputs again.
+  int64_t parts = 1;
   int64_t chunk_tiles = 0;
 
   int64_t input_row() const { return odd_lines(channels + kRows); }
@@ -41,23 +44,24 @@ struct Split {
   }
 };
 
-// Estimates a task's cycles for each channel.
+// Picks the split whose tasks take the fewest estimated cycles per input channel.
 inline Split choose_split(const Winograd& a) {
   const int64_t across = divide_up(a.out.width, kTile);
   const int64_t an_image = across * divide_up(a.out.height, kTile);
   Split split{across, an_image, an_image * a.out.count, divide_up(block_count(a.out), 2),
               block_count(a.in) * kLanes};
   Split best = split;
-  int64_t least_cycles = INT64_MAX;
+  int64_t min_cycles = INT64_MAX;
   for (split.parts = 1; split.parts <= std::min<int64_t>(a.threads, split.pairs); ++split.parts) {
     split.groups = std::min(a.threads / split.parts, split.tiles);
     const int64_t tiles = divide_up(split.tiles, split.groups);
-    const int64_t chunks = divide_up(tiles, kMostChunkTiles);
+    const int64_t chunks = divide_up(tiles, kMaxChunkTiles);
     split.chunk_tiles = divide_up(tiles, chunks * kRows) * kRows;
-    const int64_t a_pair = divide_up(tiles, kRows) * kRows * kPoints + chunks * 300;
-    const int64_t cycles = tiles * 200 / kLanes + divide_up(split.pairs, split.parts) * a_pair;
-    if (cycles < least_cycles) {
-      least_cycles = cycles;
+    const int64_t cycles_per_pair = divide_up(tiles, kRows) * kRows * kPoints + chunks * 300;
+    const int64_t cycles =
+        tiles * 200 / kLanes + divide_up(split.pairs, split.parts) * cycles_per_pair;
+    if (cycles < min_cycles) {
+      min_cycles = cycles;
       best = split;
     }
   }
@@ -94,8 +98,8 @@ inline int64_t weight_floats(const Winograd& a) {
   }
 }
 
-// One thread's work on one chunk. Past the last tile, channel or block of filters, the products run
-// on whatever the scratch memory holds, and their results are never read.
+// This is one thread's work on one chunk of tiles. Past the last tile, channel or block of filters,
+// the GEMMs run on whatever the scratch memory holds, and those results are never read.
 class Chunk {
  public:
   Chunk(const Winograd& a, const Split& split, float* scratch, int64_t first_tile, int64_t count)
@@ -106,8 +110,8 @@ class Chunk {
         filters_(inputs_ + kPoints * split.input_plane()),
         outputs_(filters_ + kPoints * split.filter_plane()) {
     for (int64_t t = 0; t < count; ++t) {
-      const int64_t within = (first_tile + t) % split.tiles_an_image;
-      tiles_[t] = {(first_tile + t) / split.tiles_an_image,
+      const int64_t within = (first_tile + t) % split.tiles_per_image;
+      tiles_[t] = {(first_tile + t) / split.tiles_per_image,
                    static_cast<int>(within / split.tiles_across * kTile),
                    static_cast<int>(within % split.tiles_across * kTile)};
     }
@@ -131,7 +135,7 @@ class Chunk {
     });
   }
 
-  void add_weight_gradient(int64_t pair, float* sums, bool is_first) const {
+  void add_wgrad(int64_t pair, float* sums, bool is_first) const {
     for_each_output(pair, [&](const Tile& tile, int64_t block, Square points) {
       Floats spare[kTile][kTile];
       transform(spread_outputs, window(a_.out, a_.y, block, tile, spare),
@@ -165,7 +169,8 @@ class Chunk {
             kLanes};
   }
 
-  // The pixels from `corner` on, where they lie or, at an edge, copied among zeros.
+  // Returns the square of pixels that starts at `corner`. It is read in place, except at the edge
+  // of the image, where it is copied into `spare` and padded with zeros.
   template <int kSide>
   static Square window(const Images& images, float* values, int64_t block, const Tile& corner,
                        Floats (&spare)[kSide][kSide]) {
@@ -185,7 +190,7 @@ class Chunk {
     return {reinterpret_cast<float*>(spare), int64_t{kSide} * kLanes, kLanes};
   }
 
-  // Blocks that share a cache line of the result are taken together.
+  // Channel blocks that share a cache line of the result are transformed together.
   void transform_inputs() const {
     constexpr int64_t kTogether = kLineFloats / kLanes;
     const int64_t blocks = block_count(a_.in);
@@ -244,7 +249,7 @@ class Chunk {
   float* inputs_;
   float* filters_;
   float* outputs_;
-  Tile tiles_[kMostChunkTiles];
+  Tile tiles_[kMaxChunkTiles];
 };
 
 // Calls body(chunk, pair, group, whether the chunk is its group's first).
@@ -267,7 +272,7 @@ void for_each_pair(const Winograd& a, const Split& split, const Body& body) {
   }
 }
 
-// The data gradient is a convolution with filters and channels swapped and the taps turned round.
+// Dgrad is a convolution with filters and channels swapped and the taps rotated by 180 degrees.
 inline void turn_weights(const Winograd& a, float* turned) {
   const int64_t ins = block_count(a.in);
   const int64_t outs = block_count(a.out);
@@ -288,11 +293,12 @@ inline void turn_weights(const Winograd& a, float* turned) {
   }
 }
 
-// Each group of tiles sums apart, the first into `w`, so that the order of the sums is fixed.
+// Each group of tiles has its own partial wgrad, and the first group's is `w` itself. This fixes
+// the order of the sums.
 inline void weight_gradient(const Winograd& a, const Split& split, float* others) {
   const int64_t floats = weight_floats(a);
   for_each_pair(a, split, [&](const Chunk& chunk, int64_t pair, int64_t group, bool is_first) {
-    chunk.add_weight_gradient(pair, group == 0 ? a.w : others + (group - 1) * floats, is_first);
+    chunk.add_wgrad(pair, group == 0 ? a.w : others + (group - 1) * floats, is_first);
   });
   if (split.groups == 1) {
     return;
@@ -309,9 +315,9 @@ inline void weight_gradient(const Winograd& a, const Split& split, float* others
 
 inline size_t scratch_bytes(const Winograd& a) {
   const Split split = choose_split(a);
-  const int64_t copies = a.pass == Winograd::Pass::kWeightGradient
+  const int64_t copies = a.pass == Winograd::Pass::kWgrad
                              ? split.groups - 1
-                             : (a.pass == Winograd::Pass::kDataGradient ? 1 : 0);
+                             : (a.pass == Winograd::Pass::kDgrad ? 1 : 0);
   return (split.groups * split.parts * split.task_floats() + copies * weight_floats(a)) *
          sizeof(float);
 }
@@ -319,12 +325,12 @@ inline size_t scratch_bytes(const Winograd& a) {
 inline void run(const Winograd& a) {
   const Split split = choose_split(a);
   float* copies = a.scratch + split.groups * split.parts * split.task_floats();
-  if (a.pass == Winograd::Pass::kWeightGradient) {
+  if (a.pass == Winograd::Pass::kWgrad) {
     weight_gradient(a, split, copies);
     return;
   }
   float* weights = a.w;
-  if (a.pass == Winograd::Pass::kDataGradient) {
+  if (a.pass == Winograd::Pass::kDgrad) {
     weights = copies;
     turn_weights(a, weights);
   }

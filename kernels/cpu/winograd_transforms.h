@@ -2,9 +2,9 @@
 
 #include "kernels/cpu/lanes.h"
 
-// Winograd's F(4x4, 3x3): a patch of 6 x 6 inputs gives a tile of 4 x 4 outputs with 36 products in
-// place of 144. Polynomials are evaluated at 0, +-kNear, +-kFar and infinity. The usual 1 and 2
-// round several times worse.
+// Winograd's F(4x4, 3x3) turns a patch of 6 x 6 inputs into a tile of 4 x 4 outputs with 36
+// multiplications instead of 144. The polynomials are evaluated at 0, +-kNear, +-kFar and infinity.
+// The usual points 1 and 2 give rounding errors that are several times larger.
 namespace cnnbench::kernels::cpu {
 namespace {
 namespace winograd {
@@ -18,7 +18,7 @@ constexpr float kNear = 0.625F;
 constexpr float kFar = 1.5F;
 constexpr float kNear2 = kNear * kNear;
 constexpr float kFar2 = kFar * kFar;
-// Lagrange's denominators.
+// These are the inverse denominators of the Lagrange polynomials.
 constexpr float kZeroScale = 1 / (kNear2 * kFar2);
 constexpr float kNearScale = 1 / (2 * kNear2 * (kNear2 - kFar2));
 constexpr float kFarScale = 1 / (2 * kFar2 * (kFar2 - kNear2));
@@ -28,7 +28,7 @@ struct Line {
   Floats at[kCount];
 };
 
-// B^T
+// Multiplies by the matrix B^T.
 inline Line<kPatch> spread_inputs(const Line<kPatch>& line) {
   const auto& d = line.at;
   const Floats near_even = d[4] - kFar2 * d[2];
@@ -40,7 +40,7 @@ inline Line<kPatch> spread_inputs(const Line<kPatch>& line) {
            d[5] - kFar2 * d[3] - kNear2 * near_odd}};
 }
 
-// G
+// Multiplies by the matrix G.
 inline Line<kPatch> spread_taps(const Line<kTaps>& line) {
   const auto& g = line.at;
   const Floats near = kNearScale * g[0] + kNearScale * kNear2 * g[2];
@@ -49,7 +49,7 @@ inline Line<kPatch> spread_taps(const Line<kTaps>& line) {
            far + kFarScale * kFar * g[1], far - kFarScale * kFar * g[1], g[2]}};
 }
 
-// G^T
+// Multiplies by the matrix G^T.
 inline Line<kTaps> collect_taps(const Line<kPatch>& line) {
   const auto& m = line.at;
   const Floats near = m[1] + m[2];
@@ -59,7 +59,7 @@ inline Line<kTaps> collect_taps(const Line<kPatch>& line) {
            m[5] + kNearScale * kNear2 * near + kFarScale * kFar2 * far}};
 }
 
-// A
+// Multiplies by the matrix A.
 inline Line<kPatch> spread_outputs(const Line<kTile>& line) {
   const auto& y = line.at;
   const Floats near_even = y[0] + kNear2 * y[2];
@@ -70,7 +70,7 @@ inline Line<kPatch> spread_outputs(const Line<kTile>& line) {
            far_even + kFar * far_odd, far_even - kFar * far_odd, y[3]}};
 }
 
-// A^T
+// Multiplies by the matrix A^T.
 inline Line<kTile> collect_outputs(const Line<kPatch>& line) {
   const auto& m = line.at;
   const Floats near_even = m[1] + m[2];
@@ -82,7 +82,7 @@ inline Line<kTile> collect_outputs(const Line<kPatch>& line) {
            m[5] + kNear * kNear2 * near_odd + kFar * kFar2 * far_odd}};
 }
 
-// Vectors at equal distances, in floats.
+// A square grid of vectors. The strides count floats.
 struct Square {
   float* first;
   int64_t row_stride, column_stride;

@@ -13,7 +13,7 @@ CNNBENCH_DEVICE bool passes(float y, float ceiling) {
   return y > 0 && y < ceiling;
 }
 
-// Comparisons keep a NaN, which fmaxf would hide. `real` counts the channels that are no padding.
+// Comparisons keep a NaN, which fmaxf would hide. `real` counts the channels that are not padding.
 template <class L>
 CNNBENCH_DEVICE void activate(Function function, int real, Floats<L::kWidth>& values) {
   if (function == Function::kSigmoid) {
@@ -35,13 +35,14 @@ CNNBENCH_DEVICE void activate(Function function, int real, Floats<L::kWidth>& va
   }
 }
 
-// From the values as they are stored, since rounding can reach either bound.
+// The ReLU mask is computed from the values as they are stored, since rounding can move a value
+// onto either bound.
 template <class L>
-CNNBENCH_DEVICE uint8_t gate_of(Function function, const typename L::Packed& pack) {
+CNNBENCH_DEVICE uint8_t relu_mask_of(Function function, const typename L::Packed& pack) {
   unsigned bits = 0;
   if constexpr (L::kWidth == 8) {
-    // At a card's full bandwidth there is no time to test values one by one. Any bit of a
-    // magnitude carries into the place of its sign.
+    // At full memory bandwidth there is no time to test the values one by one. Adding 0x7FFF to a
+    // nonzero magnitude carries into the sign bit, which tests two values at once.
     if (function == Function::kRelu) {
       CNNBENCH_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -59,7 +60,7 @@ CNNBENCH_DEVICE uint8_t gate_of(Function function, const typename L::Packed& pac
   return static_cast<uint8_t>(bits);
 }
 
-// Multiplies gradients by the slope at output `y`.
+// Multiplies the gradients by the activation's derivative at output `y`.
 template <int kWidth>
 CNNBENCH_DEVICE void take_slope(Function function, const Floats<kWidth>& y, Floats<kWidth>& g) {
   if (function == Function::kSigmoid) {

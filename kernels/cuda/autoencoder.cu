@@ -4,7 +4,8 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// One block an image. The padding of both inputs is zero, so it adds nothing and stays so.
+// Each block takes one image. The padding of both inputs is zero, so it adds nothing to the loss
+// and gets a zero gradient.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     squared_error_kernel(Pdl pdl, SquaredError a, Reduction reduction) {

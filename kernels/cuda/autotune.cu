@@ -1,6 +1,6 @@
 #include "kernels/cuda/pack.cuh"
 
-// The data on which engines are timed, and the means to compare their results.
+// These kernels make the data on which engines are timed, and help to compare their results.
 namespace cnnbench::kernels::cuda {
 namespace {
 
@@ -36,9 +36,9 @@ __global__ void __launch_bounds__(kThreads) fingerprint_kernel(Pdl pdl, Array ar
 }  // namespace
 
 unsigned fingerprint_size(const Array& array) {
-  constexpr unsigned kValuesAThread = 256;
-  return std::min(divide_up(array.count, kThreads * kValuesAThread) * kThreads,
-                  kMostFingerprintValues);
+  constexpr unsigned kValuesPerThread = 256;
+  return std::min(divide_up(array.count, kThreads * kValuesPerThread) * kThreads,
+                  kMaxFingerprintValues);
 }
 
 cudaError_t fill_random(const Array& array, UniformValues values, Queue queue) {

@@ -2,16 +2,18 @@
 #include "kernels/cuda/persistent.cuh"
 #include "kernels/cuda/scaling.cuh"
 
-// `kNorms` is two where two batch norms share one gradient g, and one otherwise.
+// These kernels compute the backward pass of a batch norm or a bias. `kNorms` is two where two
+// batch norms share one gradient g, and one otherwise.
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// Few chains have both x and y, or both a second dy and an addend. So one place serves each pair,
-// and those few read the other late.
+// These are the prefetched values of one row. Few chains have both x and y, or both a second dy and
+// an addend. So each pair shares one field to save registers, and those few chains load the other
+// value late.
 template <class L, int kNorms>
 struct Fetched {
   typename L::Packed dy, second_dy_or_addend, x_or_y[kNorms];
-  unsigned gate;
+  unsigned relu_mask;
 };
 
 // Calls use(spot, g, fetched) for this thread's rows.
@@ -19,14 +21,14 @@ template <class L, int kNorms, class Use>
 CNNBENCH_DEVICE void for_each_gradient(const BackwardChain& a, const Tiling& tiling, Walk walk,
                                        View addend, const Use& use) {
   using Row = Fetched<L, kNorms>;
-  const GatedGradient& source = a.source;
+  const MaskedGradient& source = a.source;
   const View x_or_y = a.x[0] ? a.x[0] : source.y;
   const View second = source.second_dy ? source.second_dy : addend;
   const auto fetch = [&](Spot at) {
     Row row{L::read(source.dy, at),
             L::read_or_zeros(second, at),
             {L::read_or_zeros(x_or_y, at)},
-            source.gate != nullptr ? source.gate[at.pack] : 0xFFU};
+            source.relu_mask != nullptr ? source.relu_mask[at.pack] : 0xFFU};
     if constexpr (kNorms == 2) {
       row.x_or_y[1] = L::read(a.x[1], at);
     }
@@ -39,7 +41,7 @@ CNNBENCH_DEVICE void for_each_gradient(const BackwardChain& a, const Tiling& til
     }
     CNNBENCH_UNROLL
     for (int i = 0; i < L::kWidth; ++i) {
-      g[i] = (row.gate >> i & 1) != 0 ? g[i] : 0;
+      g[i] = (row.relu_mask >> i & 1) != 0 ? g[i] : 0;
     }
     if (source.y) {
       take_slope(source.function, widen(a.x[0] ? L::read(source.y, at) : row.x_or_y[0]), g);
@@ -125,7 +127,7 @@ __global__ void __launch_bounds__(kTileThreads, 1)
   CNNBENCH_UNROLL
   for (int n = 0; n < kNorms; ++n) {
     slopes[n] = load_slopes<L>(a.norms[n], tiling.column(), a.images.rows());
-    slopes[n].offset = slopes[0].offset;  // the mean of g, which need not take registers twice
+    slopes[n].offset = slopes[0].offset;  // both norms share the mean of g, which saves registers
   }
   const View addend = kNorms == 1 ? a.addend : View{};
   const auto write = [&](Spot at, const Floats<L::kWidth>& g, const Fetched<L, kNorms>& row) {
@@ -138,7 +140,7 @@ __global__ void __launch_bounds__(kTileThreads, 1)
   for_each_gradient<L, kNorms>(a, tiling, Walk::kDown, addend, write);
 }
 
-// Adds up the sums of norm number `n` over the group, and writes its dx from the cached rows.
+// Adds up the sums of batch norm `n` over the block group, and writes its dx from the cached rows.
 template <class L, int kNorms>
 CNNBENCH_DEVICE void finish_cached(const BackwardChain& a, const Tiling& tiling, int n,
                                    const Reduction& reduction, const ColumnSums<L>& sums) {

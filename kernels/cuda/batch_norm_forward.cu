@@ -6,7 +6,7 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// For this thread's rows, whose values come from read_x(spot).
+// Writes y for this thread's rows, whose inputs come from read_x(spot).
 template <class L, class ReadX>
 CNNBENCH_DEVICE void write_outputs(const ForwardChain& a, const Tiling& tiling, Scaling<L> s,
                                    const ReadX& read_x) {
@@ -29,8 +29,8 @@ CNNBENCH_DEVICE void write_outputs(const ForwardChain& a, const Tiling& tiling, 
     activate<L>(a.function, real, values);
     const auto y = narrow<typename L::Type>(values);
     L::write(a.y, at, y);
-    if (a.gate != nullptr) {
-      a.gate[at.pack] = gate_of<L>(a.function, y);
+    if (a.relu_mask != nullptr) {
+      a.relu_mask[at.pack] = relu_mask_of<L>(a.function, y);
     }
   });
 }
@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(kPersistentThreads, kPersistentBlocksPerSm)
 
 }  // namespace
 
-size_t gate_bytes(const Images& images) {
+size_t relu_mask_bytes(const Images& images) {
   return images.size() / tile_pack_width(images);
 }
 

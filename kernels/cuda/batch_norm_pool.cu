@@ -2,8 +2,8 @@
 #include "kernels/cuda/pool.cuh"
 #include "kernels/cuda/scaling.cuh"
 
-// A batch norm, a max pool and a ReLU as one, as in the stem of a ResNet. Neither the normalised
-// tensor nor its gradient is ever stored.
+// These kernels fuse a batch norm, a max pool and a ReLU, as in the stem of a ResNet. Neither the
+// normalised tensor nor its gradient is ever stored.
 namespace cnnbench::kernels::cuda {
 namespace {
 
@@ -68,7 +68,8 @@ cudaError_t norm_pool_forward(const Pool& pool, const Normalization& norm, Funct
   });
 }
 
-// Gathering waits on memory more than streaming does, so it always takes the small blocks.
+// A gather waits for memory more than a streaming kernel does, so this kernel always uses small
+// blocks.
 cudaError_t norm_pool_backward(const Pool& pool, const NormGradient& gradient, Queue queue) {
   queue.blocks_per_sm = kBlocksPerSm.back();
   return with_packing(pool.in.element, pool.in.channels_last, [&](auto packing) {

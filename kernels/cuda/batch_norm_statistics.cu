@@ -41,16 +41,16 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-// Enough for two reductions on the largest grid.
-size_t partial_bytes(const Images& images, int multiprocessors) {
-  const Tiling tiling = tile(images, Queue{nullptr, multiprocessors, false, kBlocksPerSm.back()});
+// The size is enough for two reductions on the largest grid.
+size_t partial_bytes(const Images& images, int sm_count) {
+  const Tiling tiling = tile(images, Queue{nullptr, sm_count, false, kBlocksPerSm.back()});
   const size_t channels = (packs_channels(images) ? pack_width(images.element) : 1)
                           << tiling.column_bits;
   return tiling.bands() > 1 ? 2 * sizeof(float2) * tiling.grid().blocks * channels : 0;
 }
 
-size_t ticket_bytes(int multiprocessors) {
-  return sizeof(unsigned) * multiprocessors * kMostTilesAMultiprocessor;
+size_t ticket_bytes(int sm_count) {
+  return sizeof(unsigned) * sm_count * kMaxTilesPerSm;
 }
 
 cudaError_t statistics(const Images& images, View x, const Moments& moments,
@@ -68,8 +68,9 @@ cudaError_t statistics_from_sums(const Images& images, const float* sums, const 
                      moments);
 }
 
-// Graphs hold such launches from CUDA 12.3. Code from an older card's PTX does not wait.
-bool can_overlap_launches() {
+// CUDA graphs support PDL from CUDA 12.3. Kernels that come from the PTX of an architecture before
+// sm_90 lack the wait, so they must not use PDL.
+bool supports_pdl() {
   int driver = 0;
   cudaFuncAttributes attributes{};
   return cudaDriverGetVersion(&driver) == cudaSuccess && driver >= 12030 &&

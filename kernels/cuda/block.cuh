@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/launch.cuh"
 
-// Work that all the threads of a block do together. A block is a whole number of warps.
+// All threads of a block call these functions together. A block must be a whole number of warps.
 namespace cnnbench::kernels::cuda {
 
 // Every thread gets the result.
@@ -29,8 +29,14 @@ CNNBENCH_DEVICE float block_sum(float value) {
   return block_reduce(value, [](float a, float b) { return a + b; });
 }
 
-// True in the last of `blocks` blocks to get here, which can then read with __ldcg all that the
-// others stored before they did. The ticket wraps back to zero.
+// The last-block reduction sums over many blocks in one launch, with no floating-point atomics.
+// Each block stores its partial sums in global memory and then calls this function, which takes a
+// ticket from an atomic counter. It returns true only in the last of `blocks` blocks to arrive.
+// That block adds up all partial sums in a fixed order, so the result does not depend on timing. No
+// block waits for another, so the blocks need not be resident together.
+//
+// The fences make the other blocks' stores visible to the last block, which must read them with
+// __ldcg to bypass its L1 cache. The counter wraps back to zero, ready for the next kernel.
 CNNBENCH_DEVICE bool is_last_block(unsigned* ticket, unsigned blocks) {
   __shared__ bool is_last;
   __threadfence();

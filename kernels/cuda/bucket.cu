@@ -4,7 +4,7 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// As most tensors are, which then need no division.
+// Most tensors are stored in logical order, and their indices need no division.
 CNNBENCH_DEVICE bool is_in_logical_order(const BucketPiece& piece) {
   return piece.channels == piece.padded_channels && (piece.channels_last || piece.pixels == 1);
 }

@@ -3,6 +3,8 @@
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/tiling.cuh"
 
+// These functions reduce the threads' per-channel sums over a block and then over a tile (see
+// tiling.cuh).
 namespace cnnbench::kernels::cuda {
 
 constexpr int kTileWarps = kTileThreads / kWarp;
@@ -19,15 +21,15 @@ struct ColumnSums {
   }
 };
 
-using SharedSums = float2[kTileWarps][kLeastTileThreads];
+using SharedSums = float2[kTileWarps][kMinTileThreads];
 
 CNNBENCH_DEVICE void add_to(float2& sum, float2 term) {
   sum.x += term.x;
   sum.y += term.y;
 }
 
-// Adds the values of lanes `distance` apart. The lower lane gets the first half of the sums and the
-// upper the second, which takes half the shuffles.
+// Adds the values of warp lanes that are `distance` apart. The lower lane gets the first half of
+// the sums and the upper lane the second half, which halves the number of shuffles.
 template <int kCount>
 CNNBENCH_DEVICE Floats<kCount / 2> fold_lanes(const Floats<kCount>& values, int distance) {
   const bool is_upper = (threadIdx.x & distance) != 0;
@@ -42,7 +44,7 @@ CNNBENCH_DEVICE Floats<kCount / 2> fold_lanes(const Floats<kCount>& values, int 
   return sums;
 }
 
-// Thread c gets the sums of the tile's channel c over the first `count` lines.
+// Thread c gets the sums of the tile's channel c over the first `count` lines of `shared`.
 CNNBENCH_DEVICE float2 add_lines(const SharedSums& shared, unsigned count, unsigned channels) {
   __syncthreads();
   float2 total{0, 0};
@@ -58,8 +60,9 @@ CNNBENCH_DEVICE float2 add_lines(const SharedSums& shared, unsigned count, unsig
 template <class L>
 CNNBENCH_DEVICE float2 add_in_block(const Tiling& tiling, const ColumnSums<L>& sums,
                                     SharedSums& shared) {
-  constexpr int kLeft = (L::kChannels + 1) / 2;  // values in a lane after folding
-  constexpr unsigned kAlike = L::kChannels > 1 ? kWarp / 4 : kWarp / 2;  // lanes with the same ones
+  constexpr int kLeft = (L::kChannels + 1) / 2;  // values per lane after folding
+  // This many neighbouring lanes hold the same kind of sum.
+  constexpr unsigned kAlike = L::kChannels > 1 ? kWarp / 4 : kWarp / 2;
   Floats<kLeft> left;
   if constexpr (L::kChannels > 1) {
     left = fold_lanes(fold_lanes(sums.both, kWarp / 2), kWarp / 4);
@@ -84,8 +87,9 @@ CNNBENCH_DEVICE float2 add_in_block(const Tiling& tiling, const ColumnSums<L>& s
   return add_lines(shared, blockDim.x / kWarp, columns * L::kChannels);
 }
 
-// Several threads share each channel, since one alone would wait for hundreds of loads in turn.
-// add_some(first, stride, end) adds up to kPartialsAtOnce of the tile's partials.
+// Adds up the partial sums of all bands. Several threads share each channel, since one thread alone
+// would wait for hundreds of loads in turn. add_some(first, stride, end) adds up to kPartialsAtOnce
+// of the tile's partial sums.
 template <class AddSome>
 CNNBENCH_DEVICE float2 add_bands(unsigned bands, unsigned channels, SharedSums& shared,
                                  const AddSome& add_some) {
@@ -105,7 +109,7 @@ CNNBENCH_DEVICE float2 add_bands(unsigned bands, unsigned channels, SharedSums& 
   return add_lines(shared, lines, channels);
 }
 
-// The channel whose sums this thread gets, or -1.
+// Returns the channel whose total this thread receives, or -1 if there is none.
 template <class L>
 CNNBENCH_DEVICE int own_channel(const Tiling& tiling) {
   const unsigned channels = L::kChannels << tiling.column_bits;
@@ -123,8 +127,8 @@ CNNBENCH_DEVICE Reduction nth_reduction(const Reduction& first, const Tiling& ti
   return {static_cast<float2*>(first.partials) + earlier_sums, first.tickets + earlier_tiles};
 }
 
-// Adds up the sums of all threads of the grid, which must all call this. Then one thread calls
-// finish(channel, both sums) for each channel.
+// Adds up the sums of all threads of the grid with a last-block reduction (see block.cuh). Every
+// thread must call this. Then one thread per channel calls finish(channel, both sums).
 template <class L, class Finish>
 CNNBENCH_DEVICE void finish_channels(const Tiling& tiling, const Reduction& reduction,
                                      const ColumnSums<L>& sums, const Finish& finish) {

@@ -4,8 +4,8 @@
 
 namespace cnnbench::kernels::cuda {
 
-// Division by a multiplication and a shift (Granlund and Montgomery), for numbers below 2^31. A
-// GPU has no instruction for it.
+// A GPU has no instruction for integer division. This class divides by a multiplication and a shift
+// (Granlund and Montgomery), for numbers below 2^31.
 class Divisor {
  public:
   explicit Divisor(unsigned divisor) : divisor_(divisor) {

@@ -1,16 +1,17 @@
 #include "kernels/cuda/block.cuh"
 
+// The last kernel of a step reports the loss to the host and advances the step's state.
 namespace cnnbench::kernels::cuda {
 namespace {
 
-constexpr float kMostLossScale = 0x1p60F;
+constexpr float kMaxLossScale = 0x1p60F;
 
 CNNBENCH_DEVICE void adjust_loss_scale(Control& control, int steps_to_double) {
   if (control.overflowed != 0) {
     control.loss_scale = fmaxf(control.loss_scale / 2, 1);
     control.good_steps = 0;
   } else if (++control.good_steps >= steps_to_double) {
-    control.loss_scale = fminf(control.loss_scale * 2, kMostLossScale);
+    control.loss_scale = fminf(control.loss_scale * 2, kMaxLossScale);
     control.good_steps = 0;
   }
 }
@@ -32,7 +33,7 @@ __global__ void __launch_bounds__(kThreads) end_step_kernel(Pdl pdl, StepEnd a) 
   pdl.wait_for_previous_kernel();
   Control control = *a.control;
   Report& report = a.reports[static_cast<unsigned>(control.step) % a.report_count];
-  // Asked for first, since it comes over the bus.
+  // The next learning rate is loaded first, since it comes from host memory and arrives late.
   const float next_rate = threadIdx.x == 0 ? report.next_rate : 0;
   float squares = 0;
   for (int i = static_cast<int>(threadIdx.x); i < a.square_count; i += kThreads) {

@@ -1,5 +1,6 @@
 #include "kernels/cuda/positions.cuh"
 
+// This kernel copies channel ranges, for concatenation, channel padding and their gradients.
 namespace cnnbench::kernels::cuda {
 namespace {
 
@@ -15,7 +16,7 @@ __global__ void __launch_bounds__(kThreads)
   at.c += a.parts[0].first;
   Pack<typename P::Type, P::kWidth> values{};
   CNNBENCH_UNROLL
-  for (int i = 0; i < Gather::kMostParts; ++i) {
+  for (int i = 0; i < Gather::kMaxParts; ++i) {
     const Gather::Part& part = a.parts[i];
     if (i < a.part_count && at.c >= part.first && at.c < part.end && part.x) {
       values = P::read(part.in, part.x, {at.n, at.h, at.w, at.c - part.offset});

@@ -12,20 +12,22 @@
 #include "kernels/portable.h"
 #include "kernels/uniform_values.h"
 
+// This is the interface of our CUDA kernels. Each function that takes a Queue is one launch.
+//
 // A tensor has fewer than 2^31 values, padding included, and starts on a 16-byte boundary. Padded
-// channels hold zeros, and kernels keep them so. Arrays with a value a channel are fp32 and padded
-// alike. Arithmetic is fp32, a null pointer leaves its part of the work out, and no sum depends on
-// timing. Each function is one launch.
+// channels hold zeros, and kernels keep them zero. Arrays with one value per channel are fp32 and
+// have the same padding. Arithmetic is fp32, a null pointer leaves its part of the work out, and no
+// sum depends on timing.
 namespace cnnbench::kernels::cuda {
 
 enum class Element { kFloat, kHalf, kBfloat16 };
 
-// The values in one 128-bit access.
+// A pack is the values that one 128-bit access moves.
 constexpr int pack_width(Element element) {
   return element == Element::kFloat ? 4 : 8;
 }
 
-// NHWC with channels padded to whole packs, or NCHW.
+// The shape of a tensor. The layout is NCHW, or NHWC with the channels padded to whole packs.
 struct Images {
   Element element;
   bool channels_last;
@@ -43,43 +45,46 @@ struct View {
   CNNBENCH_PORTABLE explicit operator bool() const { return values != nullptr; }
 
   void* values;
-  unsigned gap;  // the values of other tensors after each pixel in NHWC, and each image in NCHW
+  // The values of other tensors that follow each pixel in NHWC, or each image in NCHW.
+  unsigned gap;
 };
 
 struct Queue {
   cudaStream_t stream;
-  int multiprocessors;
-  // A kernel's blocks start while those of the kernel before it end, and wait for its results.
-  bool overlaps = false;
+  int sm_count;
+  // With programmatic dependent launch (PDL), a kernel's blocks start while the previous kernel is
+  // still finishing, and then wait for its results.
+  bool pdl = false;
   int blocks_per_sm = 1;  // one of kBlocksPerSm
 };
 // The grid sizes of the NHWC kernels that stream a tensor. One large block per SM leaves the fewest
 // partial sums. Several half-size blocks share out the work better when some SMs are busy.
 inline constexpr std::array kBlocksPerSm = {1, 4, 8};
 
-// Whether the kernels that the current card runs were compiled to wait in that way.
-bool can_overlap_launches();
+// Whether the driver and the kernels that the current card runs both support PDL.
+bool supports_pdl();
 
-// What changes between steps. It lives on the device, so that one captured graph serves them all.
+// This state changes between steps. It lives on the device, so that one captured graph serves all
+// steps.
 struct Control {
   uint64_t step;
   float rate;
   float loss_scale;
   double first_power, second_power;  // Adam's betas to the power of the next update's number
-  float rate_correction;             // Adam's, or one
-  int good_steps;                    // since the loss scale last changed
+  float rate_correction;             // Adam's bias correction, or one for other optimisers
+  int good_steps;                    // steps since the loss scale last changed
   int overflowed;
-  int frozen;  // a step changes nothing that lasts
+  int frozen;  // if nonzero, a step changes no weights and no other lasting state
 };
 
-// Where blocks leave their sums for the last of them to add up. Tickets start and end as zeros, so
-// kernels that run one after another can share them.
+// In a last-block reduction (see block.cuh), blocks leave their partial sums here. The tickets are
+// zero before and after each kernel, so kernels that run one after another can share them.
 struct Reduction {
   void* partials;
   unsigned* tickets;
 };
-size_t partial_bytes(const Images& images, int multiprocessors);
-size_t ticket_bytes(int multiprocessors);
+size_t partial_bytes(const Images& images, int sm_count);
+size_t ticket_bytes(int sm_count);
 
 struct Moments {
   float* mean;
@@ -91,8 +96,8 @@ struct Moments {
 };
 cudaError_t statistics(const Images& images, View x, const Moments& moments,
                        const Reduction& reduction, Queue queue);
-// cuDNN adds its sums in no fixed order. So that a frozen step repeats to the bit, this keeps the
-// mean and variance that are already there if the new ones differ only by rounding.
+// cuDNN adds its sums in no fixed order, but a frozen step must repeat bit for bit. So in a frozen
+// step this kernel keeps the previous mean and variance if the new ones differ only by rounding.
 cudaError_t statistics_from_sums(const Images& images, const float* sums, const float* squares,
                                  const Moments& moments, Queue queue);
 
@@ -101,17 +106,17 @@ struct ForwardChain {
   Images images;
   View x, residual, y;
   Function function;
-  uint8_t* gate;  // a bit for each value: whether a ReLU passes its gradient
+  uint8_t* relu_mask;  // one bit per value: whether the ReLU passes its gradient
   Normalization norm, residual_norm;
 };
-size_t gate_bytes(const Images& images);
+size_t relu_mask_bytes(const Images& images);
 cudaError_t forward_chain(const ForwardChain& chain, Queue queue);
 
-// g = (dy + second_dy) * function'(y), with the slope from `gate` where there is one.
-struct GatedGradient {
+// g = (dy + second_dy) * function'(y). The derivative comes from `relu_mask` if that is given.
+struct MaskedGradient {
   View dy, second_dy;
   Function function;
-  const uint8_t* gate;
+  const uint8_t* relu_mask;
   View y;
 };
 
@@ -119,7 +124,7 @@ struct GatedGradient {
 // its `dgamma` even where it has no gamma.
 struct BackwardChain {
   Images images;
-  GatedGradient source;
+  MaskedGradient source;
   void* g;
   View x[2];  // each batch norm's input
   NormGradient norms[2];
@@ -130,54 +135,57 @@ cudaError_t backward_sums(const BackwardChain& chain, const Reduction& reduction
 // Writes dx, after backward_sums.
 cudaError_t backward_normalize(const BackwardChain& chain, Queue queue);
 
-// How a persistent batch norm, which takes one launch, divides its work. See persistent.cuh. The
-// partials of its Reduction start and end as zeros, and only one such kernel may use them at a
+// This says how a persistent batch norm divides its work (see persistent.cuh). The partial sums of
+// its Reduction are zero before and after the kernel, and only one such kernel may use them at a
 // time.
 struct BlockGroups {
   int column_bits;   // a group takes 2^column_bits packs of each pixel
-  unsigned blocks;   // in a group
+  unsigned blocks;   // blocks per group
   bool cooperative;  // otherwise a group is one block or one thread block cluster
   bool operator==(const BlockGroups&) const = default;
 };
 
 // What a card offers to a persistent batch norm.
 struct PersistentLimits {
-  size_t shared_bytes_per_sm = 0;  // zero to have no persistent batch norm
+  size_t shared_bytes_per_sm = 0;  // zero disables persistent batch norm
   unsigned max_cluster_blocks = 1;
 };
-// `cached` counts the tensors that wait in shared memory.
-std::vector<BlockGroups> possible_block_groups(const Images& images, int cached,
-                                               int multiprocessors, PersistentLimits limits);
-size_t persistent_partial_bytes(int multiprocessors);
-// `statistics` and `forward_chain` in one launch. It caches x.
+// Lists the divisions of the work that fit the card. `cached` is the number of tensors that the
+// kernel keeps in shared memory.
+std::vector<BlockGroups> possible_block_groups(const Images& images, int cached, int sm_count,
+                                               PersistentLimits limits);
+size_t persistent_partial_bytes(int sm_count);
+// Does the work of `statistics` and `forward_chain` in one launch. It caches x.
 cudaError_t persistent_forward(const ForwardChain& chain, const Moments& moments,
                                BlockGroups groups, const Reduction& reduction, Queue queue);
-// `backward_sums` and `backward_normalize` in one launch. It caches g and each x.
+// Does the work of `backward_sums` and `backward_normalize` in one launch. It caches g and each x.
 cudaError_t persistent_backward(const BackwardChain& chain, BlockGroups groups,
                                 const Reduction& reduction, Queue queue);
 
-// Forward reads `x` and writes `y` and `argmax`. Backward holds gradients and goes the other way.
+// The forward pass reads `x` and writes `y` and `argmax`. In the backward pass `x` and `y` hold
+// gradients, and `x` is written from `y` and `argmax`.
 struct Pool {
   PoolWindow window;
   Images in, out;
   View x, y;
   uint8_t* argmax;
-  View addend;  // of the gradient in `x`
+  View addend;  // added to the gradient in `x`
 };
 cudaError_t pool_forward(const Pool& pool, Queue queue);
 cudaError_t pool_backward(const Pool& pool, Queue queue);
 
-// y = function(max_pool(norm(x))) for a ReLU. `selected` has the shape of y, and gets the value of
-// x at each maximum. The batch norm's gradient sums need only those, so backward_sums takes them
-// as its x.
+// y = function(max_pool(norm(x))), where the function is a ReLU. `selected` has the shape of y and
+// receives the value of x at each maximum. The batch norm's gradient sums need only those values,
+// so backward_sums takes them as its x.
 cudaError_t norm_pool_forward(const Pool& pool, const Normalization& norm, Function function,
                               void* selected, Queue queue);
 // Writes dx after backward_sums. `pool.y` holds g, and `pool.x` the batch norm's input.
 cudaError_t norm_pool_backward(const Pool& pool, const NormGradient& gradient, Queue queue);
 
-// Neighbouring ranges of y's channels, each from channels `offset` lower in its x, or zero.
+// The parts are adjacent ranges of y's channels. Channel c of a part is copied from channel c -
+// offset of its x, or is zero if the part has no x.
 struct Gather {
-  static constexpr int kMostParts = 6;
+  static constexpr int kMaxParts = 6;
   struct Part {
     Images in;
     View x;
@@ -186,7 +194,7 @@ struct Gather {
   Images out;
   View y;
   int part_count;
-  Part parts[kMostParts];
+  Part parts[kMaxParts];
 };
 cudaError_t gather(const Gather& gather, Queue queue);
 
@@ -199,7 +207,7 @@ struct Dropout {
   float rate;
   uint64_t key;
   const Control* control;
-  uint64_t first_element = 0;  // where the mask starts among its random numbers
+  uint64_t first_element = 0;  // the index of the mask's first random number
 };
 cudaError_t dropout(const Dropout& dropout, Queue queue);
 
@@ -208,7 +216,7 @@ struct Lrn {
   LrnRule rule;
   const void* x;
   const void* dy;
-  float* pulls;  // one for each value: what the gradient sends back through its denominator
+  float* pulls;  // per value, the gradient that flows back through its denominator
   void* result;
 };
 cudaError_t lrn_forward(const Lrn& lrn, Queue queue);
@@ -228,8 +236,8 @@ struct Loss {
 size_t loss_partial_bytes(const Images& images);
 cudaError_t loss(const Loss& loss, const Reduction& reduction, Queue queue);
 
-// loss = mean((y - target)^2). `dy` is multiplied by the loss scale. Its partials are those of
-// Loss.
+// loss = mean((y - target)^2). `dy` is multiplied by the loss scale. The partial sums take
+// loss_partial_bytes.
 struct SquaredError {
   Images images;
   const void* y;
@@ -250,7 +258,8 @@ struct WideSum {
 };
 cudaError_t wide_sum(const WideSum& sum, Queue queue);
 
-// The batch of Control::step. `input` need not be whole packs, and its padding is left as it is.
+// This kernel loads the batch for Control::step. The channels of `input` need not be whole packs,
+// and its padding is left unchanged.
 struct LoadBatch {
   ByteImages set;
   uint64_t key;
@@ -261,9 +270,9 @@ struct LoadBatch {
 };
 cudaError_t load_batch(const LoadBatch& batch, Queue queue);
 
-// One block's piece of a parameter.
+// One thread block updates this piece of a parameter.
 struct Chunk {
-  static constexpr int kMostValues = 8192;
+  static constexpr int kMaxValues = 8192;
   float* weights;
   const void* gradients;
   float* first_moments;
@@ -279,23 +288,24 @@ struct Update {
   Element narrow;
   const Chunk* chunks;
   int chunk_count;
-  float* squares;  // for each chunk, the sum of its decaying weights' squares before the update
+  // Each chunk's sum of squared weights before the update, or zero if it has no weight decay.
+  float* squares;
   Control* control;
 };
-// Sets Control::overflowed, which makes the update leave everything as it is.
+// Sets Control::overflowed if a gradient is not finite. The update then changes nothing.
 cudaError_t find_overflow(const Update& update, Queue queue);
 cudaError_t update(const Update& update, Queue queue);
 
 // What host and device tell each other about a step, through mapped host memory.
 struct Report {
-  float next_rate;  // from the host
+  float next_rate;  // written by the host
   float loss, squares, top_1, top_5, loss_scale;
   int skipped;
 };
 
 struct StepEnd {
   Control* control;
-  Report* reports;  // a ring, by step number
+  Report* reports;  // a ring buffer, indexed by step number
   int report_count;
   const float* loss;
   const float* accuracy;
@@ -318,9 +328,10 @@ cudaError_t fill_random(const Array& array, UniformValues values, Queue queue);
 // Replaces each of `count` indices into the array by the bits of that value as a float.
 cudaError_t sample_values(const Array& array, uint32_t* indices, unsigned count, Queue queue);
 
-// Sums with pseudo-random signs. Sum i covers values i, i + fingerprint_size, and so on. Two arrays
-// are as far apart, relative to their size, as their fingerprints are.
-constexpr unsigned kMostFingerprintValues = 1 << 16;
+// A fingerprint is a short list of sums of an array's values, with pseudo-random signs. Sum i
+// covers values i, i + fingerprint_size, and so on. The relative distance between two fingerprints
+// estimates the relative distance between their arrays.
+constexpr unsigned kMaxFingerprintValues = 1 << 16;
 unsigned fingerprint_size(const Array& array);
 cudaError_t fingerprint(const Array& array, float* sums, Queue queue);
 

@@ -6,7 +6,7 @@
 
 #include "kernels/cuda/kernels.h"
 
-// Indices into small arrays must be constants, or the arrays leave the registers.
+// Indices into small arrays must be constants, or the compiler moves the arrays out of registers.
 #ifdef __CUDACC__
 #define CNNBENCH_UNROLL _Pragma("unroll")
 #else
@@ -74,7 +74,7 @@ cudaError_t launch(void (*kernel)(Pdl, Parameters...), Grid grid, Queue queue,
     return attributes[config.numAttrs++].val;
   };
   // NVIDIA does not document an early start of a cooperative kernel, so it gets none.
-  const Pdl pdl{queue.overlaps && grid.co_residency != CoResidency::kWholeGrid};
+  const Pdl pdl{queue.pdl && grid.co_residency != CoResidency::kWholeGrid};
   if (pdl.is_on) {
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
         1;
@@ -87,7 +87,7 @@ cudaError_t launch(void (*kernel)(Pdl, Parameters...), Grid grid, Queue queue,
   return cudaLaunchKernelEx(&config, kernel, pdl, arguments...);
 }
 
-// One thread an item, and a few more to fill the last block.
+// Launches one thread per item, and a few more to fill the last block.
 template <class... Parameters, class... Arguments>
 cudaError_t launch_over(unsigned items, void (*kernel)(Pdl, Parameters...), Queue queue,
                         const Arguments&... arguments) {

@@ -5,7 +5,7 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// One block an image.
+// Each block loads one image.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     load_batch_kernel(Pdl pdl, LoadBatch a, Divisor channels) {

@@ -4,7 +4,8 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-// This block's image: its loss, and its label's rank among the logits with ties in class order.
+// Returns the loss of this block's image, and its label's rank among the logits, with ties in class
+// order.
 template <class T>
 CNNBENCH_DEVICE float2 score_image(const Loss& a) {
   const unsigned first = blockIdx.x * a.images.padded_channels;

@@ -3,8 +3,8 @@
 #include "kernels/cuda/channel_sums.cuh"
 #include "kernels/cuda/positions.cuh"
 
-// A channel's mean and variance. Sums are taken around one of its own values, the pivot, so that a
-// large mean cancels nothing.
+// These functions compute a channel's mean and variance. The sums are taken around a pivot, one of
+// the channel's own values, so that a large mean causes no cancellation.
 namespace cnnbench::kernels::cuda {
 
 CNNBENCH_DEVICE Position pivot_position(const Images& images, unsigned channel) {
@@ -16,7 +16,7 @@ CNNBENCH_DEVICE float pivot_of(const Images& images, View x, unsigned channel) {
   return widen(Packing<typename L::Type, 1>::read(images, x, pivot_position(images, channel)))[0];
 }
 
-// Of this thread's rows. Calls keep(spot, pack) for each.
+// Sums this thread's rows, and calls keep(spot, pack) for each of them.
 template <class L, class Keep>
 CNNBENCH_DEVICE ColumnSums<L> sum_around_pivots(const Images& images, View x, const Tiling& tiling,
                                                 Walk walk, const Keep& keep) {
@@ -51,7 +51,8 @@ CNNBENCH_DEVICE MeanAndVariance moments_of(float2 sums, float pivot, float rows)
   return {pivot + offset, spread < 0 ? 0 : spread};
 }
 
-// What a channel's running statistics were. It can be read long before it is needed.
+// These are a channel's running statistics before this step. A kernel loads them early to hide the
+// latency.
 struct Running {
   MeanAndVariance before;
   int frozen;

@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/launch.cuh"
 
+// These are vectorised loads and stores, and conversions between the stored types and fp32.
 namespace cnnbench::kernels::cuda {
 
 // Neighbouring values, moved by one instruction.
@@ -16,8 +17,8 @@ struct alignas(sizeof(T) * kWidth) Pack {
   T values[kWidth];
 };
 
-// Eight 16-bit values stay in pairs. One by one they would take twice the registers, and splitting
-// them would wait for their load.
+// Eight 16-bit values are kept as four pairs. As single values they would take twice the registers,
+// and splitting the pairs would stall until their load arrives.
 template <class T>
 concept Narrow = sizeof(T) == 2;
 

@@ -6,9 +6,11 @@
 // which takes two launches that both read the input. Here one launch does both. A group of blocks
 // takes one tile of channels. Each block reads its rows once, keeps them in shared memory, and
 // posts its partial sums in global memory. It then waits for the partial sums of the other blocks
-// in its group, and finishes its rows from shared memory.
+// in its group, and finishes its rows from shared memory. The kernels are in batch_norm_forward.cu
+// and batch_norm_backward.cu.
 //
-// Such a wait ends only if all blocks of the group are resident at the same time. CUDA guarantees
+// That wait is a barrier between blocks. It would deadlock unless all blocks of the group are
+// resident at the same time. CUDA guarantees
 // that in three cases, and no other is used: the group is one block, the group is a thread block
 // cluster, or the launch is cooperative. A cooperative grid must fit on the card as a whole, so its
 // groups take one tile after another. A group that has started needs nothing from any other kernel,
@@ -30,7 +32,8 @@ inline size_t row_cache_bytes(const Tiling& tiling, int cached) {
   return sizeof(uint4) * kPersistentThreads * turns * cached;
 }
 
-// The limit only ever rises, since earlier launches may wait in a graph.
+// The kernel's shared-memory limit is never lowered, since a captured graph may hold an earlier
+// launch that needs more.
 template <class Kernel>
 cudaError_t allow_shared_bytes(Kernel kernel, size_t bytes) {
   constexpr size_t kWithoutAsking = 32 << 10;
@@ -56,7 +59,7 @@ cudaError_t launch_persistent(Kernel kernel, const Images& images, BlockGroups g
     status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kernel, grid.threads,
                                                            grid.shared_bytes);
     // CUDA refuses the launch if not even one group fits.
-    const unsigned at_once = per_sm * queue.multiprocessors / groups.blocks;
+    const unsigned at_once = per_sm * queue.sm_count / groups.blocks;
     grid.blocks = std::clamp(at_once, 1U, tiling.tiles()) * groups.blocks;
     grid.co_residency = CoResidency::kWholeGrid;
   } else if (groups.blocks > 1) {
@@ -68,7 +71,8 @@ cudaError_t launch_persistent(Kernel kernel, const Images& images, BlockGroups g
              : launch(kernel, grid, queue, arguments..., tiling, grid.blocks / groups.blocks);
 }
 
-// A thread's own packs in shared memory, `kCached` for each of its rows.
+// This cache in shared memory holds `kCached` packs for each of a thread's rows. No thread reads
+// another's packs.
 template <class L, int kCached>
 struct RowCache {
   static CNNBENCH_DEVICE void put(Spot at, int which, const typename L::Packed& pack) {
@@ -92,8 +96,9 @@ struct RowCache {
   }
 };
 
-// A block posts each channel's sums as one 64-bit word that is never zero, so the word is its own
-// signal and needs no fence. The last block to have read the group's words clears them.
+// This class adds up the sums of a block group. A block posts each channel's two sums as one 64-bit
+// word that is never zero, so the word is its own ready flag and needs no fence. The last block to
+// read the group's words clears them.
 template <class L>
 class GroupSums {
  public:
@@ -104,7 +109,8 @@ class GroupSums {
                size_t{tiling.tile()} * tiling.bands() * channels_),
         ticket_(&reduction.tickets[tiling.tile()]) {}
 
-  // The thread of own_channel gets that channel's sums, the same in every block.
+  // The thread that owns a channel (see own_channel) gets that channel's totals, which are the same
+  // in every block.
   CNNBENCH_DEVICE float2 add(const ColumnSums<L>& sums) {
     __shared__ __align__(16) SharedSums shared;
     float2 total = add_in_block(tiling_, sums, shared);
@@ -126,7 +132,8 @@ class GroupSums {
     return total;
   }
 
-  // Apart from `add`, so that no thread waits for the ticket before its work is done.
+  // This is separate from `add`, so that no thread waits for the atomic ticket before its work is
+  // done.
   CNNBENCH_DEVICE void clear() const {
     if (tiling_.bands() > 1 &&
         __syncthreads_or(static_cast<int>(earlier_readers_ == tiling_.bands() - 1)) != 0) {
@@ -179,14 +186,15 @@ class GroupSums {
   unsigned earlier_readers_ = 0;
 };
 
-// Hands `kCount` values from the thread of each channel to all threads of that channel's column.
+// Broadcasts `kCount` values from the thread that owns each channel to all threads of that
+// channel's column.
 template <class L, int kCount>
 class ColumnBoard {
  public:
   CNNBENCH_DEVICE ColumnBoard(const Tiling& tiling, const Floats<kCount>& own)
       : column_(threadIdx.x & ((1U << tiling.column_bits) - 1)) {
-    __shared__ __align__(16) float board[kCount][kLeastTileThreads];
-    if (threadIdx.x < kLeastTileThreads) {
+    __shared__ __align__(16) float board[kCount][kMinTileThreads];
+    if (threadIdx.x < kMinTileThreads) {
       CNNBENCH_UNROLL
       for (int i = 0; i < kCount; ++i) {
         board[i][threadIdx.x] = own[i];
@@ -202,7 +210,7 @@ class ColumnBoard {
 
  private:
   unsigned column_;
-  const float (*board_)[kLeastTileThreads];
+  const float (*board_)[kMinTileThreads];
 };
 
 }  // namespace cnnbench::kernels::cuda

@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/positions.cuh"
 
-// The windows of a pool, as one thread sees them from one input or one output.
+// These functions walk the windows of a pool, starting from one input or one output.
 namespace cnnbench::kernels::cuda {
 
 CNNBENCH_DEVICE Span rows_under(const Pool& a, int h) {
@@ -13,7 +13,7 @@ CNNBENCH_DEVICE Span columns_under(const Pool& a, int w) {
   return covered(w, a.window.width, a.window.stride_width, a.window.left, a.in.width);
 }
 
-// Nearly every pool has a stride of one or two, which divide without a division.
+// Nearly every pool has a stride of one or two. As constants, those need no integer division.
 CNNBENCH_DEVICE Span outputs_over(int at, int kernel, int stride, int padding, int outputs) {
   if (stride == 2) {
     return covering(at, kernel, 2, padding, outputs);
@@ -22,7 +22,7 @@ CNNBENCH_DEVICE Span outputs_over(int at, int kernel, int stride, int padding, i
                      : covering(at, kernel, stride, padding, outputs);
 }
 
-// The place of input (h, w) in the window of output (row, column).
+// Returns the position of input (h, w) in the window of output (row, column).
 CNNBENCH_DEVICE int tap_of(const PoolWindow& window, int row, int column, int h, int w) {
   return (h + window.top - row * window.stride_height) * window.width + w + window.left -
          column * window.stride_width;
@@ -40,8 +40,8 @@ CNNBENCH_DEVICE void for_each_tap(const Pool& a, Position at, const Body& body) 
   }
 }
 
-// For each value i of the pack, the first input under the output for which sign(i) * input is
-// largest. It records that input's place in `argmax`.
+// For each value i of the pack, returns the first input in the window for which sign(i) * input is
+// largest, and records that input's position in `argmax`.
 template <class P, class Sign>
 CNNBENCH_DEVICE Floats<P::kWidth> max_of(const Pool& a, Position at, unsigned index,
                                          const Sign& sign) {

@@ -3,8 +3,8 @@
 #include "kernels/cuda/divisor.cuh"
 #include "kernels/cuda/pack.cuh"
 
-// For kernels in which each thread makes one pack of channels at one pixel. A pack is 128 bits in
-// NHWC and one value in NCHW.
+// This indexing serves kernels in which each thread computes one pack of channels at one pixel. A
+// pack is 128 bits in NHWC and one value in NCHW.
 namespace cnnbench::kernels::cuda {
 
 struct Position {

@@ -4,7 +4,7 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
-constexpr unsigned kPatternWordsAThread = 64;
+constexpr unsigned kPatternWordsPerThread = 64;
 
 __global__ void __launch_bounds__(kThreads)
     exponentiate_kernel(Pdl pdl, const float* x, float* y, unsigned count) {
@@ -42,13 +42,13 @@ cudaError_t exponentiate(const float* x, float* y, unsigned count, Queue queue) 
 }
 
 cudaError_t write_pattern(uint32_t* words, unsigned count, Pattern pattern, Queue queue) {
-  return launch_over(divide_up(count, kPatternWordsAThread), write_pattern_kernel, queue, words,
+  return launch_over(divide_up(count, kPatternWordsPerThread), write_pattern_kernel, queue, words,
                      count, pattern);
 }
 
 cudaError_t count_wrong_words(const uint32_t* words, unsigned count, Pattern pattern,
                               unsigned* wrong, Queue queue) {
-  return launch_over(divide_up(count, kPatternWordsAThread), wrong_words_kernel, queue, words,
+  return launch_over(divide_up(count, kPatternWordsPerThread), wrong_words_kernel, queue, words,
                      count, pattern, wrong);
 }
 

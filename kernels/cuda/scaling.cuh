@@ -47,7 +47,7 @@ struct Slopes {
   }
 };
 
-// `rows` counts the values of each channel. The gradient's sums must be finished.
+// `rows` is the number of values per channel. The gradient's sums must be finished.
 template <class L>
 CNNBENCH_DEVICE Slopes<L> load_slopes(const NormGradient& a, unsigned column, unsigned rows) {
   Slopes<L> s{load_column<L>(a.norm.mean, column, 0), load_column<L>(a.norm.gamma, column, 1),

@@ -3,21 +3,29 @@
 #include "kernels/cuda/divisor.cuh"
 #include "kernels/cuda/pack.cuh"
 
-// For kernels that stream a tensor with constants for each channel. A thread stays in one column,
-// so it loads those constants once, and walks down the rows. In NHWC a column is a pack of channels
-// and a row is a pixel. In NCHW a column is one channel and a row is a pack of its pixels.
+// This tiling serves kernels that stream a tensor and need constants or sums per channel, such as
+// batch norm. It sees the tensor as a matrix of packs. In NHWC a column is a pack of channels and a
+// row is a pixel. In NCHW a column is one channel and a row is a pack of its pixels.
+//
+// A tile is a few adjacent columns, with all their rows. Several blocks may share a tile, and each
+// block's share of the rows is called a band. A thread stays in one column and walks through the
+// rows of its band, so it loads its channels' constants once and keeps their sums in registers.
+//
+// A sum per channel is then finished in two stages (see channel_sums.cuh). Each block adds up its
+// own threads' sums. If the tile has several bands, the last of its blocks to finish adds up the
+// partial sums of all of them (see block.cuh).
 namespace cnnbench::kernels::cuda {
 
 constexpr int kTileThreads = 512;
-constexpr int kMostColumnBits = 3;                       // eight packs fill a cache line
-constexpr int kLeastTileThreads = 8 << kMostColumnBits;  // one for each channel of a tile
-constexpr int kMostTilesAMultiprocessor = 16;
+constexpr int kMaxColumnBits = 3;                     // eight packs fill a cache line
+constexpr int kMinTileThreads = 8 << kMaxColumnBits;  // one thread per channel of a tile
+constexpr int kMaxTilesPerSm = 16;
 
-// One pack of a thread's walk.
+// The position of one pack that a thread visits.
 struct Spot {
-  unsigned pack;  // its number in a tensor without gaps
-  unsigned gaps;  // before it, in a View
-  unsigned turn;  // how many of the thread's packs came before it
+  unsigned pack;  // the pack's index in a tensor without gaps
+  unsigned gaps;  // the number of a View's gaps before the pack
+  unsigned turn;  // the number of packs that the thread has visited before
 };
 
 template <class T, int kPackValues, bool kLast>
@@ -27,7 +35,7 @@ struct Layout {
   static constexpr int kWidth = kPackValues;
   static constexpr bool kChannelsLast = kLast;
   // NOLINTNEXTLINE(bugprone-branch-clone): both are one where a pack is one value
-  static constexpr int kChannels = kLast ? kPackValues : 1;  // of a column
+  static constexpr int kChannels = kLast ? kPackValues : 1;  // channels per column
 
   // Which of the column's channels value i of a pack belongs to.
   static CNNBENCH_DEVICE int channel(int i) { return kLast ? i : 0; }
@@ -46,7 +54,7 @@ struct Layout {
 template <class T>
 using PackedChannels = Layout<T, kPackWidth<T>, true>;
 
-// With one pixel the two layouts are the same memory.
+// With one pixel per image, NHWC and NCHW are the same in memory.
 inline bool packs_channels(const Images& images) {
   return (images.channels_last || images.pixels() == 1) &&
          images.padded_channels % pack_width(images.element) == 0;
@@ -70,68 +78,68 @@ cudaError_t with_layout(const Images& images, const Body& body) {
   });
 }
 
-// A tile is 2^column_bits columns. Neighbouring blocks share one, and take its bands of rows in
-// turn.
+// A tile is 2^column_bits columns. Consecutive blocks share one tile, and their bands of rows are
+// interleaved.
 struct Tiling {
   unsigned rows, columns;
   int column_bits;
-  Divisor rows_an_image;
-  Divisor blocks_a_tile;
+  Divisor rows_per_image;
+  Divisor blocks_per_tile;
   int threads;
-  unsigned skipped_tiles = 0;  // those that a persistent grid has finished
+  unsigned skipped_tiles = 0;  // the tiles that a persistent grid has already finished
 
   CNNBENCH_PORTABLE unsigned tiles() const { return ((columns - 1) >> column_bits) + 1; }
-  CNNBENCH_PORTABLE unsigned bands() const { return blocks_a_tile.divisor(); }
+  CNNBENCH_PORTABLE unsigned bands() const { return blocks_per_tile.divisor(); }
   Grid grid(size_t shared_bytes = 0) const {
     return {int64_t{tiles()} * bands(), threads, shared_bytes};
   }
 
   CNNBENCH_DEVICE unsigned tile() const {
     unsigned block = blockIdx.x;
-    blocks_a_tile.divide(block);
+    blocks_per_tile.divide(block);
     return skipped_tiles + block;
   }
   CNNBENCH_DEVICE unsigned band() const {
     unsigned block = blockIdx.x;
-    return blocks_a_tile.divide(block);
+    return blocks_per_tile.divide(block);
   }
   CNNBENCH_DEVICE unsigned column() const {
     return (tile() << column_bits) + (threadIdx.x & ((1U << column_bits) - 1));
   }
 };
 
-// NHWC gets Queue::blocks_per_sm. NCHW has at least one block per channel, so it gets many waves of
-// blocks, of which the last matters little. `width` is the number of values in a pack.
+// In NHWC the grid has about Queue::blocks_per_sm blocks per SM. NCHW needs at least one block per
+// channel, so it gets many waves of blocks, and a partly filled last wave costs little. `width` is
+// the number of values in a pack.
 inline Tiling tile(const Images& images, Queue queue, unsigned width) {
-  constexpr unsigned kLeastRowsAThread = 4;
-  constexpr unsigned kMostBands = 512;
+  constexpr unsigned kMinRowsPerThread = 4;
+  constexpr unsigned kMaxBands = 512;
   const bool last = packs_channels(images);
   const int max_threads = queue.blocks_per_sm > 1 ? kTileThreads / 2 : kTileThreads;
   const unsigned columns = images.padded_channels / (last ? width : 1);
-  const unsigned rows_an_image = images.pixels() / (last ? 1 : width);
-  const unsigned rows = rows_an_image * images.count;
+  const unsigned rows_per_image = images.pixels() / (last ? 1 : width);
+  const unsigned rows = rows_per_image * images.count;
   int bits = 0;
-  while (last && bits < kMostColumnBits && (1U << bits) < columns) {
+  while (last && bits < kMaxColumnBits && (1U << bits) < columns) {
     ++bits;
   }
   const unsigned tiles = divide_up(columns, 1U << bits);
-  const unsigned blocks =
-      queue.multiprocessors * (last ? queue.blocks_per_sm : kMostTilesAMultiprocessor);
-  const unsigned useful = divide_up(rows, kLeastRowsAThread * (max_threads >> bits));
-  const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMostBands));
-  int threads = kLeastTileThreads;
-  while (threads < max_threads && kLeastRowsAThread * (threads >> bits) < rows) {
+  const unsigned blocks = queue.sm_count * (last ? queue.blocks_per_sm : kMaxTilesPerSm);
+  const unsigned useful = divide_up(rows, kMinRowsPerThread * (max_threads >> bits));
+  const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMaxBands));
+  int threads = kMinTileThreads;
+  while (threads < max_threads && kMinRowsPerThread * (threads >> bits) < rows) {
     threads *= 2;
   }
-  return {rows, columns, bits, Divisor(rows_an_image), Divisor(bands), threads};
+  return {rows, columns, bits, Divisor(rows_per_image), Divisor(bands), threads};
 }
 
 inline Tiling tile(const Images& images, Queue queue) {
   return tile(images, queue, tile_pack_width(images));
 }
 
-// A producer leaves the end of its output in the L2 cache. So a reduction walks up, and the pass
-// after it finds the start there and walks down.
+// The previous kernel leaves the end of its output in the L2 cache. So a reduction walks up from
+// the last row. The next pass then finds the first rows in the cache and walks down.
 enum class Walk { kDown, kUp };
 
 // Calls use(spot, fetch(spot)) for this thread's rows. A batch of rows is fetched before any is
@@ -150,8 +158,8 @@ CNNBENCH_DEVICE void for_each_row(const Tiling& tiling, Walk walk, const Fetch& 
     if (L::kChannelsLast) {
       return Spot{row * tiling.columns + column, row, turn};
     }
-    const unsigned within = tiling.rows_an_image.divide(row);
-    return Spot{(row * tiling.columns + column) * tiling.rows_an_image.divisor() + within, row,
+    const unsigned within = tiling.rows_per_image.divide(row);
+    return Spot{(row * tiling.columns + column) * tiling.rows_per_image.divisor() + within, row,
                 turn};
   };
   for (unsigned turn = 0; has(turn); turn += kBatch) {
@@ -171,7 +179,7 @@ CNNBENCH_DEVICE void for_each_row(const Tiling& tiling, Walk walk, const Fetch& 
   }
 }
 
-// The values of a column's channels, or `fallback` where there is no array.
+// Loads the per-channel values of a column, or returns `fallback` if `array` is null.
 template <class L>
 CNNBENCH_DEVICE Floats<L::kChannels> load_column(const float* array, unsigned column,
                                                  float fallback) {

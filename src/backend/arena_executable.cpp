@@ -6,7 +6,7 @@
 namespace cnnbench {
 namespace {
 
-// Repeated, it is a NaN in every floating-point type.
+// A value made of this byte is a NaN in every floating-point type.
 constexpr uint8_t kPoison = 0xFF;
 
 }  // namespace
@@ -16,7 +16,7 @@ ArenaExecutable::ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse)
       map_(std::move(map)),
       reuse_(reuse),
       arena_{nullptr, place(map_.lifetimes(), reuse)},
-      choices_{.operations = map_.operations(), .memory_bytes = arena_.placement.arena_bytes} {}
+      choices_{.fused_ops = map_.fused_ops(), .memory_bytes = arena_.placement.arena_bytes} {}
 
 void ArenaExecutable::adopt(void* memory) {
   arena_.base = static_cast<std::byte*>(memory);
@@ -31,7 +31,8 @@ void ArenaExecutable::adopt(void* memory) {
 }
 
 void ArenaExecutable::poison_transients() {
-  std::map<size_t, size_t> kept = {{arena_.placement.arena_bytes, 0}};  // bytes by offset
+  // This maps the offset of each persistent buffer to its size in bytes.
+  std::map<size_t, size_t> kept = {{arena_.placement.arena_bytes, 0}};
   for (int i = 0; i < std::ssize(map_.lifetimes()); ++i) {
     if (map_.is_persistent({i})) {
       kept[arena_.placement.offsets[i]] += map_.lifetimes()[i].bytes;
@@ -57,14 +58,14 @@ double ArenaExecutable::resolution(TensorId tensor) const {
 }
 
 std::vector<float> ArenaExecutable::read(TensorId tensor) {
-  const Home home = map_.home(tensor);
-  const Storage& storage = map_.storage(home.host);
+  const Alias alias = map_.alias_of(tensor);
+  const Storage& storage = map_.storage(alias.host);
   std::vector<float> values;
-  load_bytes(arena_.at<std::byte>(map_.find(home.host)), storage.bytes(),
+  load_bytes(arena_.at<std::byte>(map_.find(alias.host)), storage.bytes(),
              [&](const std::byte* bytes) { values = unpack(storage, bytes); });
   if (const Dims& dims = plan_.dims(tensor); dims != storage.dims) {
     for (int64_t i = 0; i < dims.size(); ++i) {
-      values[i] = values[i / dims.c * storage.dims.c + home.channel + i % dims.c];
+      values[i] = values[i / dims.c * storage.dims.c + alias.channel + i % dims.c];
     }
     values.resize(dims.size());
   }
@@ -82,7 +83,7 @@ void ArenaExecutable::write(TensorId tensor, std::span<const float> values) {
                 [&](std::byte* bytes) { pack(storage, values, bytes); });
   };
   store(map_.find(tensor), map_.storage(tensor));
-  if (const Buffer copy = map_.find(tensor, Companion::kNarrowCopy)) {
+  if (const Buffer copy = map_.find(tensor, Auxiliary::kNarrowCopy)) {
     store(copy, map_.storage(tensor).as(stored_type(plan_.training.precision)));
   }
 }

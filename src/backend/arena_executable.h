@@ -5,7 +5,8 @@
 
 namespace cnnbench {
 
-// The part of an executable that follows from a memory map: tensors in and out, and guards.
+// This is the part of an executable that needs only a memory map: it reads and writes tensors, and
+// checks the guard bytes.
 class ArenaExecutable : public Executable {
  public:
   const Choices& choices() const override { return choices_; }
@@ -18,13 +19,14 @@ class ArenaExecutable : public Executable {
  protected:
   ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse);
 
-  // Takes the allocation, and gives persistent buffers zeros and, with guards, the rest NaN.
+  // Takes the arena's memory and zeroes the persistent buffers. With guards, it fills the rest with
+  // NaN.
   void adopt(void* memory);
 
   // Fills all buffers that do not last between steps with NaN.
   void poison_transients();
 
-  // Each returns when the device is done with the bytes.
+  // Both functions return when the device has finished with the bytes.
   virtual void store_bytes(std::byte* address, size_t bytes,
                            const std::function<void(std::byte*)>& produce) = 0;
   virtual void load_bytes(const std::byte* address, size_t bytes,
@@ -32,7 +34,7 @@ class ArenaExecutable : public Executable {
   // May return before the device is done.
   virtual void fill_bytes(std::byte* address, size_t bytes, uint8_t value) = 0;
 
-  // What the stored gradients are multiplied by.
+  // The stored gradients are the true ones multiplied by this factor.
   virtual double gradient_scale() const { return 1; }
 
   const Plan& plan() const { return plan_; }

@@ -1,12 +1,17 @@
 #include "backend/backend.h"
 
-#include "system/stopwatch.h"
+#include "error/error.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 
-double Executable::time_alone(size_t index) {
+NamedValues Backend::join_process_group(ProcessGroup& /*process_group*/) {
+  refuse("the {} device exchanges no gradients: use gpu or cpu", to_string(device().kind));
+}
+
+double OpProfiler::time_alone(size_t index) {
   const Stopwatch stopwatch;
-  run_operation(index);
+  run_fused_op(index);
   return stopwatch.seconds();
 }
 

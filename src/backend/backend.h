@@ -14,39 +14,50 @@
 
 namespace cnnbench {
 
-class Team;
+class ProcessGroup;
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
+enum class DeviceKind { kGpu, kCpu, kReference };
+
+inline const char* to_string(DeviceKind kind) {
+  return std::array{"gpu", "cpu", "reference"}[static_cast<int>(kind)];
+}
+
 struct DeviceInfo {
-  std::string kind;  // "gpu", "cpu" or "reference"
+  DeviceKind kind;
   std::string name;
   int index = 0;
   size_t memory_bytes = 0;
-  size_t usable_bytes = 0;        // what one executable may take
-  int threads = 0;                // of a CPU
-  std::string instruction_set{};  // of a CPU
-  int compute_capability = 0;     // of a GPU: 61 for 6.1
-  int multiprocessors = 0;        // of a GPU
+  size_t usable_bytes = 0;        // the memory that one executable may take
+  int threads = 0;                // CPU only
+  std::string instruction_set{};  // CPU only
+  int compute_capability = 0;     // GPU only: 61 for 6.1
+  int sm_count = 0;               // GPU only
   NamedValues libraries{};        // name and version
+
+  bool is_gpu() const { return kind == DeviceKind::kGpu; }
 };
 
-// One group of steps as the back end will run it.
-struct Operation {
+// A fused op is a group of the plan's ops that the back end runs as one.
+struct FusedOp {
   Group group;
   std::string engine;
   int launches = 0;  // our kernels and library calls
   size_t workspace_bytes = 0;
-  size_t bytes = 0;  // of the tensors that it reads and writes, once for each pass over them
+  size_t bytes = 0;  // the tensor bytes read and written, counted once per pass
 };
 
 // What a back end decided for a plan.
 struct Choices {
   std::string layout;
   std::string arithmetic;  // the precision in words
-  std::vector<Operation> operations;
+  std::vector<FusedOp> fused_ops;
   size_t memory_bytes = 0;
-  std::vector<std::string> notes;  // what did not go the usual way, and what was done instead
+  std::vector<std::string> notes;  // what went differently from usual, and what was done instead
+  // Each fault says that one of our kernels or schedules gave a wrong result. Any fault fails
+  // `check`.
+  std::vector<std::string> faults;
 };
 
 struct StepResult {
@@ -60,61 +71,78 @@ struct StepResult {
   std::optional<double> exchange_seconds{};
 };
 
-// Told of each piece of a long set-up. It may throw to end it.
+// A long set-up calls this before each activity. It may throw to cancel the set-up.
 using Progress = std::function<void(const std::string& activity)>;
 
-// A plan made ready for one device. Only `choices` works before `bind`.
-class Executable {
+// Runs whole training steps.
+class StepRunner {
  public:
-  virtual ~Executable() = default;
-
-  virtual const Choices& choices() const = 0;
-
-  // Allocates the memory. Persistent tensors are zero until they are written.
-  virtual void bind() = 0;
-  // Tries faster ways to queue the whole step, once the tensors have their first values. It changes
-  // no later result.
-  virtual void tune_schedule(const Progress& /*progress*/) {}
-
-  // Values are in logical N, H, W, C order, with no loss scale. A tensor inside a fusion may not
-  // be stored, and with reuse on only inputs, parameters, their gradients, state and masks last to
-  // the end of a step.
-  virtual bool stores(TensorId tensor) const = 0;
-  virtual std::vector<float> read(TensorId tensor) = 0;
-  virtual void write(TensorId tensor, std::span<const float> values) = 0;
-
-  // The spacing of a tensor's values near zero. fp32 denormals may be flushed.
-  virtual double resolution(TensorId /*tensor*/) const { return 0x1p-126; }
-
   // Starts a step. At most `steps_in_flight` may be started and not yet collected.
   virtual void submit() = 0;
   // Waits for the oldest step.
   virtual StepResult collect() = 0;
   virtual int steps_in_flight() const { return 1; }
 
-  // Between these two, a submitted step averages its gradients, loss and accuracy over the team
-  // that the back end has joined. All ranks call them together, with no step in flight.
+  // Between these two calls, each step averages its gradients, loss and accuracy over the process
+  // group that the back end has joined. All ranks call them together, with no step in flight.
   virtual void start_exchange() {}
   virtual void stop_exchange() {}
 
   // Keeps a GPU busy so that its clocks rise, and changes no later result.
   virtual void raise_clocks(double /*seconds*/) {}
 
-  // Takes one step and returns the seconds of each operation.
-  virtual std::vector<double> time_operations() = 0;
+ protected:
+  ~StepRunner() = default;
+};
 
-  // Those seconds for the step just collected, where a device knows them at no cost, else empty.
-  virtual std::span<const double> last_operation_seconds() const { return {}; }
+// Reads and writes a plan's tensors. Values are in logical N, H, W, C order, with no loss scale.
+class TensorStore {
+ public:
+  // A tensor inside a fused op may never be stored. With reuse on, only inputs, parameters, their
+  // gradients, state and masks last to the end of a step.
+  virtual bool stores(TensorId tensor) const = 0;
+  virtual std::vector<float> read(TensorId tensor) = 0;
+  virtual void write(TensorId tensor, std::span<const float> values) = 0;
 
-  // Runs one operation to its end. Running all in order is one step.
-  virtual void run_operation(size_t index) = 0;
+  // The spacing of a tensor's values near zero. fp32 denormals may be flushed.
+  virtual double resolution(TensorId /*tensor*/) const { return 0x1p-126; }
+  // With guards, returns the names of the buffers whose guard bytes were overwritten.
+  virtual std::vector<std::string> overruns() = 0;
 
-  // Runs the operation that is next in order, apart from any step, and returns its seconds. A GPU
-  // starts it with a cold L2 cache. It may be repeated, but training does not go on rightly after.
+ protected:
+  ~TensorStore() = default;
+};
+
+// Runs and times single fused ops, by their positions in Choices::fused_ops.
+class OpProfiler {
+ public:
+  // Takes one step and returns the seconds of each fused op.
+  virtual std::vector<double> time_fused_ops() = 0;
+  // Returns the seconds of each fused op in the step just collected. The list is empty unless the
+  // device measures them at no cost.
+  virtual std::span<const double> last_fused_op_seconds() const { return {}; }
+
+  // Runs one fused op to its end. Running all of them in order is one step.
+  virtual void run_fused_op(size_t index) = 0;
+  // Runs the fused op that is next in order, outside any step, and returns its seconds. A GPU
+  // starts it with a cold L2 cache. It may be repeated, but training is not right afterwards.
   virtual double time_alone(size_t index);
 
-  // With guards, the buffers that something wrote past the end of.
-  virtual std::vector<std::string> overruns() = 0;
+ protected:
+  ~OpProfiler() = default;
+};
+
+// A plan made ready for one device. Only `choices` works before `bind`.
+class Executable : public StepRunner, public TensorStore, public OpProfiler {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const Choices& choices() const = 0;
+  // Allocates the memory. Persistent tensors are zero until they are written.
+  virtual void bind() = 0;
+  // Tries faster schedules for the whole step. Call it once the tensors have their initial values.
+  // It changes no later result.
+  virtual void tune_schedule(const Progress& /*progress*/) {}
 };
 
 enum class LayoutRequest { kFastest, kNhwc, kNchw };
@@ -123,15 +151,15 @@ struct PrepareOptions {
   bool fuse = true;
   // With guards, buffers also start as NaN.
   Reuse reuse = Reuse::kOn;
-  LayoutRequest layout = LayoutRequest::kFastest;  // of a GPU
-  // Only engines that give the same bits in every run, though others may be faster.
+  LayoutRequest layout = LayoutRequest::kFastest;  // GPU only
+  // Allows only engines that give the same bits in every run, though others may be faster.
   bool deterministic = false;
   // With reuse on, takes only the engines and fusions that would also fit with guards.
   bool fits_with_guards = false;
   Progress progress = [](const std::string&) {};
 };
 
-// What least_memory says of a plan with a tensor of more values than the device can count.
+// min_memory returns this for a plan in which a tensor has more values than the device can index.
 constexpr size_t kBeyondIndexing = SIZE_MAX;
 
 class Backend {
@@ -143,12 +171,13 @@ class Backend {
   // Refuses a precision that the device lacks.
   virtual void require(Precision precision) const = 0;
 
-  // Connects the device to those of the other ranks, which call this too, before any plan is sized.
-  // Returns the libraries that it took. The team must outlive the back end.
-  virtual NamedValues join_team(Team& team);
+  // Connects the device to those of the other ranks. All ranks call this before any plan is sized.
+  // Returns the libraries that it loaded. The process group must outlive the back end.
+  virtual NamedValues join_process_group(ProcessGroup& process_group);
 
-  // What the plan needs with no optional workspace. It neither allocates nor tunes.
-  virtual size_t least_memory(const Plan& plan, const PrepareOptions& options) const = 0;
+  // Returns the bytes that the plan needs with no optional workspace. It neither allocates nor
+  // tunes.
+  virtual size_t min_memory(const Plan& plan, const PrepareOptions& options) const = 0;
 
   // The back end and `plan` must outlive the result.
   virtual std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) = 0;

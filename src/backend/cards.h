@@ -6,18 +6,18 @@
 
 namespace cnnbench {
 
-// A card as cuDNN needs it described in order to plan for it without one.
+// cuDNN needs these properties of a card to plan for it when the card is not present.
 struct Card {
   std::string key;
   std::string name;
   int compute_capability;
-  int multiprocessors;
+  int sm_count;
   int64_t memory_mebibytes;  // as CUDA reports it
   int l2_bytes;
   int shared_bytes_opt_in;
   int shared_bytes_reserved;
-  int threads_a_multiprocessor;
-  int blocks_a_multiprocessor;
+  int threads_per_sm;
+  int blocks_per_sm;
   int clock_khz;
   int memory_clock_khz;
   int memory_bus_bits;

@@ -4,7 +4,7 @@
 
 namespace cnnbench {
 
-std::vector<ChannelRange> channel_ranges(const Plan& plan, const step::Gather& gather,
+std::vector<ChannelRange> channel_ranges(const Plan& plan, const op::Gather& gather,
                                          int64_t padded_channels) {
   std::vector<ChannelRange> ranges;
   int done = 0;
@@ -22,7 +22,7 @@ std::vector<ChannelRange> channel_ranges(const Plan& plan, const step::Gather& g
   return ranges;
 }
 
-kernels::PoolWindow kernel_window(const step::PoolWindow& window) {
+kernels::PoolWindow kernel_window(const op::PoolWindow& window) {
   return {window.pooling == Pooling::kMax,
           window.kernel.height,
           window.kernel.width,

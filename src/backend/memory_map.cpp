@@ -26,13 +26,13 @@ void MemoryMap::keep_between_steps(TensorId id) {
   tensors_[id] = add(plan_->tensors[id].name, storages_[id].bytes(), true);
 }
 
-void MemoryMap::begin_operation(Group group, int overhang) {
-  held_until_ = static_cast<int>(operations_.size()) + overhang;
-  operations_.push_back({.group = group});
+void MemoryMap::begin_fused_op(Group group, int overhang) {
+  held_until_ = static_cast<int>(fused_ops_.size()) + overhang;
+  fused_ops_.push_back({.group = group});
 }
 
 Buffer MemoryMap::add(const std::string& name, size_t bytes, bool persistent) {
-  const int now = static_cast<int>(operations_.size()) - 1;
+  const int now = static_cast<int>(fused_ops_.size()) - 1;
   lifetimes_.push_back(persistent ? Lifetime{bytes, kBeforeTheStep, kAfterTheStep}
                                   : Lifetime{bytes, now, held_until_});
   names_.push_back(name);
@@ -42,23 +42,23 @@ Buffer MemoryMap::add(const std::string& name, size_t bytes, bool persistent) {
 Buffer MemoryMap::use(Buffer buffer, size_t bytes) {
   Lifetime& lifetime = lifetimes_[buffer.index];
   lifetime.last = std::max(lifetime.last, held_until_);
-  operation().bytes += bytes;
+  fused_op().bytes += bytes;
   return buffer;
 }
 
-Home MemoryMap::home(TensorId id) const {
-  Home home{id};
-  for (auto found = homes_.find(id); found != homes_.end(); found = homes_.find(home.host)) {
-    home = {found->second.host, home.channel + found->second.channel};
+Alias MemoryMap::alias_of(TensorId id) const {
+  Alias alias{id};
+  for (auto found = aliases_.find(id); found != aliases_.end(); found = aliases_.find(alias.host)) {
+    alias = {found->second.host, alias.channel + found->second.channel};
   }
-  return home;
+  return alias;
 }
 
 Buffer MemoryMap::tensor(TensorId id, double share) {
   if (id == kNoTensor) {
     return {};
   }
-  const auto [host, channel] = home(id);
+  const auto [host, channel] = alias_of(id);
   if (!tensors_[host]) {
     const Tensor& tensor = plan_->tensors[host];
     tensors_[host] = add(tensor.name, storages_[host].bytes(), false);
@@ -78,41 +78,41 @@ Buffer MemoryMap::changed(TensorId id) {
   return tensor(id);
 }
 
-Buffer MemoryMap::companion(TensorId id, Companion kind, size_t bytes) {
-  Buffer& buffer = companions_[{id, kind}];
+Buffer MemoryMap::auxiliary(TensorId id, Auxiliary kind, size_t bytes) {
+  Buffer& buffer = auxiliaries_[{id, kind}];
   if (!buffer) {
     const Tensor& tensor = plan_->tensors[id];
-    buffer = add("the companion of " + tensor.name, bytes, tensor.persistent());
+    buffer = add("the auxiliary buffer of " + tensor.name, bytes, tensor.persistent());
   }
   return use(buffer, lifetimes_[buffer.index].bytes);
 }
 
-Buffer MemoryMap::argmax(const step::PoolWindow& window, TensorId y) {
+Buffer MemoryMap::argmax(const op::PoolWindow& window, TensorId y) {
   const bool is_needed = window.pooling == Pooling::kMax && !plan_->training.forward_only;
-  return is_needed ? companion(y, Companion::kArgmax, storages_[y].padded.size()) : Buffer{};
+  return is_needed ? auxiliary(y, Auxiliary::kArgmax, storages_[y].padded.size()) : Buffer{};
 }
 
 Buffer MemoryMap::selected_inputs(TensorId y) {
   return plan_->training.forward_only ? Buffer{}
-                                      : companion(y, Companion::kSelected, storages_[y].bytes());
+                                      : auxiliary(y, Auxiliary::kSelected, storages_[y].bytes());
 }
 
 Buffer MemoryMap::workspace(size_t bytes) {
   if (bytes == 0) {
     return {};
   }
-  operation().workspace_bytes += bytes;
-  const int layer = plan_->steps[operation().group.first].layer;
+  fused_op().workspace_bytes += bytes;
+  const int layer = plan_->ops[fused_op().group.first].layer;
   return add("a workspace of " + plan_->layers[layer].name, bytes, false);
 }
 
-Buffer MemoryMap::fixture(const std::string& name, size_t bytes) {
+Buffer MemoryMap::persistent_buffer(const std::string& name, size_t bytes) {
   return add(name, bytes, true);
 }
 
-Buffer MemoryMap::find(TensorId id, Companion kind) const {
-  const auto found = companions_.find({id, kind});
-  return found == companions_.end() ? Buffer{} : found->second;
+Buffer MemoryMap::find(TensorId id, Auxiliary kind) const {
+  const auto found = auxiliaries_.find({id, kind});
+  return found == auxiliaries_.end() ? Buffer{} : found->second;
 }
 
 bool MemoryMap::is_persistent(Buffer buffer) const {

@@ -9,62 +9,78 @@
 
 namespace cnnbench {
 
-// A piece of the arena. The default one is absent, and its address is null.
+// A Buffer is a handle to a piece of the arena. The default handle is absent, and its address is
+// null.
 struct Buffer {
   int index = -1;
-  size_t offset = 0;  // in bytes, for a tensor within another
+  size_t offset = 0;  // in bytes; nonzero for an alias into another tensor
   explicit operator bool() const { return index >= 0; }
 };
 
-// What a back end keeps beside a tensor.
-enum class Companion {
+// A back end may keep these auxiliary buffers for a tensor.
+enum class Auxiliary {
   kNarrowCopy,  // a parameter in the type of the activations
-  kGate,        // where a ReLU's output lets the gradient through
+  kReluMask,    // where a ReLU's output lets the gradient through
   kArgmax,      // where each output of a max pool came from
-  kSelected,    // the input of the batch norm before a max pool, at each of those places
+  kSelected,    // the batch norm's input at each maximum of the max pool after it
 };
 
-// Where a tensor lies: from this channel on, in the memory of `host`, which may be itself.
-struct Home {
+// An alias says that a tensor lives in the memory of `host`, starting at this channel. A tensor
+// with memory of its own is its own host.
+struct Alias {
   TensorId host;
   int64_t channel = 0;
 };
 
-// Hands out buffers while a back end describes its operations in order, and learns their lifetimes
-// from that. An operation cannot reach a buffer without asking, so it cannot forget to declare one.
+// All buffers of a step live in one allocation, the arena, and the memory map decides which of them
+// may share bytes.
+//
+// A back end describes its fused ops in order, and requests every buffer that each one touches. A
+// buffer's lifetime runs from its first request to its last, and `place` (plan/placement.h) lets
+// buffers share memory if their lifetimes do not overlap. A request is also how a fused op gets its
+// handle, so it cannot forget to declare a use. Persistent buffers, such as the weights, last for
+// the whole run.
+//
+// An alias is a different kind of sharing: a tensor is stored inside another one, its host, as an
+// input of a concatenation is stored inside the output. A request for the alias returns the host's
+// buffer with an offset, and extends the host's lifetime.
 class MemoryMap {
  public:
   MemoryMap(const Plan& plan, std::vector<Storage> storages);
 
-  // Buffers that the new operation asks for stay in use for `overhang` operations after it.
-  void begin_operation(Group group, int overhang = 0);
-  Operation& operation() { return operations_.back(); }
-  const std::vector<Operation>& operations() const { return operations_; }
+  // The buffers that the new fused op requests stay in use for `overhang` more fused ops. Work on a
+  // side stream needs that.
+  void begin_fused_op(Group group, int overhang = 0);
+  FusedOp& fused_op() { return fused_ops_.back(); }
+  const std::vector<FusedOp>& fused_ops() const { return fused_ops_; }
 
-  // Before a tensor's first use, gives it a range of another's channels in NHWC or NCHW.
-  void lodge(TensorId id, Home home) { homes_[id] = home; }
-  // Its host is the outermost one.
-  Home home(TensorId id) const;
+  // Makes a tensor an alias of a range of another's channels, in NHWC or NCHW. Call it before the
+  // tensor's first use.
+  void set_alias(TensorId id, Alias alias) { aliases_[id] = alias; }
+  // Follows nested aliases to the outermost host.
+  Alias alias_of(TensorId id) const;
 
-  // Each request for a tensor or companion counts as one pass over its bytes, or that share of
-  // them.
+  // Each request for a tensor or an auxiliary buffer adds one pass over its bytes, or `share` of a
+  // pass, to FusedOp::bytes.
   Buffer tensor(TensorId id, double share = 1);
   Buffer changed(TensorId id);  // read and written in place: two passes
-  Buffer companion(TensorId id, Companion kind, size_t bytes);
-  // A byte for each output `y` of a pool. Absent unless a max pool is being trained.
-  Buffer argmax(const step::PoolWindow& window, TensorId y);
-  // Likewise, a value for each output `y` of a pool that is fused with a batch norm.
+  Buffer auxiliary(TensorId id, Auxiliary kind, size_t bytes);
+  // This buffer has one byte per value of a pool's output `y`. It is absent unless a max pool is
+  // being trained.
+  Buffer argmax(const op::PoolWindow& window, TensorId y);
+  // This buffer has one value per output of a pool that is fused with a batch norm. It is absent in
+  // inference.
   Buffer selected_inputs(TensorId y);
   Buffer workspace(size_t bytes);
-  // Lasts for the whole run and starts as zeros.
-  Buffer fixture(const std::string& name, size_t bytes);
+  // A persistent buffer lasts for the whole run and starts as zeros.
+  Buffer persistent_buffer(const std::string& name, size_t bytes);
 
-  // Before its first use, makes a tensor last from one step to the next.
+  // Makes a tensor last from one step to the next. Call it before the tensor's first use.
   void keep_between_steps(TensorId id);
 
-  // These declare no use.
+  // These look-ups declare no use, so they extend no lifetime.
   Buffer find(TensorId id) const { return tensors_[id]; }
-  Buffer find(TensorId id, Companion kind) const;
+  Buffer find(TensorId id, Auxiliary kind) const;
 
   const Storage& storage(TensorId id) const { return storages_[id]; }
   const std::vector<Lifetime>& lifetimes() const { return lifetimes_; }
@@ -78,15 +94,15 @@ class MemoryMap {
   const Plan* plan_;
   std::vector<Storage> storages_;
   std::vector<Buffer> tensors_;
-  std::map<TensorId, Home> homes_;
-  std::map<std::pair<TensorId, Companion>, Buffer> companions_;
+  std::map<TensorId, Alias> aliases_;
+  std::map<std::pair<TensorId, Auxiliary>, Buffer> auxiliaries_;
   std::vector<Lifetime> lifetimes_;
   std::vector<std::string> names_;
-  std::vector<Operation> operations_;
+  std::vector<FusedOp> fused_ops_;
   int held_until_ = 0;
 };
 
-// Addresses, once the buffers are placed and the memory is allocated.
+// The arena turns handles into addresses, once the buffers are placed and the memory is allocated.
 struct Arena {
   std::byte* base = nullptr;
   Placement placement;

@@ -2,37 +2,32 @@
 
 namespace cnnbench {
 
-kernels::Normalization NormBuffers::in(const Arena& arena) const {
-  return {arena.at<float>(mean), arena.at<float>(variance), arena.at<float>(gamma),
-          arena.at<float>(shift), epsilon};
-}
+using kernels::Normalization;
+using kernels::NormGradient;
 
-NormBuffers declare_norm(MemoryMap& map, const step::Normalize* norm, const step::Bias* bias) {
+Deferred<Normalization> declare_norm(MemoryMap& map, const op::Normalize* norm,
+                                     const op::Bias* bias) {
   if (norm == nullptr) {
-    return {.shift = map.tensor(bias != nullptr ? bias->bias : kNoTensor)};
+    const Buffer shift = map.tensor(bias != nullptr ? bias->bias : kNoTensor);
+    return defer<Normalization>(nullptr, nullptr, nullptr, shift);
   }
-  return {map.tensor(norm->mean), map.tensor(norm->variance), map.tensor(norm->gamma),
-          map.tensor(norm->beta), static_cast<float>(norm->epsilon)};
+  return defer<Normalization>(map.tensor(norm->mean), map.tensor(norm->variance),
+                              map.tensor(norm->gamma), map.tensor(norm->beta),
+                              static_cast<float>(norm->epsilon));
 }
 
-kernels::NormGradient NormGradientBuffers::in(const Arena& arena) const {
-  return {norm.in(arena), arena.at<float>(dshift), arena.at<float>(dgamma), arena.at(dx)};
-}
-
-NormGradientBuffers declare_norm_gradient(MemoryMap& map, const step::NormalizeGradient* norm,
-                                          const step::BiasGradient* bias, FoldedSum folded) {
+Deferred<NormGradient> declare_norm_gradient(MemoryMap& map, const op::NormalizeGradient* norm,
+                                             const op::BiasGradient* bias, FoldedSum folded) {
   if (norm == nullptr) {
-    return {.dshift = map.tensor(bias != nullptr ? bias->dbias : kNoTensor)};
+    return defer<NormGradient>(Normalization{},
+                               map.tensor(bias != nullptr ? bias->dbias : kNoTensor));
   }
-  return {{map.tensor(norm->mean),
-           map.tensor(norm->variance),
-           map.tensor(norm->gamma),
-           {},
-           static_cast<float>(norm->epsilon)},
-          map.tensor(norm->dbeta),
-          norm->gamma == kNoTensor ? map.workspace(map.storage(norm->dbeta).bytes())
-                                   : map.tensor(norm->dgamma),
-          map.tensor(folded.sum_or(norm->dx))};
+  const op::Normalize forward{norm->x,   norm->mean, norm->variance, norm->gamma,
+                              kNoTensor, kNoTensor,  norm->epsilon};
+  const Buffer dgamma = norm->gamma == kNoTensor ? map.workspace(map.storage(norm->dbeta).bytes())
+                                                 : map.tensor(norm->dgamma);
+  return defer<NormGradient>(declare_norm(map, &forward), map.tensor(norm->dbeta), dgamma,
+                             map.tensor(folded.sum_or(norm->dx)));
 }
 
 }  // namespace cnnbench

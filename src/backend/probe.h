@@ -3,12 +3,12 @@
 #include <memory>
 #include <span>
 
-#include "backend/unsupported.h"
+#include "error/error.h"
 #include "kernels/pattern.h"
 
 namespace cnnbench {
 
-class Team;
+class ProcessGroup;
 
 // A run of 32-bit words of the device's memory.
 class MemoryBlock {
@@ -24,15 +24,15 @@ enum class Route { kWithinDevice, kFromHost, kToHost };
 struct AllReduceTest {
   std::string library;
   uint64_t wrong_values = 0;
-  double seconds = 0;  // of one
+  double seconds = 0;  // the time of one all-reduce
 };
 
-// The tests of a device that a plan cannot express.
+// A probe runs those tests of a device that a plan cannot express.
 class Probe {
  public:
   virtual ~Probe() = default;
 
-  // Computes y = exp(x) `repeats` times over, and returns the seconds of all.
+  // Computes y = exp(x) `repeats` times, and returns the total seconds.
   virtual double exponentiate(std::span<const float> x, std::span<float> y, int repeats) = 0;
 
   // The seconds of the quickest of `repeats` copies. The host's side is pinned.
@@ -41,10 +41,11 @@ class Probe {
   // Fails with Status::kOutOfMemory. The probe must outlive the result.
   virtual std::unique_ptr<MemoryBlock> claim(uint32_t words) = 0;
 
-  // Sums `count` fp32 values over the team's GPUs, of which this is number `gpu_index` of its
-  // machine: once to check the sums, then `repeats` times to time it. All ranks call it.
-  virtual AllReduceTest all_reduce(Team& /*team*/, int /*gpu_index*/, size_t /*count*/,
-                                   int /*repeats*/) {
+  // Sums `count` fp32 values over the GPUs of the process group: once to check the sums, then
+  // `repeats` times to time them. `gpu_index` is this GPU's index on its machine. All ranks call
+  // this together.
+  virtual AllReduceTest all_reduce(ProcessGroup& /*process_group*/, int /*gpu_index*/,
+                                   size_t /*count*/, int /*repeats*/) {
     throw Unsupported(Status::kDevice, "this device has no all-reduce");
   }
 };

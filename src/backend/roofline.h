@@ -4,11 +4,11 @@
 
 namespace cnnbench {
 
-// What a device can do at most.
+// A roofline holds a device's peak rates.
 struct Roofline {
   double flops_per_sec = 0;
   double bytes_per_sec = 0;
-  double launch_seconds = 0;  // the least that a launch adds to a queue of them
+  double launch_seconds = 0;  // the minimum time that one more queued launch adds
 };
 
 struct TimeBound {
@@ -16,7 +16,7 @@ struct TimeBound {
   const char* limit;  // "arithmetic", "memory" or "launches"
 };
 
-// The three may overlap, so the longest alone counts.
+// Memory traffic, arithmetic and launches can run concurrently, so only the longest counts.
 inline TimeBound time_bound(const Roofline& roof, double flops, double bytes, int launches) {
   return std::max({TimeBound{bytes / roof.bytes_per_sec, "memory"},
                    TimeBound{flops / roof.flops_per_sec, "arithmetic"},

@@ -21,8 +21,8 @@ constexpr int64_t round_up(int64_t count, int64_t multiple) {
 // The type of activations at a precision.
 DataType stored_type(Precision precision);
 
-// How a tensor lies in memory: [n / n_block][c / c_block][h][w][c_block][n_block], with `n` and
-// `c` padded by zeros. NCHW has a c_block of 1 and NHWC one of all the channels.
+// A tensor is stored as [n / n_block][c / c_block][h][w][c_block][n_block], with `n` and `c` padded
+// by zeros. In NCHW c_block is 1, and in NHWC it is the number of padded channels.
 struct Storage {
   DataType type = DataType::kFloat;
   Dims dims;
@@ -37,7 +37,7 @@ struct Storage {
   bool operator==(const Storage&) const = default;
 };
 
-// From and to logical N, H, W, C order. `pack` also zeroes the padding.
+// These functions convert from and to logical N, H, W, C order. `pack` also zeroes the padding.
 void pack(const Storage& storage, std::span<const float> values, std::byte* memory);
 std::vector<float> unpack(const Storage& storage, const std::byte* memory);
 

@@ -15,7 +15,7 @@ struct Command {
   // The arguments that are not flags: how the help shows them, and where they are stored.
   std::string operands_usage{};
   Words* operands = nullptr;
-  // These are accepted, but never listed or suggested.
+  // These flags are accepted, but never listed or suggested.
   Flags hidden_flags{};
 };
 

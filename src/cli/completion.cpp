@@ -6,7 +6,7 @@
 namespace cnnbench::cli {
 namespace {
 
-// The command's own flags, and then those that every command takes. They are read, never set.
+// Returns the command's own flags and then the shared ones. They are only read, never set.
 Flags offered_flags(const Command& command) {
   CommandLine unused;
   return command.flags + shared_flags(unused);

@@ -10,14 +10,10 @@
 namespace cnnbench::cli {
 namespace {
 
-std::string trimmed(std::string text) {
-  return text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
-}
-
 // CLI11's own conversion is not used, because it reads 010 as octal and Abseil does not.
 template <class Number>
 std::optional<Number> parse_number(std::string_view typed) {
-  const std::string text = trimmed(with_hyphens(typed));
+  const std::string text(trimmed(with_hyphens(typed)));
   const char* last = text.data() + text.size();
   Number number{};
   const auto [end, error] =

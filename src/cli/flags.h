@@ -8,6 +8,14 @@
 // Flag definitions. Each binds a flag to one member of a command's options struct, which must
 // outlive it. The parser, the help, the man page and the completions all read these definitions.
 // They do not name CLI11, so that only command_line.cpp compiles its header.
+//
+// To add a flag, add a member with its default value to an options struct in src/commands. Then add
+// one call to the list of flags beside it:
+//
+// number_flag("repeat", options->repeat, 1, 1000, "runs of each configuration; default 5")
+//
+// There are also boolean_flag, choice_flag, text_flag, path_flag and output_flag. Wrap the call in
+// rare() to list the flag only in --helpfull. See commands/commands.h for which file to choose.
 namespace cnnbench::cli {
 
 using Words = std::vector<std::string>;
@@ -24,9 +32,9 @@ struct Flag {
   std::string placeholder;  // stands for the value in the help
   std::string help;
   const void* target;  // the member that `store` writes
-  // Called once, with the last value that was given, and only if the command is to run.
+  // Stores the last value that was given. It is called once, and only if the command is to run.
   std::function<void(const std::string&)> store;
-  // Called with every value as it is read. It refuses a bad one.
+  // Refuses a bad value. It is called with every value as that is read.
   std::function<void(const std::string&)> check = [](const std::string&) {};
   Syntax syntax = Syntax::kValue;
   std::string group{};  // the title that the help lists it under
@@ -42,7 +50,7 @@ struct Flag {
   bool completes_folders = false;
 
   bool takes_value() const { return syntax == Syntax::kValue || syntax == Syntax::kFlagFile; }
-  // The help with the choices in front.
+  // Returns the help text with the choices in front.
   std::string description() const;
 };
 
@@ -53,13 +61,14 @@ Flags operator+(Flags flags, const Flags& more);
 // Puts the flags under a title in the help. The flags of a group must stay next to each other.
 Flags group(const std::string& title, Flags flags);
 
-// The flag that sets `member`, for a command that borrows it or rewords its help.
+// Returns the flag that sets `member`, for a command that borrows it or rewords its help.
 Flag& bound_to(Flags& flags, const void* member);
 
-// The parser adds each of these flags that is given to `list`, as --name=value and in this order.
+// For each of these flags that the user gives, the parser appends "--name=value" to `list`, in the
+// order of `flags`.
 Flags listed_in(Words& list, Flags flags);
 
-// These are empty if `text` is not a value of the type.
+// These return nothing if `text` is not a value of the type.
 std::optional<double> number_in(std::string_view text);
 std::optional<bool> boolean_in(std::string_view text);
 
@@ -80,7 +89,7 @@ Flag value_flag(const std::string& name, auto& target, const std::string& placeh
   return {name, placeholder, help, &target, store, read};
 }
 
-// It takes only whole numbers if the target is an integer.
+// The flag takes only whole numbers if the target is an integer.
 template <class Target>
 Flag number_flag(const std::string& name, Target& target, double min, double max,
                  const std::string& help) {
@@ -116,11 +125,11 @@ struct NamedPath {
   std::string path;  // empty if it was not given
 };
 
-// The placeholder is FILE, FOLDER or PATH. It refuses "-", which often means a standard stream.
+// The placeholder is FILE, FOLDER or PATH. A path of "-" is refused: it often means a stream.
 Flag path_flag(const std::string& name, NamedPath& target, const std::string& placeholder,
                const std::string& help);
 
-// A file to write, or "-" for standard output.
+// The flag names a file to write, or "-" for standard output.
 Flag output_flag(const std::string& name, NamedPath& target, const std::string& help);
 
 // Only --helpfull lists the flag.

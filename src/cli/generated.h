@@ -2,12 +2,12 @@
 
 #include "cli/command_line.h"
 
-// The texts that are generated from the flag definitions.
+// Declares the texts that are generated from the flag definitions.
 namespace cnnbench::cli {
 
 std::string help_text(const Program& program, const Command& command, Help help);
 
-// What --generate prints. An installation holds these as files.
+// --generate prints these texts, and an installation holds them as files.
 std::string man_page(const Program& program);
 std::string bash_completion(const Program& program);
 std::string zsh_completion(const Program& program);

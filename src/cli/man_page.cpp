@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "cli/generated.h"
-#include "system/version.h"
+#include "os/version.h"
 #include "text/words.h"
 
 namespace cnnbench::cli {
@@ -70,7 +70,7 @@ std::string man_page(const Program& program) {
   std::string text = fmt::format(
       ".TH {0} 1 \"\" \"cnnbench {1}\" \"User Commands\"\n.nh\n.ad l\n.SH NAME\n{2} \\- {3}\n"
       ".SH SYNOPSIS\n.B {2}\n{4}[\\fIFLAGS\\fR]\n.SH DESCRIPTION\n{5}\n.SH OPTIONS\n",
-      roff(title), roff(system::version()), roff(program.name), roff(program.commands[0].summary),
+      roff(title), roff(os::version()), roff(program.name), roff(program.commands[0].summary),
       program.subcommands().empty() ? "" : "[\\fICOMMAND\\fR]\n",
       roff("Flags are written as for tf_cnn_benchmarks: --flag=value or --flag value, and --flag "
            "or --noflag.\nHyphens may stand for underscores."));

@@ -5,8 +5,8 @@
 
 #include "cli/pasted_text.h"
 #include "error/error.h"
-#include "system/kernel_files.h"
-#include "text/text_file.h"
+#include "os/system_files.h"
+#include "os/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench::cli {
@@ -20,7 +20,7 @@ constexpr int kMaxFlagFiles = 64;
 
 // A shell leaves the tilde of --flagfile=~/flags as it is, and Abseil expands it.
 std::string with_home_folder(const std::string& path) {
-  const std::string home = system::environment("HOME");
+  const std::string home = os::environment("HOME");
   return path.starts_with("~/") && !home.empty() ? home + path.substr(1) : path;
 }
 
@@ -104,7 +104,7 @@ class Normalizer {
     return true;
   }
 
-  // The value of a flag that was written without '='.
+  // Returns the value of a flag that was written without '='.
   std::string value_after(const Flag& flag) {
     const std::string next = unread_.empty() ? "--" : unread_.front().text;
     if (flag.syntax == Syntax::kBoolean && boolean_in(next).has_value()) {

@@ -8,7 +8,7 @@ namespace cnnbench::cli {
 
 struct Word {
   std::string text;
-  std::string place{};  // "'flags.txt', line 3: " for a word of a flag file, to start a message
+  std::string place{};  // a message prefix like "'flags.txt', line 3: " for a flag file
   int depth = 0;        // how deeply that flag file is nested
 };
 
@@ -19,10 +19,10 @@ std::vector<Word> normalize(const Words& words, const Flags& flags,
 
 bool is_flag(const std::string& word);
 
-// "batch_size" for "--batch-size=8".
+// Returns "batch_size" for "--batch-size=8".
 std::string flag_name(const std::string& word);
 
-// Null if no flag has this name or alias.
+// Returns null if no flag has this name or alias.
 const Flag* find_flag(const Flags& flags, const std::string& name);
 
 }  // namespace cnnbench::cli

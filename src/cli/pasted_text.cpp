@@ -19,7 +19,7 @@ constexpr auto kQuotes = std::to_array<std::string_view>(
     {"\"", "'", "\u2018", "\u2019", "\u201c", "\u201d", "\u201e", "\u2033"});
 constexpr Marks kCurlyQuotes = Marks(kQuotes).subspan(2);
 
-// The bytes of the mark that `text` starts with, or zero.
+// Returns the length in bytes of the mark that `text` starts with, or zero.
 size_t mark_at_start(std::string_view text, Marks marks) {
   const auto mark = std::ranges::find_if(marks, [&](auto m) { return text.starts_with(m); });
   return mark == marks.end() ? 0 : mark->size();
@@ -50,13 +50,13 @@ bool starts_as_flag(std::string_view text) {
          std::isalpha(static_cast<unsigned char>(name[0])) != 0;
 }
 
-// Where a word's value starts: after a flag's '=', or at once in a word that is no flag.
+// Returns where a word's value starts: after a flag's '=', or at 0 in a word that is not a flag.
 size_t value_start(std::string_view word) {
   return starts_as_flag(word) ? std::min(word.find('='), word.size() - 1) + 1 : 0;
 }
 
-// A space ends a word after a flag's name, and before another flag unless it is one that a user
-// can type: a shell passed that on because it was quoted.
+// A word ends at a space after a flag's name, or at a space before another flag. In the second case
+// a plain ASCII space from a shell does not count, because the user must have quoted it.
 size_t word_end(std::string_view text, bool typed_spaces_split) {
   bool in_name = starts_as_flag(text);
   for (size_t at = 0; at < text.size();) {

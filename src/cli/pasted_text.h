@@ -8,14 +8,14 @@
 // functions undo that, and leave alone what may be part of a file's name.
 namespace cnnbench::cli {
 
-// The words that were meant. It splits at the spaces that a shell does not know, joins what a shell
-// split inside curly quotes, drops those quotes, and gives each flag its hyphens back.
+// Returns the words that the user meant. It splits at Unicode spaces, joins what a shell split
+// inside curly quotes, drops those quotes, and turns a flag's dashes back into hyphens.
 std::vector<std::string> words_as_meant(const std::vector<std::string>& words);
 
-// The same for a line of a flag file, which no shell has seen. A comment has no words.
+// Like words_as_meant, for one line of a flag file. A comment line has no words.
 std::vector<std::string> words_of_line(std::string_view line);
 
-// `text` with a hyphen for each dash and minus sign.
+// Returns `text` with a hyphen for each dash and minus sign.
 std::string with_hyphens(std::string_view text);
 
 }  // namespace cnnbench::cli

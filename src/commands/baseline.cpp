@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "os/terminal.h"
 #include "report/comparison_text.h"
 #include "report/table_formats.h"
-#include "system/terminal.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -66,22 +66,22 @@ Baseline::Baseline(const BaselineOptions& options, const NamedPaths& outputs) : 
   if (options.verdict.strict && !files.unreadable.empty()) {
     fail(Status::kFailed, "--strict, and a file of the baseline is unreadable");
   }
-  base_ = record::group_runs(std::move(files.runs));
+  base_ = analysis::group_runs(std::move(files.runs));
 }
 
 bool Baseline::has_layers() const {
   return std::ranges::any_of(
-      base_, [](const record::Series& series) { return !series.example().layers.empty(); });
+      base_, [](const analysis::Series& series) { return !series.example().layers.empty(); });
 }
 
 void Baseline::require_comparable(const record::Record& run) const {
   if (base_.empty()) {
     return;
   }
-  const record::Record& base = record::counterpart(base_, run).example();
-  if (base.device.kind == "gpu" && run.device.kind != "gpu") {
+  const record::Record& base = analysis::counterpart(base_, run).example();
+  if (base.device.is_gpu() && !run.device.is_gpu()) {
     fail(Status::kFailed, "the baseline ran on a GPU, {}, and this run is on a CPU, {}",
-         quote(record::device_label(base)), quote(record::device_label(run)));
+         quote(analysis::device_label(base)), quote(analysis::device_label(run)));
   }
 }
 
@@ -101,10 +101,10 @@ int Baseline::judge(const record::Record& run, const std::function<record::Recor
     return next;
   };
   output.print("\n");
-  const record::Comparison comparison = record::compare_until_decided(
+  const analysis::Comparison comparison = analysis::compare_until_decided(
       base_, run, options_.verdict.threshold, options_.max_runs, run_aloud);
   if (interrupted) {
-    return 128 + system::interrupt_signal();
+    return 128 + os::interrupt_signal();
   }
   output.print((runs > 1 ? "\n" : "") + report::comparison_text(comparison));
   return comparison.passes(options_.verdict.strict) ? 0 : 1;

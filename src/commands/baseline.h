@@ -1,11 +1,11 @@
 #pragma once
 
+#include "analysis/series.h"
+#include "analysis/speed_ratio.h"
 #include "commands/output.h"
 #include "record/run_files.h"
-#include "record/series.h"
-#include "record/speed_ratio.h"
 
-// What `compare`, `report` and a run with --baseline share.
+// Reading and judging earlier runs, shared by `compare`, `report` and a run with --baseline.
 namespace cnnbench::commands {
 
 // Reads run files, and names each unreadable one on standard error. Refuses `outputs` that would
@@ -21,7 +21,7 @@ Flags verdict_flags(VerdictOptions& options);
 
 struct BaselineOptions {
   NamedPath baseline{};
-  size_t max_runs = record::kRunsForOwnSpread;
+  size_t max_runs = analysis::kRunsForOwnSpread;
   VerdictOptions verdict{};
   Words given{};
 };
@@ -34,10 +34,11 @@ class Baseline {
   // Refuses `outputs` that would replace a file of the baseline.
   Baseline(const BaselineOptions& options, const NamedPaths& outputs);
 
-  const std::vector<record::Series>& series() const { return base_; }
+  const std::vector<analysis::Series>& series() const { return base_; }
   bool has_layers() const;
 
-  // Call it before any step is spent. It fails on different work, and on a CPU against a GPU.
+  // Call this before the first step. It fails if the baseline did different work, or if the
+  // baseline ran on a GPU and this run is on a CPU.
   void require_comparable(const record::Record& run) const;
 
   // Repeats the run while undecided, prints the comparison and returns the exit status.
@@ -46,7 +47,7 @@ class Baseline {
 
  private:
   BaselineOptions options_;
-  std::vector<record::Series> base_;
+  std::vector<analysis::Series> base_;
 };
 
 }  // namespace cnnbench::commands

@@ -4,16 +4,16 @@
 #include "commands/baseline.h"
 #include "commands/job.h"
 #include "commands/ranks.h"
+#include "device/rank_device.h"
+#include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
 #include "record/record_json.h"
 #include "report/run_text.h"
-#include "team/mpi_team.h"
-#include "team/seating.h"
 
 namespace cnnbench::commands {
 namespace {
 
-// In the order of the choices of --loss_type_to_report.
+// The enumerators are in the order of the choices of --loss_type_to_report.
 enum class ReportedLoss { kTotal, kBase };
 
 struct BenchmarkOptions {
@@ -26,7 +26,7 @@ struct BenchmarkOptions {
   NamedPath dump_step;
   NamedPath trace_file;
   BaselineOptions baseline;
-  Words given;  // all of the above, to start the ranks with
+  Words given;  // the flags that were given, which are passed on to the ranks
 };
 
 // Refuses outputs that cannot be written, or that would replace each other or the model file.
@@ -40,7 +40,7 @@ void require_output_paths(const BenchmarkOptions& options) {
 std::string header_notes(const Job& job, const JobOptions& options) {
   Words notes = job.idle_flags;
   notes.insert(notes.begin(), job.device.fallback);
-  if (job.team == nullptr && launched_processes() > 1) {
+  if (job.process_group == nullptr && launched_processes() > 1) {
     notes.push_back(fmt::format(
         "Each of the {} processes runs by itself; --variable_update=horovod joins them.",
         launched_processes()));
@@ -61,7 +61,7 @@ BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job)
                              .trace_path = options.trace_file.path,
                              .data = job.data,
                              .gpu = job.device.gpu.get(),
-                             .team = job.team,
+                             .process_group = job.process_group,
                              .variable_update = recorded_name(options.job.device.variable_update)};
   if (!settings.trace_path.empty() && job.training.replica == 0) {
     // tf_cnn_benchmarks makes the trace's folder too.
@@ -81,10 +81,10 @@ report::StepLines step_lines(const BenchmarkOptions& options, const Training& tr
   return report::StepLines(lines);
 }
 
-// Prints the header and the step lines as they come.
+// Runs the benchmark, and prints the header and the step lines as they come.
 record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const Output& output,
                          const Baseline& baseline) {
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   BenchmarkSettings settings = read_settings(options, job);
   settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
@@ -105,7 +105,7 @@ record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const 
     output.print(lines.add({step.seconds, loss, step.decay_loss, step.top_1, step.top_5}));
   };
 
-  system::catch_interrupts();
+  os::catch_interrupts();
   record::Record record = run_benchmark(job.backend(), job.model, settings, watcher);
   progress.clear();
   if (skipped > 0) {
@@ -127,29 +127,29 @@ record::Record run_again(const Job& job, const BenchmarkOptions& options, bool t
   return run_benchmark(job.backend(), job.model, settings, {.interrupted = was_interrupted});
 }
 
-// The work of every rank but the first, which prints and writes nothing.
-int follow(const BenchmarkOptions& options, Team& team) {
-  const Job job = open_job(options.job, &team);
-  system::catch_interrupts();
+// Runs a rank other than rank 0. It prints and writes nothing.
+int follow(const BenchmarkOptions& options, ProcessGroup& process_group) {
+  const Job job = open_job(options.job, &process_group);
+  os::catch_interrupts();
   run_benchmark(job.backend(), job.model, read_settings(options, job),
                 {.interrupted = was_interrupted});
-  while (agree_on_next_run(&team, false).follows) {
+  while (agree_on_next_run(&process_group, false).follows) {
     run_again(job, options, false);
   }
   return 0;
 }
 
-// The work of the first rank, or of a single process.
-int lead(const BenchmarkOptions& options, Team* team) {
+// Runs rank 0, or the only process.
+int lead(const BenchmarkOptions& options, ProcessGroup* process_group) {
   const Output output(options.json);
   require_output_paths(options);
   const Baseline baseline(options.baseline, {options.json});
-  const Job job = open_job(options.job, team);
+  const Job job = open_job(options.job, process_group);
   record::Record record = run_aloud(job, options, output, baseline);
-  if (record.device.kind == "gpu") {
+  if (record.device.is_gpu()) {
     record.config.gpu_memory_frac_for_testing = options.job.device.request.memory_fraction;
   }
-  if (team != nullptr && ranks_may_share_gpus()) {
+  if (process_group != nullptr && ranks_may_share_gpus()) {
     record.notes.emplace_back("CNNBENCH_SHARE_GPUS is set, so this is no measure of speed.");
   }
   output.print(report::summary_text(record) + report::notes_text({job.device.fallback}));
@@ -158,16 +158,16 @@ int lead(const BenchmarkOptions& options, Team* team) {
   }
   output.write_json(record::record_text(record));
   const auto repeat = [&] {
-    agree_on_next_run(team, true);
+    agree_on_next_run(process_group, true);
     return run_again(job, options, !record.layers.empty());
   };
   const int status = record.complete ? baseline.judge(record, repeat, output) : 128;
-  const int interrupt_status = agree_on_next_run(team, false).interrupt_status;
+  const int interrupt_status = agree_on_next_run(process_group, false).interrupt_status;
   return status >= 128 ? std::max(status, interrupt_status) : status;
 }
 
-// Whatever can be refused is refused here, once, and not by every rank.
-int start_team(const BenchmarkOptions& options, const std::vector<int>& gpus) {
+// Checks the flags before it starts the ranks, so that an error is printed only once.
+int start_process_group(const BenchmarkOptions& options, const std::vector<int>& gpus) {
   const DeviceOptions& device = options.job.device;
   require_output_paths(options);
   const Job job = read_job(options.job);
@@ -184,13 +184,14 @@ int start_team(const BenchmarkOptions& options, const std::vector<int>& gpus) {
 }
 
 int run_benchmark_command(const BenchmarkOptions& options) {
-  if (const std::unique_ptr<Team> team = join_team(options.job.device)) {
-    return run_as_rank(*team, [&] {
-      return team->rank() == 0 ? lead(options, team.get()) : follow(options, *team);
+  if (const std::unique_ptr<ProcessGroup> process_group = join_process_group(options.job.device)) {
+    return run_as_rank(*process_group, [&] {
+      return process_group->rank() == 0 ? lead(options, process_group.get())
+                                        : follow(options, *process_group);
     });
   }
   const std::vector<int> gpus = asked_gpus(options.job.device);
-  return gpus.size() > 1 ? start_team(options, gpus) : lead(options, nullptr);
+  return gpus.size() > 1 ? start_process_group(options, gpus) : lead(options, nullptr);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
+#include "check/check.h"
 #include "commands/job.h"
 #include "harness/benchmark.h"
 #include "record/record_json.h"
-#include "suite/check.h"
 
 namespace cnnbench::commands {
 namespace {
@@ -33,7 +33,7 @@ Json check_json(const Job& job, const CheckResult& result) {
 int run_check_command(const CheckOptions& options) {
   const Output output(options.json);
   const Job job = open_job(options.job);
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   CheckResult result =
       check_step(job.backend(), job.model.graph, job.training,
                  {.progress = [&](const std::string& activity) { progress.show(activity); }});

@@ -8,7 +8,14 @@ namespace cnnbench::commands {
 using cli::boolean_flag, cli::choice_flag, cli::group, cli::number_flag, cli::text_flag;
 using cli::Command, cli::Flag, cli::Flags, cli::NamedPath, cli::Words;
 
-// Each of these is in a file of its own name, with the command's options struct and flags.
+// Each command is in a file of its own name, with its options struct and its flags.
+//
+// To add a flag to one command, add a member to that options struct and a definition (see
+// cli/flags.h) to the command's list. Flags that several commands share are in job.cpp (model, data
+// and steps), device_options.cpp and training_options.cpp. If tf_flags.cpp lists the name, remove
+// it there. To record the value, see record/record.h and harness/config_record.cpp.
+//
+// To add a command, declare it here and list it in main_program() in program.cpp.
 Command benchmark_command();
 Command check_command();
 Command compare_command();

@@ -16,15 +16,15 @@ int run_compare_command(const CompareOptions& options) {
            options.paths.size());
   }
   const Output output(options.json);
-  std::vector<std::vector<record::Series>> sides;
+  std::vector<std::vector<analysis::Series>> sides;
   std::vector<std::string> unreadable;
   for (const std::string& path : options.paths) {
     record::RunFiles files = read_runs({path}, {options.json});
-    sides.push_back(record::group_runs(std::move(files.runs)));
+    sides.push_back(analysis::group_runs(std::move(files.runs)));
     unreadable.insert(unreadable.end(), files.unreadable.begin(), files.unreadable.end());
   }
   const auto [threshold, strict] = options.verdict;
-  const record::Comparison comparison = record::compare(sides[0], sides[1], threshold);
+  const analysis::Comparison comparison = analysis::compare(sides[0], sides[1], threshold);
   output.print(report::comparison_text(comparison));
   output.write_json(report::comparison_json_text(comparison, unreadable));
   return comparison.passes(strict) && (!strict || unreadable.empty()) ? 0 : 1;

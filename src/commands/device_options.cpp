@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "team/seating.h"
+#include "device/rank_device.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -68,7 +68,7 @@ Flags device_flags(DeviceOptions& options) {
 }
 
 Flags examined_device_flags(DeviceOptions& options) {
-  options.request.kind = DeviceKind::kGpu;
+  options.request.kind = RequestedKind::kGpu;
   Flags of_run = device_flags(options);
   return {device_flag(options, {"gpu", "cpu"},
                       "gpu, gpu:N or cpu; default gpu, and no GPU is a failure"),
@@ -76,7 +76,7 @@ Flags examined_device_flags(DeviceOptions& options) {
 }
 
 DeviceRequest examined_device(const DeviceOptions& options) {
-  if (options.request.kind == DeviceKind::kReference) {
+  if (options.request.kind == RequestedKind::kReference) {
     refuse("--device=reference is what the others are held against: give gpu, gpu:N or cpu");
   }
   return options.request;

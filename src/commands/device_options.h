@@ -1,16 +1,16 @@
 #pragma once
 
-#include "backend/choose_device.h"
 #include "commands/commands.h"
+#include "device/choose_device.h"
 
 // The flags that choose devices and their precision.
 namespace cnnbench::commands {
 
-using DeviceKind = DeviceRequest::Kind;
+using RequestedKind = DeviceRequest::Kind;
 
 constexpr int kMaxGpus = 1024;
 
-// In the order of the choices of --variable_update.
+// The enumerators are in the order of the choices of --variable_update.
 enum class VariableUpdate {
   kParameterServer,
   kReplicated,
@@ -21,8 +21,8 @@ enum class VariableUpdate {
   kCollectiveAllReduce,
 };
 
-// The name in a record. Every way but horovod and independent is the same all-reduce here, and is
-// recorded as "replicated".
+// Returns the name that a record uses. All modes except horovod and independent run the same
+// all-reduce, and are recorded as "replicated".
 const char* recorded_name(VariableUpdate update);
 
 struct DeviceOptions {
@@ -35,30 +35,30 @@ struct DeviceOptions {
   VariableUpdate variable_update = VariableUpdate::kReplicated;
 
   bool may_use_gpus() const {
-    return request.kind == DeviceKind::kAuto || request.kind == DeviceKind::kGpu;
+    return request.kind == RequestedKind::kAuto || request.kind == RequestedKind::kGpu;
   }
 };
 
 Flags device_flags(DeviceOptions& options);
 
-// The fewer flags of `doctor` and `validate`, whose default device is the GPU.
+// The smaller set of device flags for `doctor` and `validate`, whose default device is the GPU.
 Flags examined_device_flags(DeviceOptions& options);
 DeviceRequest examined_device(const DeviceOptions& options);
 
-// The precisions that a flag can ask for. Only the reference computes in fp64.
+// Returns the precisions that a flag can ask for. Only the reference computes in fp64.
 Words precision_choices();
 
-// From --precision or --use_fp16.
+// Returns the precision from --precision or --use_fp16, if either was given.
 std::optional<Precision> asked_precision(const DeviceOptions& options);
 
-// The asked precision, or else the device's default. Refuses one that the device lacks.
+// Returns `asked`, or else the device's default. Refuses a precision that the device lacks.
 Precision choose_precision(const Backend& backend, std::optional<Precision> asked);
 
-// The GPUs that --gpu_indices or --device=gpu:N name, if any.
+// Returns the GPUs that --gpu_indices or --device=gpu:N name, if any.
 std::vector<int> named_gpus(const DeviceOptions& options);
 
-// The first --num_gpus of the named GPUs. If none is named, the first --num_gpus, or else
-// `default_count`, of the machine's.
+// Returns the named GPUs, cut to --num_gpus. If none is named, it returns indices from 0, as many
+// as --num_gpus or else `default_count`.
 std::vector<int> asked_gpus(const DeviceOptions& options, int default_count = 1);
 
 // Refuses flags that ask for several GPUs.

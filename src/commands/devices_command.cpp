@@ -1,11 +1,11 @@
-#include "backend/choose_device.h"
 #include "commands/output.h"
+#include "device/choose_device.h"
 
 namespace cnnbench::commands {
 namespace {
 
-// The device that a run takes, or null, and a sentence that says so.
-std::pair<Json, std::string> default_device(const system::GpuMachine& machine) {
+// Returns the device that a run would use, or null, and a sentence that explains the choice.
+std::pair<Json, std::string> default_device(const nvidia::GpuMachine& machine) {
   if (!machine.shows_a_gpu()) {
     return {"cpu",
             "A run takes the CPU, since no NVIDIA GPU was found; 'cnnbench doctor' says more."};
@@ -20,7 +20,7 @@ std::pair<Json, std::string> default_device(const system::GpuMachine& machine) {
 
 int run_devices_command(const NamedPath& json) {
   const Output output(json);
-  const system::GpuMachine machine = system::survey_gpus();
+  const nvidia::GpuMachine machine = nvidia::survey_gpus();
   const DeviceInfo cpu = choose_device({DeviceRequest::Kind::kCpu}).backend->device();
   const auto [device, sentence] = default_device(machine);
   output.deliver(report::devices_printout(cpu, machine, device, sentence));

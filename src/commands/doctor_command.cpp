@@ -1,6 +1,6 @@
 #include "commands/device_options.h"
 #include "commands/output.h"
-#include "suite/doctor.h"
+#include "validate/doctor.h"
 
 namespace cnnbench::commands {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
+#include "device/rank_device.h"
 #include "harness/benchmark.h"
 #include "models/zoo.h"
 #include "report/run_text.h"
-#include "team/seating.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -25,7 +25,7 @@ DataSet read_data(const JobOptions& options) {
   return read_data_set(options.data_dir.path);
 }
 
-// A model that takes plain features takes any image of that many values.
+// A model with a flat input accepts any image that has the same number of values.
 void require_data_suits(const DataSet& data, const Model& model) {
   const Shape image{data.train->height, data.train->width, data.train->channels};
   const Shape input = model.graph[kInputLayer].output;
@@ -110,21 +110,21 @@ Job read_job(const JobOptions& options, const std::string& default_model) {
   return job;
 }
 
-Job open_job(const JobOptions& options, Team* team) {
+Job open_job(const JobOptions& options, ProcessGroup* process_group) {
   const DeviceOptions& device = options.device;
   Job job = read_job(options);
   const std::optional<Precision> precision = asked_precision(device);
-  if (team != nullptr) {
-    job.device = take_seat(*team, device.request, named_gpus(device));
-    job.training.replica = team->rank();
-    job.training.replicas = team->size();
+  if (process_group != nullptr) {
+    job.device = choose_rank_device(*process_group, device.request, named_gpus(device));
+    job.training.replica = process_group->rank();
+    job.training.replicas = process_group->size();
   } else {
     job.device = choose_device(single_device_request(device));
   }
-  job.team = team;
+  job.process_group = process_group;
   job.training.precision = choose_precision(job.backend(), precision);
   job.idle_flags = idle_training_flags(options.training, job.model, job.training.precision);
-  if (job.backend().device().kind != "gpu" &&
+  if (!job.backend().device().is_gpu() &&
       (!device.gpu_indices.empty() || device.request.memory_fraction > 0)) {
     job.idle_flags.emplace_back(
         "--gpu_indices and --gpu_memory_frac_for_testing have no effect on a CPU.");

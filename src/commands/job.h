@@ -4,7 +4,7 @@
 #include "commands/output.h"
 #include "commands/training_options.h"
 #include "data/data_set.h"
-#include "system/terminal.h"
+#include "os/terminal.h"
 
 // A job is a model, its data and its training on a device. Most commands start with one.
 namespace cnnbench::commands {
@@ -32,7 +32,7 @@ struct StepOptions {
 
 Flags step_flags(StepOptions& options);
 
-// The number of timed steps, from --num_batches or --num_epochs.
+// Returns the number of timed steps, from --num_batches or --num_epochs.
 int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback);
 
 struct Job {
@@ -41,21 +41,21 @@ struct Job {
   ChosenDevice device;
   std::vector<std::string> idle_flags{};  // a sentence for each given flag that has no effect
   DataSet data{};                         // empty without --data_dir
-  Team* team = nullptr;
+  ProcessGroup* process_group = nullptr;
 
   Backend& backend() const { return *device.backend; }
 };
 
-// Reads the model, the data and the training but for its precision. It opens no device.
+// Reads the model, the data and the training settings except the precision. It opens no device.
 Job read_job(const JobOptions& options, const std::string& default_model = "trivial");
 
-// Everything that can be refused without a device is refused before one is opened. With a
-// team, all of its ranks call it, and each gets a device of its own.
-Job open_job(const JobOptions& options, Team* team = nullptr);
+// Reads the job, and opens its device only after the flags are checked. With a process group, all
+// ranks must call it, and each rank gets its own device.
+Job open_job(const JobOptions& options, ProcessGroup* process_group = nullptr);
 
-// Whether SIGINT or SIGTERM has come since system::catch_interrupts.
+// Whether SIGINT or SIGTERM has come since os::catch_interrupts.
 inline bool was_interrupted() {
-  return system::interrupt_signal() != 0;
+  return os::interrupt_signal() != 0;
 }
 
 // The "config" member of the JSON of `check` and `plan`.

@@ -6,13 +6,13 @@
 #include <filesystem>
 #include <map>
 
-#include "system/output_file.h"
+#include "os/output_file.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
 namespace {
 
-// Empty if the path is empty or cannot be resolved.
+// Returns an empty path if `path` is empty or cannot be resolved.
 std::filesystem::path resolved(const std::string& path) {
   std::error_code unreadable;
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path, unreadable), unreadable);
@@ -26,7 +26,7 @@ Flag json_flag(NamedPath& target) {
 
 void require_writable(const NamedPath& output) {
   if (!output.path.empty() && output.path != "-") {
-    system::require_writable(output.path);
+    os::require_writable(output.path);
   }
 }
 
@@ -66,7 +66,7 @@ void write_output(const NamedPath& output, const std::string& text) {
   if (output.path == "-") {
     print_to(stdout, text);
   } else if (!output.path.empty()) {
-    system::write_file(output.path, text);
+    os::write_file(output.path, text);
   }
 }
 

@@ -19,7 +19,7 @@ void require_writable(const NamedPath& output);
 // Refuses an output that would replace an input or another output. Symbolic links are followed.
 void require_distinct_paths(const NamedPaths& inputs, const NamedPaths& outputs);
 
-// All the checks of `tables` and `json` for a command that reads files named on its command line.
+// Checks the paths of `tables` and `json` for a command that reads files named on its command line.
 // `report --csv a.json b.json` takes a.json for the value of --csv, so a table's name is refused if
 // it looks like the name of an input.
 void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, const NamedPath& json,
@@ -52,7 +52,7 @@ class Output {
   NamedPath json_;
 };
 
-// The files of `doctor` and `validate`.
+// The output files of `doctor` and `validate`.
 struct VerdictPaths {
   NamedPath json{};
   NamedPath junit{};

@@ -4,14 +4,14 @@
 #include "harness/benchmark.h"
 #include "harness/layer_rows.h"
 #include "harness/setup.h"
+#include "nvidia/gpu_properties.h"
 #include "plan/lower.h"
 #include "record/record_json.h"
-#include "system/gpu_health.h"
 
 namespace cnnbench::commands {
 namespace {
 
-// Assumed: about what an empty kernel adds to a CUDA graph.
+// The assumed cost of one launch: about what an empty kernel adds to a CUDA graph.
 constexpr double kLaunchSeconds = 1e-6;
 
 struct PlanOptions {
@@ -19,22 +19,22 @@ struct PlanOptions {
   NamedPath json;
 };
 
-system::DriverGpu planned_gpu(const DeviceRequest& request, const ChosenDevice& device) {
+nvidia::DriverGpu planned_gpu(const DeviceRequest& request, const ChosenDevice& device) {
   if (request.card.empty()) {
-    return device.gpu ? device.gpu->cuda.value_or(system::DriverGpu{}) : system::DriverGpu{};
+    return device.gpu ? device.gpu->cuda.value_or(nvidia::DriverGpu{}) : nvidia::DriverGpu{};
   }
   const Card& card = *std::ranges::find(known_cards(), request.card, &Card::key);
   return {.name = card.name,
           .compute_capability = card.compute_capability,
-          .multiprocessors = card.multiprocessors,
+          .sm_count = card.sm_count,
           .clock_khz = card.clock_khz,
           .memory_clock_khz = card.memory_clock_khz,
           .memory_bus_bits = card.memory_bus_bits};
 }
 
-// Absent where the peaks are not known, as for a CPU.
-std::optional<Roofline> peak_roofline(const system::DriverGpu& gpu, Precision precision) {
-  const system::PeakRates peaks = system::peak_rates(gpu);
+// Returns nothing if the peak rates are unknown, as for a CPU.
+std::optional<Roofline> peak_roofline(const nvidia::DriverGpu& gpu, Precision precision) {
+  const nvidia::PeakRates peaks = nvidia::peak_rates(gpu);
   const double tensor =
       precision == Precision::kTf32 ? peaks.tf32_flops_per_sec : peaks.tensor_flops_per_sec;
   const double flops =
@@ -46,11 +46,11 @@ std::optional<Roofline> peak_roofline(const system::DriverGpu& gpu, Precision pr
 void add_bounds(Json& plan, const Roofline& roof) {
   Json by_limit = {{"arithmetic", 0.0}, {"memory", 0.0}, {"launches", 0.0}};
   double seconds = 0;
-  for (Json& operation : plan["operations"]) {
+  for (Json& fused_op : plan["operations"]) {
     const TimeBound bound =
-        time_bound(roof, operation["flops"], operation["bytes"], operation["launches"]);
-    operation["bound_seconds"] = bound.seconds;
-    operation["bound_by"] = bound.limit;
+        time_bound(roof, fused_op["flops"], fused_op["bytes"], fused_op["launches"]);
+    fused_op["bound_seconds"] = bound.seconds;
+    fused_op["bound_by"] = bound.limit;
     by_limit[bound.limit] = by_limit[bound.limit].get<double>() + bound.seconds;
     seconds += bound.seconds;
   }
@@ -62,33 +62,33 @@ void add_bounds(Json& plan, const Roofline& roof) {
                    {"launch_seconds", roof.launch_seconds}};
 }
 
-Json operations_json(const Plan& plan, const Choices& choices) {
+Json fused_ops_json(const Plan& plan, const Choices& choices) {
   Json list = Json::array();
-  for (const Operation& operation : choices.operations) {
-    list.push_back({{"layers", layer_names(plan, operation.group)},
-                    {"steps", step_names(plan, operation.group)},
-                    {"engine", operation.engine},
-                    {"launches", operation.launches},
-                    {"flops", flops(plan, operation.group)},
-                    {"bytes", operation.bytes},
-                    {"workspace_bytes", operation.workspace_bytes}});
+  for (const FusedOp& fused_op : choices.fused_ops) {
+    list.push_back({{"layers", layer_names(plan, fused_op.group)},
+                    {"steps", op_names(plan, fused_op.group)},
+                    {"engine", fused_op.engine},
+                    {"launches", fused_op.launches},
+                    {"flops", flops(plan, fused_op.group)},
+                    {"bytes", fused_op.bytes},
+                    {"workspace_bytes", fused_op.workspace_bytes}});
   }
   return list;
 }
 
 Json plan_json(const Job& job, const Plan& plan, const Choices& choices, int64_t largest) {
-  const Json operations = operations_json(plan, choices);
+  const Json fused_ops = fused_ops_json(plan, choices);
   const auto total = [&](const char* key) {
     int64_t sum = 0;
-    for (const Json& operation : operations) {
-      sum += operation[key].get<int64_t>();
+    for (const Json& fused_op : fused_ops) {
+      sum += fused_op[key].get<int64_t>();
     }
     return sum;
   };
   return {{"format", record::kFormat},
           {"config", config_json(job, choices.layout)},
           {"device", record::as_json(device_record(job.backend().device()))},
-          {"steps", plan.steps.size()},
+          {"steps", plan.ops.size()},
           {"launches", total("launches")},
           {"flops", total("flops")},
           {"bytes", total("bytes")},
@@ -96,7 +96,7 @@ Json plan_json(const Job& job, const Plan& plan, const Choices& choices, int64_t
           {"usable_bytes", job.backend().device().usable_bytes},
           {"largest_batch_size", largest},
           {"notes", choices.notes},
-          {"operations", operations}};
+          {"operations", fused_ops}};
 }
 
 int run_plan_command(const PlanOptions& options) {
@@ -106,7 +106,7 @@ int run_plan_command(const PlanOptions& options) {
     refuse("--gpu_memory_frac_for_testing caps a real card, so it does not go with --card");
   }
   const Job job = open_job(options.job);
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   const PrepareOptions prepare{
       .progress = [&](const std::string& activity) { progress.show(activity); }};
   require_fit(job.backend(), job.model.graph, job.training, prepare);

@@ -1,15 +1,16 @@
 #include <array>
 
-#include "backend/choose_device.h"
-#include "backend/cuda_module.h"
 #include "cli/generated.h"
 #include "commands/output.h"
+#include "device/choose_device.h"
+#include "device/module_loader.h"
+#include "distributed/mpi_process_group.h"
 #include "error/current_error.h"
-#include "system/process.h"
-#include "system/shared_library.h"
-#include "system/version.h"
-#include "team/mpi_team.h"
+#include "os/process.h"
+#include "os/shared_library.h"
+#include "os/version.h"
 
+// Lists the commands, runs the chosen one, and prints --version and errors.
 namespace cnnbench::commands {
 namespace {
 
@@ -17,9 +18,9 @@ std::string version_row(const std::string& name, const std::string& text) {
   return fmt::format("{:<8}{}\n", name, text);
 }
 
-// The module has loaded it, if it is there at all.
+// If NVRTC is installed, the CUDA module has already loaded it.
 std::string nvrtc_text(int cuda_major) {
-  const system::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", cuda_major));
+  const os::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", cuda_major));
   auto* version = nvrtc.find<int(int*, int*)>("nvrtcVersion");
   int major = 0;
   int minor = 0;
@@ -41,7 +42,7 @@ std::string module_rows(int major) {
 // A process can load only one module, since each has a cuDNN of the same name.
 std::string module_rows_from_child(int major) {
   const std::string name = fmt::format("cuda{}", major);
-  const system::ProcessResult child = system::run_own_program({"--version=" + name}, [] {});
+  const os::ProcessResult child = os::run_own_program({"--version=" + name}, [] {});
   if (child.exit_status == 0) {
     return child.output;
   }
@@ -50,13 +51,13 @@ std::string module_rows_from_child(int major) {
   return version_row(name, "does not load: " + (child.signal.empty() ? cause : child.signal));
 }
 
-// The release and commit, then each library's version. With `module`, such as "cuda13", only that
-// module's lines.
+// Returns the release and commit, then each library's version. With a `module`, such as "cuda13",
+// it returns only that module's lines.
 std::string version_text(const std::string& module) {
   if (!module.empty()) {
     return module_rows(std::stoi(module.substr(module.size() - 2)));
   }
-  std::string text = fmt::format("cnnbench {}\n", system::version());
+  std::string text = fmt::format("cnnbench {}\n", os::version());
   const ChosenDevice cpu = choose_device({DeviceRequest::Kind::kCpu});
   for (const auto& [name, version] : cpu.backend->device().libraries) {
     text += version_row(name, version);

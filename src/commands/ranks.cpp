@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "distributed/local_process_group.h"
+#include "distributed/mpi_process_group.h"
 #include "error/current_error.h"
-#include "system/terminal.h"
-#include "team/local_team.h"
-#include "team/mpi_team.h"
+#include "os/terminal.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -20,12 +20,12 @@ int start_ranks(const Words& words, const DeviceOptions& options, const std::vec
       rank.environment.push_back(fmt::format("NCCL_HOSTID=cnnbench-{}", ranks.size()));
     }
   }
-  return run_local_team(words, ranks);
+  return run_local_process_group(words, ranks);
 }
 
-std::unique_ptr<Team> join_team(const DeviceOptions& options) {
-  if (std::unique_ptr<Team> team = join_local_team()) {
-    return team;
+std::unique_ptr<ProcessGroup> join_process_group(const DeviceOptions& options) {
+  if (std::unique_ptr<ProcessGroup> process_group = join_local_process_group()) {
+    return process_group;
   }
   const bool joins_launched = options.variable_update == VariableUpdate::kHorovod ||
                               options.variable_update == VariableUpdate::kIndependent;
@@ -35,22 +35,22 @@ std::unique_ptr<Team> join_team(const DeviceOptions& options) {
   if (const int count = options.num_gpus.value_or(1); count > 1) {
     refuse("under mpirun or srun each process takes one device, so leave out --num_gpus={}", count);
   }
-  return join_mpi_team();
+  return join_mpi_process_group();
 }
 
-int run_as_rank(Team& team, const std::function<int()>& work) {
+int run_as_rank(ProcessGroup& process_group, const std::function<int()>& work) {
   try {
     return work();
   } catch (const std::exception&) {
-    team.abandon(current_error());
+    process_group.abandon(current_error());
   }
   return static_cast<int>(Status::kDevice);
 }
 
-NextRun agree_on_next_run(Team* team, bool follows) {
-  const std::string mine = {static_cast<char>(follows),
-                            static_cast<char>(system::interrupt_signal())};
-  const std::vector<std::string> all = team != nullptr ? team->gather(mine) : std::vector{mine};
+NextRun agree_on_next_run(ProcessGroup* process_group, bool follows) {
+  const std::string mine = {static_cast<char>(follows), static_cast<char>(os::interrupt_signal())};
+  const std::vector<std::string> all =
+      process_group != nullptr ? process_group->all_gather(mine) : std::vector{mine};
   const char signal = std::ranges::max(all, {}, [](const std::string& said) { return said[1]; })[1];
   return {all[0][0] != 0, signal == 0 ? 0 : 128 + signal};
 }

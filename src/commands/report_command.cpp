@@ -27,7 +27,7 @@ int run_report_command(const ReportOptions& options) {
   }
   const NamedPaths outputs = {csv, html, json, markdown};
   record::RunFiles files = read_runs(paths, outputs);
-  const std::vector<record::Series> all = record::group_runs(std::move(files.runs));
+  const std::vector<analysis::Series> all = analysis::group_runs(std::move(files.runs));
   const std::vector<report::Summary> rows = report::summarise(all);
 
   std::string written;

@@ -1,20 +1,20 @@
 #include "commands/job.h"
+#include "harness/stages.h"
 #include "plan/autoencoder.h"
 #include "report/speedup_text.h"
-#include "suite/stages.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
 namespace {
 
-using record::kBaseline;
-using record::kDevice;
-using record::Side;
+using analysis::kBaseline;
+using analysis::kDevice;
+using analysis::Side;
 
 constexpr int64_t kShortRunBatches = 10;
 constexpr int64_t kShortRunWarmupBatches = 2;
 
-// In the order of the choices of --table.
+// The enumerators are in the order of the choices of --table.
 enum class TableKind { kLayers, kStages };
 
 struct SpeedupOptions {
@@ -25,7 +25,7 @@ struct SpeedupOptions {
   std::optional<Precision> baseline_precision;
   std::optional<TableKind> table;
   double pretrain_learning_rate = 0.3;
-  Words run_flags;  // those of the flags above that were given
+  Words run_flags;  // the flags above that the user gave
   NamedPath markdown;
   NamedPath csv;
   NamedPath json;
@@ -35,7 +35,7 @@ bool names_json_file(const std::string& text) {
   return lower_case(text).ends_with(".json");
 }
 
-// The file that each side comes from. Empty for one that is measured here.
+// Returns the file that each side is read from. It is empty for a side that is to be measured.
 std::array<std::string, 2> side_files(const SpeedupOptions& options) {
   const Words& files = options.files;
   if (files.empty()) {
@@ -56,8 +56,8 @@ std::array<std::string, 2> side_files(const SpeedupOptions& options) {
 }
 
 // With a table on standard output, the text moves to standard error.
-void write_tables(const SpeedupOptions& options, const record::Speedup& speedup) {
-  write_output(options.json, record::speedup_json_text(speedup));
+void write_tables(const SpeedupOptions& options, const analysis::Speedup& speedup) {
+  write_output(options.json, analysis::speedup_json_text(speedup));
   write_output(options.markdown, report::speedup_markdown(speedup));
   write_output(options.csv, report::speedup_csv(speedup));
   const NamedPaths tables = {options.json, options.markdown, options.csv};
@@ -65,18 +65,18 @@ void write_tables(const SpeedupOptions& options, const record::Speedup& speedup)
            report::speedup_text(speedup));
 }
 
-// A side that is measured here. Without a back end, the side is not measured.
-struct Contestant {
+// The device and precision of one side. If the device has no back end, the side is not measured.
+struct SideDevice {
   ChosenDevice device{};
   Precision precision = Precision::kFp32;
 };
 
-Contestant contestant(ChosenDevice device, std::optional<Precision> asked) {
+SideDevice side_device(ChosenDevice device, std::optional<Precision> asked) {
   const Precision precision = choose_precision(*device.backend, asked);
   return {std::move(device), precision};
 }
 
-Contestant open_baseline(const SpeedupOptions& options, int threads) {
+SideDevice open_baseline(const SpeedupOptions& options, int threads) {
   const std::string name = options.baseline.empty() ? "cpu" : options.baseline;
   if (lower_case(name) == "none") {
     return {};
@@ -88,12 +88,12 @@ Contestant open_baseline(const SpeedupOptions& options, int threads) {
     refuse("--baseline must be cpu, gpu, gpu:N, reference, none or FILE.json, not {}", quote(name));
   }
   request.threads = threads;
-  return contestant(choose_device(request), options.baseline_precision);
+  return side_device(choose_device(request), options.baseline_precision);
 }
 
 bool wants_stages(const SpeedupOptions& options, const Job& job, const Side& from_file) {
   const bool usual = from_file.empty() ? job.model.name == "mlp" && !job.training.forward_only
-                                       : record::is_by_stage(from_file);
+                                       : analysis::is_by_stage(from_file);
   const bool wanted = options.table ? options.table == TableKind::kStages : usual;
   if (wanted && (job.training.forward_only || pretrainable_layers(job.model.graph).empty())) {
     refuse(
@@ -105,31 +105,31 @@ bool wants_stages(const SpeedupOptions& options, const Job& job, const Side& fro
 }
 
 // Opens the devices of the sides that come from no file.
-std::array<Contestant, 2> open_devices(const SpeedupOptions& options, bool has_baseline) {
+std::array<SideDevice, 2> open_devices(const SpeedupOptions& options, bool has_baseline) {
   const std::optional<Precision> precision = asked_precision(options.job.device);
   const DeviceRequest request = single_device_request(options.job.device);
-  Contestant baseline = has_baseline ? Contestant() : open_baseline(options, request.threads);
+  SideDevice baseline = has_baseline ? SideDevice() : open_baseline(options, request.threads);
   ChosenDevice device = choose_device(request);
   const bool is_found = device.fallback.empty();
   if (!is_found && !has_baseline && !baseline.device.backend) {
     fail(Status::kDevice, "no NVIDIA GPU was found, so --baseline=none leaves nothing to run");
   }
-  return {std::move(baseline), is_found ? contestant(std::move(device), precision) : Contestant()};
+  return {std::move(baseline), is_found ? side_device(std::move(device), precision) : SideDevice()};
 }
 
 // Runs one side. Before each stage, it checks that the work is the same as in `baseline`.
-Side run_side(size_t side, const Contestant& on, BenchmarkSettings settings, const Side& baseline,
+Side run_side(size_t side, const SideDevice& on, BenchmarkSettings settings, const Side& baseline,
               const auto& run_work) {
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   size_t stage = 0;
   int64_t steps = 0;
   const auto show = [&](const std::string& activity) {
-    progress.show(fmt::format("On the {}: {}", record::kSideNames[side], activity));
+    progress.show(fmt::format("On the {}: {}", analysis::kSideNames[side], activity));
   };
   BenchmarkWatcher watcher{.interrupted = was_interrupted};
   watcher.set_up = [&](const record::Record& run) {
     if (stage < baseline.size()) {
-      record::require_same_work(baseline[stage], run);
+      analysis::require_same_work(baseline[stage], run);
     }
     ++stage;
     steps = 0;
@@ -159,16 +159,16 @@ Words measure_sides(const SpeedupOptions& options, std::array<Side, 2>& sides) {
       .time_layers = !by_stage,
       .default_warmup_batches = kShortRunWarmupBatches,
       .data = job.data};
-  const std::array<Contestant, 2> contestants = open_devices(options, !sides[kBaseline].empty());
+  const std::array<SideDevice, 2> side_devices = open_devices(options, !sides[kBaseline].empty());
   Words notes = {"No NVIDIA GPU was found, so the device's column is empty."};
-  if (contestants[kDevice].device.backend) {
-    notes = idle_training_flags(options.job.training, job.model, contestants[kDevice].precision);
+  if (side_devices[kDevice].device.backend) {
+    notes = idle_training_flags(options.job.training, job.model, side_devices[kDevice].precision);
   }
-  system::catch_interrupts();
+  os::catch_interrupts();
   // The device goes first: it is more likely to fail, and it finishes sooner.
   for (const size_t side : {kDevice, kBaseline}) {
-    if (contestants[side].device.backend && !was_interrupted()) {
-      Side runs = run_side(side, contestants[side], settings, sides[kBaseline], run_work);
+    if (side_devices[side].device.backend && !was_interrupted()) {
+      Side runs = run_side(side, side_devices[side], settings, sides[kBaseline], run_work);
       sides[side] = runs.back().complete ? std::move(runs) : Side();
     }
   }
@@ -185,15 +185,15 @@ int run_speedup_command(const SpeedupOptions& options) {
       {options.markdown, options.csv}, options.json, names_json_file);
   std::array<Side, 2> sides;
   for (const size_t side : {kBaseline, kDevice}) {
-    sides[side] = files[side].empty() ? Side() : record::read_side(files[side], side);
+    sides[side] = files[side].empty() ? Side() : analysis::read_side(files[side], side);
   }
   const Words notes = files[kDevice].empty() ? measure_sides(options, sides) : Words();
-  const int signal = system::interrupt_signal();
+  const int signal = os::interrupt_signal();
   if (sides[kBaseline].empty() && sides[kDevice].empty()) {
     fmt::print(stderr, "Interrupted before either side was finished.\n");
     return 128 + signal;
   }
-  record::Speedup speedup = record::compare_sides(sides);
+  analysis::Speedup speedup = analysis::compare_sides(sides);
   speedup.notes.insert(speedup.notes.end(), notes.begin(), notes.end());
   write_tables(options, speedup);
   const Status status = speedup.agreement.verdict == "fail" ? Status::kFailed : Status::kSuccess;

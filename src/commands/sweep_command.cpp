@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "commands/job.h"
+#include "distributed/mpi_process_group.h"
 #include "report/summary.h"
 #include "report/table_formats.h"
-#include "suite/sweep.h"
-#include "team/mpi_team.h"
+#include "sweep/sweep.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -71,24 +71,24 @@ int run_sweep_command(const SweepOptions& options) {
   }
   const Output output(options.json);
   const SweepSettings settings = read_sweep(options);
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   const auto say = [&](const std::string& line) {
     progress.clear();
     output.print(report::printable(line) + "\n");
   };
   const auto show = [&](const std::string& activity) { progress.show(activity); };
-  system::catch_interrupts();
+  os::catch_interrupts();
   std::vector<record::Record> runs = run_sweep(settings, {.say = say, .progress = show});
   progress.clear();
   const auto went_wrong = [](const auto& run) { return run.failure && !is_beyond_device(run); };
   const bool failed = std::ranges::any_of(runs, went_wrong) ||
                       std::ranges::none_of(runs, &record::Record::complete);
-  const std::vector<record::Series> all = record::group_runs(std::move(runs));
+  const std::vector<analysis::Series> all = analysis::group_runs(std::move(runs));
   const std::vector<report::Summary> rows = report::summarise(all);
   output.print(rows.empty() ? "" : "\n" + report::summary_table_text(rows));
   output.write_json(report::summary_json_text(rows));
   const Status status = failed ? Status::kFailed : Status::kSuccess;
-  return was_interrupted() ? 128 + system::interrupt_signal() : static_cast<int>(status);
+  return was_interrupted() ? 128 + os::interrupt_signal() : static_cast<int>(status);
 }
 
 // `read` turns one item into its value. Repeated values are dropped.

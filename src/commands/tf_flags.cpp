@@ -3,9 +3,10 @@
 #include <variant>
 
 #include "commands/commands.h"
-#include "team/mpi_team.h"
+#include "distributed/mpi_process_group.h"
 #include "text/words.h"
 
+// The flags of tf_cnn_benchmarks that cnnbench does not implement. Each is ignored or refused.
 namespace cnnbench::commands {
 namespace {
 
@@ -16,8 +17,8 @@ using TfValue = std::variant<bool, int64_t, double, std::string>;
 struct TfFlag {
   std::string name;
   Treatment treatment;
-  TfValue default_value;  // also gives the flag its type
-  std::string reason{};   // for refusing it
+  TfValue default_value;  // its type is also the flag's type
+  std::string reason{};   // why the flag is refused
   TfValue value = default_value;
   Words given{};
 
@@ -27,7 +28,7 @@ struct TfFlag {
   }
 };
 
-// Most flags are off at one of these.
+// The default values of most flags, one for each type.
 const TfValue kBoolean = false;
 const TfValue kInteger = int64_t{0};
 const TfValue kNumber = 0.0;

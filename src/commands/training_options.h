@@ -27,7 +27,7 @@ Flags training_flags(TrainingOptions& options);
 // tf_cnn_benchmarks.
 Training read_training(const TrainingOptions& options, const Model& model);
 
-// A sentence for each given flag that has no effect on this model at this precision.
+// Returns a sentence for each given flag that has no effect on this model at this precision.
 Words idle_training_flags(const TrainingOptions& options, const Model& model, Precision precision);
 
 }  // namespace cnnbench::commands

@@ -3,14 +3,14 @@
 #include "commands/baseline.h"
 #include "commands/job.h"
 #include "commands/ranks.h"
+#include "device/rank_device.h"
+#include "distributed/local_process_group.h"
 #include "harness/config_record.h"
 #include "models/zoo.h"
-#include "suite/doctor.h"
-#include "suite/team_validation.h"
-#include "suite/validation.h"
-#include "team/local_team.h"
-#include "team/seating.h"
 #include "text/words.h"
+#include "validate/doctor.h"
+#include "validate/multi_gpu_validation.h"
+#include "validate/validation.h"
 
 namespace cnnbench::commands {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 constexpr const char* kValidationModel = "resnet50";
 constexpr double kMaxBurnInSeconds = 7 * 24 * 3600;
 constexpr int kCpuValidationBatch = 8;
-// The rest of a host's memory is left to whatever else runs on it.
+// The fraction of free memory that is tested. On a host, the rest is left to other programs.
 constexpr double kTestedOfCard = 0.95;
 constexpr double kTestedOfHost = 0.6;
 
@@ -39,19 +39,20 @@ Floors read_floors(const ValidateOptions& options) {
       Baseline(options.baseline, {options.outputs.json, options.outputs.junit}).series();
   floors.threshold = options.baseline.verdict.threshold;
   floors.strict = options.baseline.verdict.strict;
-  floors.most_runs = options.baseline.max_runs;
+  floors.max_runs = options.baseline.max_runs;
   floors.bus_bytes_per_sec = 1e9 * options.min_all_reduce_gb_per_sec;
   return floors;
 }
 
-// The baseline's work fills in what the flags leave out, so that the two can be compared.
-JobOptions with_work_of(const std::vector<record::Series>& baseline, JobOptions job) {
+// Fills in the settings that the flags leave out from the baseline, so that the runs are
+// comparable.
+JobOptions with_work_of(const std::vector<analysis::Series>& baseline, JobOptions job) {
   if (baseline.empty()) {
     return job;
   }
-  const auto named_model =
-      std::ranges::find(baseline, job.model.empty() ? kValidationModel : job.model,
-                        [](const record::Series& series) { return series.example().config.model; });
+  const auto named_model = std::ranges::find(
+      baseline, job.model.empty() ? kValidationModel : job.model,
+      [](const analysis::Series& series) { return series.example().config.model; });
   const record::Config& config =
       (named_model == baseline.end() ? baseline[0] : *named_model).example().config;
   if (config.num_devices > 1) {
@@ -103,21 +104,21 @@ ValidationSettings read_validation(const ValidateOptions& options, const JobOpti
     refuse("--min_pcie_width is about a GPU's link, so it does not go with --device=cpu");
   }
   if (!floors.baseline.empty()) {
-    record::counterpart(floors.baseline,
-                        {.config = config_record(job.model, {.training = settings.training}, 0),
-                         .model = {job.model.graph.parameters(), job.model.graph.forward_macs()}});
+    analysis::counterpart(
+        floors.baseline, {.config = config_record(job.model, {.training = settings.training}, 0),
+                          .model = {job.model.graph.parameters(), job.model.graph.forward_macs()}});
   }
   return settings;
 }
 
-// With no `output` it is silent.
+// Measures the device. It prints progress only if `output` is not null.
 ValidationFacts gather_aloud(const ChosenDevice& device, const ValidationSettings& settings,
                              const VerdictPaths* output) {
-  system::catch_interrupts();
-  system::ProgressLine line;
+  os::catch_interrupts();
+  os::ProgressLine line;
   Progress progress = [](const std::string&) {};
   if (output != nullptr) {
-    const int gpus = settings.team != nullptr ? settings.team->size() : 1;
+    const int gpus = settings.process_group != nullptr ? settings.process_group->size() : 1;
     const std::string all = gpus > 1 ? fmt::format("{} GPUs at once, the first being ", gpus) : "";
     print_to(text_stream(output->json),
              fmt::format("Validating {}{}, with a burn-in of {:g} s\n\n", all,
@@ -127,7 +128,7 @@ ValidationFacts gather_aloud(const ChosenDevice& device, const ValidationSetting
   return gather_facts(device, settings, progress, was_interrupted);
 }
 
-// Only the first rank of a team has an `output`.
+// In a process group, only rank 0 has an `output`.
 int validate_device(const DeviceRequest& request, std::optional<Precision> precision,
                     ValidationSettings settings, const VerdictPaths* output) {
   report::Findings findings{"validate"};
@@ -138,20 +139,20 @@ int validate_device(const DeviceRequest& request, std::optional<Precision> preci
   try_small_jobs(device, findings);
   const ValidationFacts facts = findings.decisive() == nullptr
                                     ? gather_aloud(device, settings, output)
-                                    : ValidationFacts{.on_gpu = request.kind != DeviceKind::kCpu,
+                                    : ValidationFacts{.on_gpu = request.kind != RequestedKind::kCpu,
                                                       .stopped = after_failure(findings)};
   std::ranges::copy(judge_facts(facts, settings.floors), std::back_inserter(findings.checks));
-  findings.interrupt_signal = system::interrupt_signal();
-  if (settings.team != nullptr) {
-    findings = finish_together(*settings.team, request.gpu_index, device, findings,
+  findings.interrupt_signal = os::interrupt_signal();
+  if (settings.process_group != nullptr) {
+    findings = finish_together(*settings.process_group, request.gpu_index, device, findings,
                                settings.floors.bus_bytes_per_sec);
   }
   return output != nullptr ? deliver_verdict(findings, *output) : 0;
 }
 
-// Heat and power faults show only with all cards under load, so that is the default.
+// Heat and power faults show only with all cards under load, so by default all are validated.
 std::vector<int> validated_gpus(const ValidateOptions& options, bool on_gpu) {
-  const int shown = on_gpu ? static_cast<int>(system::ask_driver().gpus.size()) : 1;
+  const int shown = on_gpu ? static_cast<int>(nvidia::ask_driver().gpus.size()) : 1;
   std::vector<int> gpus = asked_gpus(options.job.device, std::max(shown, 1));
   if (gpus.size() > 1 && !on_gpu) {
     refuse("--device=cpu is one device, so it goes with neither --num_gpus nor --gpu_indices");
@@ -165,30 +166,31 @@ std::vector<int> validated_gpus(const ValidateOptions& options, bool on_gpu) {
   return gpus;
 }
 
-int validate_in(Team* team, const ValidateOptions& options) {
-  const int rank = team != nullptr ? team->rank() : 0;
+int validate_in(ProcessGroup* process_group, const ValidateOptions& options) {
+  const int rank = process_group != nullptr ? process_group->rank() : 0;
   if (rank == 0) {
     require_verdict_paths({{"--model", options.job.model}}, options.outputs);
   }
   DeviceRequest request = examined_device(options.job.device);
-  const bool on_gpu = request.kind != DeviceKind::kCpu;
+  const bool on_gpu = request.kind != RequestedKind::kCpu;
   const Floors floors = read_floors(options);
   const JobOptions work = with_work_of(floors.baseline, options.job);
   ValidationSettings settings = read_validation(options, work, floors, on_gpu);
   const std::vector<int> gpus = validated_gpus(options, on_gpu);
-  if (team == nullptr && gpus.size() > 1) {
+  if (process_group == nullptr && gpus.size() > 1) {
     return start_ranks(options.given, options.job.device, gpus);
   }
   request.gpu_index = gpus.at(rank);
-  settings.team = team;
+  settings.process_group = process_group;
   return validate_device(request, work.device.precision, settings,
                          rank == 0 ? &options.outputs : nullptr);
 }
 
 int run_validate_command(const ValidateOptions& options) {
-  const std::unique_ptr<Team> team = join_local_team();
-  return team ? run_as_rank(*team, [&] { return validate_in(team.get(), options); })
-              : validate_in(nullptr, options);
+  const std::unique_ptr<ProcessGroup> process_group = join_local_process_group();
+  return process_group ? run_as_rank(*process_group,
+                                     [&] { return validate_in(process_group.get(), options); })
+                       : validate_in(nullptr, options);
 }
 
 }  // namespace

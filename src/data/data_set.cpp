@@ -13,7 +13,8 @@
 namespace cnnbench {
 namespace {
 
-// One spelling for the usual variants of a name: train-images.idx3-ubyte, TEST_images_idx3_ubyte.gz
+// Maps the usual variants of a file name to one spelling. Examples are train-images.idx3-ubyte and
+// TEST_images_idx3_ubyte.gz.
 std::string plain_file_name(const std::string& name) {
   std::string plain = lower_case(name);
   std::ranges::replace(plain, '.', '-');
@@ -25,7 +26,7 @@ std::string plain_file_name(const std::string& name) {
 
 class Listing {
  public:
-  // With the folders that torchvision and CIFAR-10's archive put the files in.
+  // Also lists the subfolders that torchvision and CIFAR-10's archive put the files in.
   explicit Listing(const std::string& folder) : folder_(folder) {
     if (const std::error_code error = add(folder)) {
       refuse("cannot read the folder {}: {}", quote(folder), error.message());
@@ -59,7 +60,8 @@ class Listing {
   }
 
  private:
-  // Of a file and its gzipped twin, the shorter name is taken. macOS leaves hidden twins too.
+  // If a file also exists gzipped, the shorter name is taken. Hidden files are skipped, because
+  // macOS leaves a hidden companion beside each file.
   std::error_code add(const std::filesystem::path& folder) {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;

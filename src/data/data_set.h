@@ -9,15 +9,15 @@ namespace cnnbench {
 
 struct DataSet {
   std::string folder;
-  std::string name;     // of its format: mnist or cifar10
+  std::string name;     // the data set's format: mnist or cifar10
   int64_t classes = 0;  // the largest label plus one
-  // Both have the mean and the deviation of the training images.
+  // Both sets carry the mean and the standard deviation of the training images.
   std::shared_ptr<const ImageSet> train{};
   std::shared_ptr<const ImageSet> test{};
 };
 
-// MNIST's four IDX files, gzipped or not, or CIFAR-10's six binary batches. A refusal names the
-// file and the cause.
+// Reads mNIST's four IDX files, gzipped or not, or CIFAR-10's six binary batches. A refusal names
+// the file and the cause.
 DataSet read_data_set(const std::string& folder);
 
 }  // namespace cnnbench

@@ -27,7 +27,8 @@ class DataFile {
 
   const std::string& name() const { return name_; }
 
-  // Fewer at the file's end. Memory grows with what is really there, whatever a header claims.
+  // Returns fewer than `count` bytes at the end of the file. It reads in blocks, so that a false
+  // size in a header cannot cause a huge allocation.
   Bytes read(int64_t count) {
     constexpr int64_t kBlockBytes = 1 << 20;
     Bytes bytes;

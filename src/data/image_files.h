@@ -7,7 +7,7 @@
 
 namespace cnnbench {
 
-// Of the training images, and of the test images. A device holds a whole set.
+// The limit applies to the training set and to the test set. A device holds a whole set in memory.
 constexpr int64_t kMaxImageSetBytes = int64_t{1} << 30;
 
 ImageSet read_idx_files(const std::string& images_path, const std::string& labels_path);

@@ -5,7 +5,7 @@
 
 namespace cnnbench {
 
-// Labelled images, a byte a value, in N, H, W, C order.
+// Labelled images, with one byte per value, in NHWC order.
 struct ImageSet {
   int64_t height = 1;
   int64_t width = 1;

@@ -11,7 +11,7 @@ namespace cnnbench {
 // The program's exit statuses. Scripts depend on the numbers.
 enum class Status { kSuccess = 0, kFailed = 1, kBadInput = 2, kDevice = 3, kOutOfMemory = 4 };
 
-// Says what failed, with which value, and what to do. Only `main` prints it.
+// An error's message says what failed, with which value, and what to do. run_program prints it.
 class Error : public std::runtime_error {
  public:
   Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}
@@ -30,5 +30,12 @@ template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
   fail(Status::kBadInput, format, std::forward<Args>(args)...);
 }
+
+// This error means that a device's libraries do not support some work, though the device itself is
+// healthy.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
 
 }  // namespace cnnbench

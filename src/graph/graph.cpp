@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 128;
 constexpr double kMaxLayerMacs = 1e14;
 
-// In floating point, so that a count can be held against its limit before it can overflow.
+// The count is a double, so that it can be checked against its limit without overflowing.
 double values(const Shape& shape) {
   return static_cast<double>(shape.height) * shape.width * shape.channels;
 }
@@ -30,7 +30,7 @@ double macs(const Layer& layer, const Shape& input) {
   return weights(layer, input) * layer.output.height * layer.output.width;
 }
 
-int64_t parameters_a_channel(const LayerKind& kind) {
+int64_t parameters_per_channel(const LayerKind& kind) {
   return std::visit(Match{[](const layer::Conv& conv) { return conv.bias ? 1 : 0; },
                           [](const layer::Dense& dense) { return dense.bias ? 1 : 0; },
                           [](const layer::BatchNorm& norm) { return norm.scale ? 2 : 1; },
@@ -117,7 +117,7 @@ int64_t Graph::parameters() const {
   for (LayerId id = 1; id <= last(); ++id) {
     const Layer& layer = layers_[id];
     count += static_cast<int64_t>(weights(layer, layers_[layer.inputs[0]].output));
-    count += parameters_a_channel(layer.kind) * layer.output.channels;
+    count += parameters_per_channel(layer.kind) * layer.output.channels;
   }
   return count;
 }

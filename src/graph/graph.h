@@ -13,7 +13,7 @@ constexpr size_t kMaxLayers = 10000;
 constexpr int64_t kMaxTensorValues = (int64_t{1} << 31) - 1;
 constexpr LayerId kInputLayer = 0;
 
-// Layers in an order that can run, with unique names and known shapes. The first is the image.
+// Layers in execution order, with unique names and known shapes. The first layer is the input.
 class Graph {
  public:
   explicit Graph(Shape input = {});
@@ -21,7 +21,7 @@ class Graph {
   // With no `inputs` the layer reads the one before it. A refusal names the layer.
   LayerId add(const std::string& name, const LayerKind& kind, std::vector<LayerId> inputs = {});
 
-  // Refuses a graph with an unused layer, or whose last layer is not one value a class.
+  // Refuses a graph with an unused layer, or whose last layer does not give one value per class.
   void require_classifier(int64_t classes) const;
 
   const std::vector<Layer>& layers() const { return layers_; }
@@ -30,7 +30,7 @@ class Graph {
   std::optional<LayerId> find(const std::string& name) const;
 
   int64_t parameters() const;
-  // Of convolutions and dense layers, for one image.
+  // The multiply-adds of the convolutions and dense layers in the forward pass of one image.
   int64_t forward_macs() const;
 
   bool operator==(const Graph&) const = default;
@@ -40,7 +40,7 @@ class Graph {
   std::map<std::string, LayerId> ids_;
 };
 
-// Refuses a name that would not stand on one line of a table.
+// Refuses a name that is empty, is too long or has control characters, which would break a table.
 void require_plain_name(const std::string& name);
 
 }  // namespace cnnbench

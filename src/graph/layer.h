@@ -7,7 +7,7 @@
 
 namespace cnnbench {
 
-// One image's values. Plain features are 1 x 1 x channels.
+// The shape of one image's tensor. A flat feature vector is 1 x 1 x channels.
 struct Shape {
   int64_t height = 1;
   int64_t width = 1;
@@ -61,7 +61,8 @@ struct Conv {
   Window window;
   int groups = 1;
   bool bias = true;
-  double weight_deviation = 0;  // of the first weights; zero suits it to the layer's inputs
+  // The standard deviation of the initial weights. Zero derives it from the layer's fan-in.
+  double weight_deviation = 0;
   bool operator==(const Conv&) const = default;
 };
 
@@ -151,7 +152,7 @@ Match(Cases...) -> Match<Cases...>;
 // The layer's `type` in model files and tables.
 std::string type_name(const LayerKind& kind);
 
-// The padding that `window` gives an input of this shape.
+// Returns the padding that `window` gives an input of this shape.
 Margins margins(const Window& window, const Shape& input);
 
 // Refuses inputs that the layer cannot take.

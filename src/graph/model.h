@@ -19,7 +19,7 @@ struct Model {
 
   int64_t classes() const { return graph.layers().back().output.channels; }
 
-  // The training images of the data set that the model is made for.
+  // The number of training images in the data set that the model is made for.
   int64_t epoch_images() const {
     return data_name == "cifar10" ? 50000 : (data_name == "mnist" ? 60000 : 1281167);
   }

@@ -2,8 +2,8 @@
 
 #include "error/error.h"
 #include "graph/model_file.h"
+#include "os/text_file.h"
 #include "text/json_fields.h"
-#include "text/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench {

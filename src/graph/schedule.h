@@ -7,14 +7,14 @@ namespace cnnbench {
 
 // A learning rate over the epochs.
 struct Schedule {
-  // rates[i] holds until boundary_epochs[i], and the last one for ever.
+  // rates[i] applies until boundary_epochs[i], and the last rate applies until the end.
   std::vector<double> rates{0.005};
   std::vector<double> boundary_epochs{};
-  // Above zero, the rates are for this batch size and scale with the real one.
+  // If above zero, the rates are for this batch size and scale linearly with the real one.
   int reference_batch_size = 0;
   // The rate rises from zero over these first epochs.
   double warmup_epochs = 0;
-  // Above zero, the rate is multiplied by decay_factor after each such span, down to `minimum`.
+  // If above zero, the rate is multiplied by decay_factor every decay_epochs, down to `minimum`.
   double decay_epochs = 0;
   double decay_factor = 1;
   double minimum = 0;

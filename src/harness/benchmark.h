@@ -10,42 +10,45 @@
 
 namespace cnnbench {
 
-namespace system {
+namespace nvidia {
 struct Gpu;
 }
 
 struct BenchmarkSettings {
   Training training;
   int64_t num_batches = 100;
-  // Absent, it is the default, after a second of work that raises a GPU's clocks.
+  // If absent, a GPU first works for a second to raise its clocks, and default_warmup_batches steps
+  // follow.
   std::optional<int64_t> num_warmup_batches{};
   bool time_layers = false;
   std::string dump_path{};
   std::string trace_path{};
   PrepareOptions prepare{};
   int64_t default_warmup_batches = 10;
-  // The data set that `training.images` is of. A classifier's run ends with its test images.
+  // The data set that `training.images` comes from. A classifier is tested on its test images at
+  // the end of the run.
   DataSet data{};
-  // If given, the run starts from these and leaves in them what it has learned.
+  // If given, the run starts from these weights and stores the trained weights back.
   Weights* weights = nullptr;
-  const system::Gpu* gpu = nullptr;  // whose sensors are read during the timed steps
-  // If given, the run is that of one rank, whose place `training` must have too. Only rank 0 writes
-  // files, times layers and tests.
-  Team* team = nullptr;
-  std::string variable_update{};  // of a team, as the record has it
+  const nvidia::Gpu* gpu = nullptr;  // the GPU whose sensors are read during the timed steps
+  // If given, this run is one rank of the group, and `training.replica` must be that rank. Only
+  // rank 0 writes files, times layers and measures test accuracy.
+  ProcessGroup* process_group = nullptr;
+  std::string variable_update{};  // the process group's mode, as the record spells it
 };
 
-// The run's events, in this order. The record holds what is known so far.
+// Callbacks for the run's events, in the order in which they occur. The record holds what is known
+// so far.
 struct BenchmarkWatcher {
   std::function<void(const record::Record&)> set_up = [](const record::Record&) {};
   std::function<void()> warmed_up = [] {};
   std::function<void(const StepResult&)> stepped = [](const StepResult&) {};
-  // Once true, the run ends early with an incomplete record.
+  // Once this returns true, the run ends early with an incomplete record.
   std::function<bool()> interrupted = [] { return false; };
 };
 
-// Sets up, warms up and times the steps. The layers' times are those of the same steps, or on a
-// GPU of a pass of their own that follows.
+// Sets up, warms up and times the steps. A CPU times its layers during those steps, and a GPU in
+// extra steps afterwards.
 record::Record run_benchmark(Backend& backend, const Model& model,
                              const BenchmarkSettings& settings,
                              const BenchmarkWatcher& watcher = {});

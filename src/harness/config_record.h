@@ -4,7 +4,7 @@
 
 namespace cnnbench {
 
-// The settings under their flags' names. One that takes no part in the run is left empty.
+// Records the settings under their flags' names. A setting that the run does not use stays empty.
 record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads);
 
 }  // namespace cnnbench

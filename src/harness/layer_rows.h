@@ -5,21 +5,34 @@
 
 namespace cnnbench {
 
-// Layers that share an operation, forward or backward, share a row of every per-layer table.
+// Layers that share a fused op, forward or backward, share a row of every per-layer table.
 struct LayerRows {
   std::vector<LayerLabel> labels;  // names and types joined by '+'
-  std::vector<size_t> row_of_operation;
+  std::vector<size_t> row_of_fused_op;
 };
-LayerRows layer_rows(const Plan& plan, const std::vector<Operation>& operations);
+LayerRows layer_rows(const Plan& plan, const std::vector<FusedOp>& fused_ops);
 
-// The table for operations that took these times. The update counts as backward time.
-std::vector<record::Layer> layer_table(const Plan& plan, const std::vector<Operation>& operations,
-                                       const std::vector<double>& seconds);
+// Adds up the times of a plan's fused ops over several steps.
+class LayerTimer {
+ public:
+  // Adds the seconds of each fused op in one step. An empty list does not count as a step.
+  void add(std::span<const double> seconds);
+  bool is_empty() const { return passes_ == 0; }
+  // Returns the mean times, with one row per layer or per set of fused layers.
+  std::vector<record::Layer> table(const Plan& plan, const std::vector<FusedOp>& fused_ops) const;
+
+ private:
+  std::vector<double> seconds_;
+  int64_t passes_ = 0;
+};
 
 int64_t flops(const Plan& plan, Group group);
+inline int64_t flops(const Plan& plan) {
+  return flops(plan, Group{0, static_cast<int>(plan.ops.size())});
+}
 
-// A group's layers or steps joined by '+', without repeats that follow each other.
+// These join the names of a group's layers or ops with '+', and drop consecutive repeats.
 std::string layer_names(const Plan& plan, Group group);
-std::string step_names(const Plan& plan, Group group);
+std::string op_names(const Plan& plan, Group group);
 
 }  // namespace cnnbench

@@ -3,24 +3,24 @@
 #include <map>
 #include <string_view>
 
+#include "os/host.h"
 #include "record/record_json.h"
-#include "system/host.h"
 #include "text/json_text.h"
 #include "text/words.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr double kLeastSecondsBetweenVotes = 0.1;
+constexpr double kMinSecondsBetweenVotes = 0.1;
 
-// Without what grows with the length of the run.
-std::vector<record::Record> gather_records(Team& team, record::Record mine) {
+// All-gathers the ranks' records, without the lists that grow with the length of the run.
+std::vector<record::Record> all_gather_records(ProcessGroup& process_group, record::Record mine) {
   mine.step_seconds.clear();
   mine.loss.clear();
   mine.warmup_loss.clear();
   mine.telemetry.clear();
   std::vector<record::Record> all;
-  for (const std::string& text : team.gather(record::record_text(mine))) {
+  for (const std::string& text : process_group.all_gather(record::record_text(mine))) {
     all.push_back(record::parse_record(text));
   }
   return all;
@@ -52,7 +52,7 @@ void require_same_work(const std::vector<record::Record>& all) {
   }
 }
 
-// A note that all ranks have stands once. Any other says whose it is.
+// A note that all ranks have appears once. Any other note is prefixed with its rank.
 std::vector<std::string> merged_notes(const std::vector<record::Record>& all) {
   std::map<std::string, size_t> holders;
   for (const record::Record& run : all) {
@@ -75,9 +75,9 @@ std::vector<std::string> merged_notes(const std::vector<record::Record>& all) {
 
 }  // namespace
 
-void introduce_replicas(Team& team, record::Record& record) {
-  record.replicas = {{team.rank(), system::host_name(), record.device}};
-  const std::vector<record::Record> all = gather_records(team, record);
+void introduce_replicas(ProcessGroup& process_group, record::Record& record) {
+  record.replicas = {{process_group.rank(), os::host_name(), record.device}};
+  const std::vector<record::Record> all = all_gather_records(process_group, record);
   require_same_work(all);
   record.replicas.clear();
   for (const record::Record& run : all) {
@@ -85,18 +85,18 @@ void introduce_replicas(Team& team, record::Record& record) {
   }
 }
 
-void require_equal_replicas(Team& team, const Plan& plan, Executable& executable) {
+void require_equal_replicas(ProcessGroup& process_group, const Plan& plan, TensorStore& tensors) {
   std::vector<std::string> names;
   std::vector<std::string> hashes;
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     if (plan.tensors[id].role == Role::kParameter) {
-      const std::vector<float> values = executable.read(id);
+      const std::vector<float> values = tensors.read(id);
       names.push_back(plan.tensors[id].name);
       hashes.push_back(std::to_string(std::hash<std::string_view>()(
           {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)})));
     }
   }
-  const std::vector<std::string> all = team.gather(join(hashes, " "));
+  const std::vector<std::string> all = process_group.all_gather(join(hashes, " "));
   const std::vector<std::string> first = split(all[0], ' ');
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (const auto at = std::ranges::mismatch(first, split(all[rank], ' ')).in1;
@@ -109,11 +109,12 @@ void require_equal_replicas(Team& team, const Plan& plan, Executable& executable
   }
 }
 
-void merge_replicas(Team& team, double own_images_per_sec, record::Record& record) {
+void merge_replicas(ProcessGroup& process_group, double own_images_per_sec,
+                    record::Record& record) {
   record::Record mine = record;
   mine.replicas.clear();
   mine.images_per_sec = own_images_per_sec;
-  const std::vector<record::Record> all = gather_records(team, std::move(mine));
+  const std::vector<record::Record> all = all_gather_records(process_group, std::move(mine));
   double sum = 0;
   for (size_t rank = 0; rank < all.size(); ++rank) {
     sum += record.replicas[rank].images_per_sec = all[rank].images_per_sec;
@@ -138,12 +139,12 @@ bool StopVote::before_step(bool wants_to_stop) {
   return has_passed_ || (++steps_since_ >= steps_between_ && now(wants_to_stop));
 }
 
-// Rank 0's clock sets the pace, so that all ranks count to the same number.
+// Rank 0's clock decides the number of steps between votes, so that all ranks use the same number.
 bool StopVote::now(bool wants_to_stop) {
   const bool is_early =
-      steps_since_ >= steps_between_ && since_.seconds() < kLeastSecondsBetweenVotes;
+      steps_since_ >= steps_between_ && since_.seconds() < kMinSecondsBetweenVotes;
   const std::vector<std::string> votes =
-      team_.gather({wants_to_stop ? 's' : '-', is_early ? 'e' : '-'});
+      process_group_.all_gather({wants_to_stop ? 's' : '-', is_early ? 'e' : '-'});
   has_passed_ |= std::ranges::any_of(votes, [](const std::string& vote) { return vote[0] == 's'; });
   steps_between_ *= votes[0][1] == 'e' ? 2 : 1;
   steps_since_ = 0;

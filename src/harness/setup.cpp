@@ -22,7 +22,7 @@ size_t memory_needed(const Backend& backend, const Graph& graph, const Training&
     largest = std::max<size_t>(largest, tensor.dims.size() * sizeof(uint16_t));
   }
   return largest > backend.device().usable_bytes ? kOneTensorTooLarge
-                                                 : backend.least_memory(plan, options);
+                                                 : backend.min_memory(plan, options);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ void require_fit(const Backend& backend, const Graph& graph, const Training& tra
 
 std::vector<float> initial_values(const Plan& plan, TensorId tensor) {
   const auto& [name, role, dims, initial, parameter] = plan.tensors[tensor];
-  // By name, so that a weight starts alike in every plan that has it.
+  // The random stream depends on the name, so that a weight starts the same in every plan.
   uint64_t stream = 0;
   for (const unsigned char letter : name) {
     stream = stream * 1000003 + letter;

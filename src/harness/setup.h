@@ -3,9 +3,10 @@
 #include "backend/backend.h"
 #include "graph/graph.h"
 
+// Checks that a plan fits in a device's memory, and makes it ready for its first step.
 namespace cnnbench {
 
-// The largest batch size that fits the device with no optional workspace, or zero.
+// Returns the largest batch size that fits the device with no optional workspace, or zero.
 int64_t largest_batch(const Backend& backend, const Graph& graph, Training training,
                       const PrepareOptions& options);
 
@@ -13,13 +14,13 @@ int64_t largest_batch(const Backend& backend, const Graph& graph, Training train
 void require_fit(const Backend& backend, const Graph& graph, const Training& training,
                  const PrepareOptions& options);
 
-// What a persistent tensor holds before the first step.
+// Returns the values of a persistent tensor before the first step.
 std::vector<float> initial_values(const Plan& plan, TensorId tensor);
 
 // Binds a prepared plan, and gives its tensors their initial values.
 void initialise(Executable& executable, const Plan& plan, const PrepareOptions& options);
 
-// Prepares and initialises.
+// Prepares the plan on the back end, and then calls `initialise`.
 std::unique_ptr<Executable> set_up(Backend& backend, const Plan& plan,
                                    const PrepareOptions& options);
 

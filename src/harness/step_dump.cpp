@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "backend/storage.h"
-#include "backend/team.h"
+#include "distributed/process_group.h"
 #include "graph/model_file.h"
 #include "harness/setup.h"
-#include "system/output_file.h"
+#include "os/output_file.h"
 #include "text/json_text.h"
 #include "text/words.h"
 
@@ -22,7 +22,7 @@ struct Entry {
   Sizes sizes;
   TensorId tensor;
   bool before_the_step = false;
-  std::string batch_bytes{};  // of all replicas, where each has a part
+  std::string batch_bytes{};  // the bytes of all ranks, for a tensor that is split by batch
 };
 
 Sizes image_sizes(const Dims& dims) {
@@ -65,7 +65,7 @@ std::vector<Entry> entries(const Graph& graph, const Plan& plan) {
 Json metadata(const Model& model, const Training& training, const DeviceInfo& device) {
   const auto text = [](double number) { return fmt::format("{}", number); };
   return {{"model", model_json(model)},
-          {"device", device.kind},
+          {"device", to_string(device.kind)},
           {"precision", to_string(training.precision)},
           {"optimizer", to_string(training.optimizer)},
           {"learning_rate", text(training.rate_at(0))},
@@ -85,19 +85,20 @@ std::string_view bytes_of(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-std::string value_bytes(const Plan& plan, Executable& executable, const Entry& entry) {
+std::string value_bytes(const Plan& plan, TensorStore& tensors, const Entry& entry) {
   const std::vector<float> values =
-      entry.before_the_step ? initial_values(plan, entry.tensor) : executable.read(entry.tensor);
+      entry.before_the_step ? initial_values(plan, entry.tensor) : tensors.read(entry.tensor);
   return std::string(entry.tensor == plan.labels
                          ? bytes_of(std::vector<int32_t>(values.begin(), values.end()))
                          : bytes_of(values));
 }
 
-void gather_batch(Team& team, const Plan& plan, Executable& executable, std::vector<Entry>& list) {
+void all_gather_batch(ProcessGroup& process_group, const Plan& plan, TensorStore& tensors,
+                      std::vector<Entry>& list) {
   for (Entry& entry : list) {
     if (entry.tensor == plan.labels || plan.tensors[entry.tensor].holds_images()) {
-      entry.batch_bytes = join(team.gather(value_bytes(plan, executable, entry)), "");
-      entry.sizes[0] *= team.size();
+      entry.batch_bytes = join(process_group.all_gather(value_bytes(plan, tensors, entry)), "");
+      entry.sizes[0] *= process_group.size();
     }
   }
 }
@@ -105,11 +106,11 @@ void gather_batch(Team& team, const Plan& plan, Executable& executable, std::vec
 }  // namespace
 
 void write_step_dump(const std::string& path, const Model& model, const Plan& plan,
-                     const DeviceInfo& device, Executable& executable, Team* team) {
+                     const DeviceInfo& device, TensorStore& tensors, ProcessGroup* process_group) {
   std::vector<Entry> list = entries(model.graph, plan);
-  if (team != nullptr) {
-    gather_batch(*team, plan, executable, list);
-    if (team->rank() != 0) {
+  if (process_group != nullptr) {
+    all_gather_batch(*process_group, plan, tensors, list);
+    if (process_group->rank() != 0) {
       return;
     }
   }
@@ -126,12 +127,11 @@ void write_step_dump(const std::string& path, const Model& model, const Plan& pl
   std::string text = header.dump();
   text.resize(round_up(std::ssize(text), 8), ' ');
 
-  system::OutputFile file(path);
+  os::OutputFile file(path);
   file.append(bytes_of(std::vector<uint64_t>{text.size()}));
   file.append(text);
   for (const Entry& entry : list) {
-    file.append(entry.batch_bytes.empty() ? value_bytes(plan, executable, entry)
-                                          : entry.batch_bytes);
+    file.append(entry.batch_bytes.empty() ? value_bytes(plan, tensors, entry) : entry.batch_bytes);
   }
   file.commit();
 }

@@ -7,9 +7,10 @@
 
 namespace cnnbench {
 
-// Writes the safetensors file of docs/records.md. `executable` has taken exactly one step.
-// With a team, all ranks call it, and rank 0 writes the step of their whole batch.
+// Writes the safetensors file of docs/records.md. Exactly one step must have run. With a process
+// group, all ranks must call it, and rank 0 writes the step of the global batch.
 void write_step_dump(const std::string& path, const Model& model, const Plan& plan,
-                     const DeviceInfo& device, Executable& executable, Team* team = nullptr);
+                     const DeviceInfo& device, TensorStore& tensors,
+                     ProcessGroup* process_group = nullptr);
 
 }  // namespace cnnbench

@@ -3,24 +3,24 @@
 #include <cmath>
 
 #include "error/error.h"
-#include "system/stopwatch.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 
-Span run_steps(Executable& executable, int64_t count, const char* stage,
+Span run_steps(StepRunner& runner, int64_t count, const char* stage,
                const std::function<void(const StepResult&)>& on_step,
                const std::function<bool()>& stop) {
   const Stopwatch stopwatch;
   Span span;
   for (int64_t started = 0;;) {
-    for (; started < count && started - span.steps < executable.steps_in_flight() && !stop();
+    for (; started < count && started - span.steps < runner.steps_in_flight() && !stop();
          ++started) {
-      executable.submit();
+      runner.submit();
     }
     if (span.steps == started) {
       return span;
     }
-    const StepResult result = executable.collect();
+    const StepResult result = runner.collect();
     span.host_seconds = stopwatch.seconds();
     span.device_seconds += result.seconds;
     ++span.steps;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "backend/backend.h"
@@ -10,12 +11,22 @@ struct Span {
   int64_t steps = 0;
   double device_seconds = 0;  // the sum of the steps' own times
   double host_seconds = 0;
+
+  // The usual clock is the card's own on a GPU, and the host's on a CPU. Where the two clocks
+  // disagree, the longer time counts.
+  double seconds(bool on_gpu) const {
+    return clocks_disagree(on_gpu) ? std::max(host_seconds, device_seconds) : usual_seconds(on_gpu);
+  }
+  bool clocks_disagree(bool on_gpu) const {
+    return std::abs(host_seconds - device_seconds) > 0.02 * usual_seconds(on_gpu) + 0.005;
+  }
+  double usual_seconds(bool on_gpu) const { return on_gpu ? device_seconds : host_seconds; }
 };
 
-// Takes `count` steps, as many in flight as the device wants, and hands each result to `on_step`.
-// Once `stop` says so it starts no more. A loss that is not finite fails, naming the `stage`,
-// unless that is null.
-Span run_steps(Executable& executable, int64_t count, const char* stage,
+// Takes `count` steps, with as many in flight as the device wants, and passes each result to
+// `on_step`. It starts no more steps once `stop` returns true. Unless `stage` is null, a loss that
+// is not finite is an error, whose message names the stage.
+Span run_steps(StepRunner& runner, int64_t count, const char* stage,
                const std::function<void(const StepResult&)>& on_step,
                const std::function<bool()>& stop);
 

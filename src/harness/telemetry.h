@@ -6,25 +6,25 @@
 
 namespace cnnbench {
 
-namespace system {
+namespace nvidia {
 struct Gpu;
 class GpuSampler;
-}  // namespace system
+}  // namespace nvidia
 
 // Samples a GPU from construction on. It does nothing for a null `gpu`, or without NVML.
 class TelemetryRecorder {
  public:
-  explicit TelemetryRecorder(const system::Gpu* gpu);
+  explicit TelemetryRecorder(const nvidia::Gpu* gpu);
   TelemetryRecorder(const TelemetryRecorder&) = delete;
   TelemetryRecorder& operator=(const TelemetryRecorder&) = delete;
   ~TelemetryRecorder();
 
-  // Adds the readings, and a note for each reason to doubt the figure.
+  // Adds the sensor readings to the record, and a note for each reason to doubt the measured speed.
   void finish(record::Record& record);
 
  private:
-  const system::Gpu* gpu_;
-  std::unique_ptr<system::GpuSampler> sampler_;
+  const nvidia::Gpu* gpu_;
+  std::unique_ptr<nvidia::GpuSampler> sampler_;
 };
 
 }  // namespace cnnbench

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "data/image_set.h"
 #include "harness/setup.h"
 #include "plan/lower.h"
 
@@ -21,7 +22,8 @@ std::shared_ptr<const ImageSet> part_of(const ImageSet& set, int64_t first, int6
                                              set.deviation});
 }
 
-// Over one epoch of a whole number of batches. NaN where an output is not finite.
+// Counts the correct predictions in one epoch, which must be a whole number of batches. Returns NaN
+// if an output is not finite.
 double count_right(Backend& backend, const Plan& plan, const Weights& weights,
                    const PrepareOptions& options) {
   const std::unique_ptr<Executable> executable = set_up(backend, plan, options);
@@ -39,22 +41,22 @@ double count_right(Backend& backend, const Plan& plan, const Weights& weights,
 
 }  // namespace
 
-void save_weights(const Plan& plan, Executable& executable, Weights& weights) {
+void save_weights(const Plan& plan, TensorStore& tensors, Weights& weights) {
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     const Tensor& tensor = plan.tensors[id];
     const bool is_statistic = tensor.role == Role::kState && tensor.parameter == kNoTensor;
     if (tensor.role == Role::kParameter || is_statistic) {
-      weights[tensor.name] = executable.read(id);
+      weights[tensor.name] = tensors.read(id);
     }
   }
 }
 
-void load_weights(const Plan& plan, const Weights& weights, Executable& executable) {
+void load_weights(const Plan& plan, const Weights& weights, TensorStore& tensors) {
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     const Tensor& tensor = plan.tensors[id];
     const bool may_be_saved = tensor.role == Role::kParameter || tensor.role == Role::kState;
     if (const auto saved = weights.find(tensor.name); may_be_saved && saved != weights.end()) {
-      executable.write(id, saved->second);
+      tensors.write(id, saved->second);
     }
   }
 }

@@ -6,20 +6,20 @@
 #include "backend/backend.h"
 #include "graph/graph.h"
 
-// What a plan has learned, and its use in another plan of the same graph.
+// Moves trained weights from one plan to another plan of the same graph, and measures accuracy.
 namespace cnnbench {
 
 // Parameters and running statistics, by name.
 using Weights = std::map<std::string, std::vector<float>>;
 
-// Replaces those that the plan has, and keeps the rest.
-void save_weights(const Plan& plan, Executable& executable, Weights& weights);
+// Replaces the entries of `weights` that the plan has, and keeps the rest.
+void save_weights(const Plan& plan, TensorStore& tensors, Weights& weights);
 
 // A tensor that `weights` lacks keeps its initial values.
-void load_weights(const Plan& plan, const Weights& weights, Executable& executable);
+void load_weights(const Plan& plan, const Weights& weights, TensorStore& tensors);
 
-// The share of `training.images` whose label has the largest output in inference, each counted
-// once. Empty where an output is not finite. `options.progress` is called before every batch.
+// Returns the top-1 accuracy of inference on `training.images`, with each image counted once, or
+// nothing if an output is not finite. `options.progress` is called before every batch.
 std::optional<double> accuracy_of(Backend& backend, const Graph& graph, const Weights& weights,
                                   const Training& training, const PrepareOptions& options);
 

@@ -19,7 +19,7 @@ std::string extent_text(int64_t height, int64_t width) {
   return height == width ? std::to_string(height) : fmt::format("{}x{}", height, width);
 }
 
-std::string product_shape(const Plan& plan, const step::Convolution& s) {
+std::string convolution_shape(const Plan& plan, const op::Convolution& s) {
   const Dims& x = plan.dims(s.x);
   const Dims& w = plan.dims(s.w);
   if (is_dense(plan, s)) {
@@ -38,9 +38,9 @@ std::string pool_shape(const Plan& plan, const Pool& s) {
       extent_text(kernel.height, kernel.width), extent_text(stride.height, stride.width));
 }
 
-std::string largest_tensor_shape(const Plan& plan, const Action& action) {
+std::string largest_tensor_shape(const Plan& plan, const OpKind& kind) {
   Dims largest;
-  for (const std::vector<TensorId>& tensors : {inputs(action), outputs(action)}) {
+  for (const std::vector<TensorId>& tensors : {inputs(kind), outputs(kind)}) {
     for (const TensorId id : tensors) {
       largest = plan.dims(id).size() > largest.size() ? plan.dims(id) : largest;
     }
@@ -51,48 +51,49 @@ std::string largest_tensor_shape(const Plan& plan, const Action& action) {
 std::string shape_of(const Plan& plan, Group group) {
   int64_t updated = 0;
   for (int i = group.first; i < group.end; ++i) {
-    const Action& action = plan.steps[i].action;
-    if (const auto* product = std::get_if<step::Convolution>(&action)) {
-      return product_shape(plan, *product);
+    const OpKind& kind = plan.ops[i].kind;
+    if (const auto* product = std::get_if<op::Convolution>(&kind)) {
+      return convolution_shape(plan, *product);
     }
-    if (const auto* pool = std::get_if<step::Pool>(&action)) {
+    if (const auto* pool = std::get_if<op::Pool>(&kind)) {
       return pool_shape(plan, *pool);
     }
-    if (const auto* gradient = std::get_if<step::PoolGradient>(&action)) {
+    if (const auto* gradient = std::get_if<op::PoolGradient>(&kind)) {
       return pool_shape(plan, *gradient);
     }
-    if (const auto* update = std::get_if<step::Update>(&action)) {
+    if (const auto* update = std::get_if<op::Update>(&kind)) {
       updated += plan.dims(update->parameter).size();
     }
   }
   return updated > 0 ? std::to_string(updated)
-                     : largest_tensor_shape(plan, plan.steps[group.first].action);
+                     : largest_tensor_shape(plan, plan.ops[group.first].kind);
 }
 
 }  // namespace
 
-// What a shape leaves out, such as padding or a second input, shows in the bytes or the engine.
-std::vector<Case> distinct_cases(const Plan& plan, const std::vector<Operation>& operations) {
+// A shape leaves out details such as padding or a second input, so cases are also told apart by
+// their bytes, engine and launches.
+std::vector<Case> distinct_cases(const Plan& plan, const std::vector<FusedOp>& fused_ops) {
   std::vector<Case> cases;
   std::map<std::tuple<std::string, std::string, size_t, int>, size_t> case_of_work;
   std::map<std::string, int> namesakes;
-  for (size_t i = 0; i < operations.size(); ++i) {
-    const Operation& operation = operations[i];
-    const Group group = operation.group;
-    if (operation.launches == 0) {
+  for (size_t i = 0; i < fused_ops.size(); ++i) {
+    const FusedOp& fused_op = fused_ops[i];
+    const Group group = fused_op.group;
+    if (fused_op.launches == 0) {
       continue;
     }
-    const std::string steps = step_names(plan, group);
+    const std::string ops = op_names(plan, group);
     const std::string shape = shape_of(plan, group);
     const auto [known, is_new] = case_of_work.try_emplace(
-        {steps + shape, operation.engine, operation.bytes, operation.launches}, cases.size());
+        {ops + shape, fused_op.engine, fused_op.bytes, fused_op.launches}, cases.size());
     if (!is_new) {
       ++cases[known->second].count;
       continue;
     }
-    const int number = ++namesakes[steps + shape];
-    cases.push_back({steps, number > 1 ? fmt::format("{}#{}", shape, number) : shape,
-                     layer_names(plan, group), i, operation, flops(plan, group)});
+    const int number = ++namesakes[ops + shape];
+    cases.push_back({ops, number > 1 ? fmt::format("{}#{}", shape, number) : shape,
+                     layer_names(plan, group), i, fused_op, flops(plan, group)});
   }
   return cases;
 }

@@ -4,19 +4,19 @@
 
 namespace cnnbench::micro {
 
-// The operations of a step that do the same work, of which the first is timed.
+// The fused ops of a step that do the same work. Only the first of them is timed.
 struct Case {
-  std::string steps;
-  std::string shape;  // unique among the cases with these steps
+  std::string ops;
+  std::string shape;  // unique among the cases with the same `ops`
   std::string layers;
-  size_t position;  // in Choices::operations
-  Operation operation;
+  size_t position;  // the index in Choices::fused_ops
+  FusedOp fused_op;
   int64_t flops;
   int count = 1;
-  std::vector<double> seconds{};  // of each iteration
+  std::vector<double> seconds{};  // the time of each iteration
 };
 
-// In the order of the step.
-std::vector<Case> distinct_cases(const Plan& plan, const std::vector<Operation>& operations);
+// Returns the cases in the order in which the step runs them.
+std::vector<Case> distinct_cases(const Plan& plan, const std::vector<FusedOp>& fused_ops);
 
 }  // namespace cnnbench::micro

@@ -2,43 +2,35 @@
 
 #include <fmt/core.h>
 
+#include "analysis/statistics.h"
 #include "text/table.h"
 
 namespace cnnbench::micro {
 namespace {
 
-double fastest(const std::vector<double>& seconds) {
-  return std::ranges::min(seconds);
-}
-
-double middle(std::vector<double> seconds) {
-  std::ranges::sort(seconds);
-  return (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
-}
-
 TimeBound bound_of(const Case& c, const Roofline& limits) {
-  return time_bound(limits, c.flops, c.operation.bytes, 0);
+  return time_bound(limits, c.flops, c.fused_op.bytes, 0);
 }
 
 Json case_figures(const Case& c, const Roofline& limits) {
-  const double seconds = fastest(c.seconds);
-  return {{"steps", c.steps},
+  const double seconds = std::ranges::min(c.seconds);
+  return {{"steps", c.ops},
           {"shape", c.shape},
           {"layers", c.layers},
-          {"engine", c.operation.engine},
+          {"engine", c.fused_op.engine},
           {"count", c.count},
-          {"launches", c.operation.launches},
+          {"launches", c.fused_op.launches},
           {"flops", c.flops},
-          {"bytes", c.operation.bytes},
+          {"bytes", c.fused_op.bytes},
           {"seconds", seconds},
-          {"median_seconds", middle(c.seconds)},
+          {"median_seconds", percentile(c.seconds, 0.5)},
           {"flops_per_sec", c.flops / seconds},
-          {"bytes_per_sec", c.operation.bytes / seconds},
+          {"bytes_per_sec", c.fused_op.bytes / seconds},
           {"limit", bound_of(c, limits).limit},
           {"share_of_limit", bound_of(c, limits).seconds / seconds}};
 }
 
-// Null where one of the cases was not timed.
+// Sums the cases that `counts` selects. Returns null if one of them was not timed.
 template <class Counts>
 Json sum_of(const Measurement& measurement, const Roofline& limits, const Counts& counts) {
   int count = 0;
@@ -52,7 +44,7 @@ Json sum_of(const Measurement& measurement, const Roofline& limits, const Counts
       return {};
     }
     count += c.count;
-    seconds += c.count * fastest(c.seconds);
+    seconds += c.count * std::ranges::min(c.seconds);
     bound_seconds += c.count * bound_of(c, limits).seconds;
   }
   return count == 0 ? Json()
@@ -66,9 +58,9 @@ Json step_figures(const Measurement& measurement) {
   if (measurement.step_seconds.empty()) {
     return {};
   }
-  const double seconds = fastest(measurement.step_seconds);
+  const double seconds = std::ranges::min(measurement.step_seconds);
   return {{"seconds", seconds},
-          {"median_seconds", middle(measurement.step_seconds)},
+          {"median_seconds", percentile(measurement.step_seconds, 0.5)},
           {"images_per_sec", measurement.batch_size / seconds}};
 }
 
@@ -142,8 +134,8 @@ Json figures_of(const Measurement& measurement, const Roofline& limits) {
   for (const Case& timed : measurement.cases) {
     if (!timed.seconds.empty()) {
       cases.push_back(case_figures(timed, limits));
-      keep(kinds, timed.steps,
-           sum_of(measurement, limits, [&](const Case& c) { return c.steps == timed.steps; }));
+      keep(kinds, timed.ops,
+           sum_of(measurement, limits, [&](const Case& c) { return c.ops == timed.ops; }));
     }
   }
   figures["kinds"] = kinds;

@@ -5,7 +5,7 @@
 
 namespace cnnbench::micro {
 
-// Each timed case's rates and, where no case was left out, the sums for one step.
+// Returns each timed case's rates and, where no case was left out, the sums for one step.
 Json figures_of(const Measurement& measurement, const Roofline& limits);
 
 std::string figures_text(const Json& figures);

@@ -1,11 +1,12 @@
 #include "commands/job.h"
 #include "harness/benchmark.h"
 #include "micro/figures.h"
+#include "os/version.h"
 #include "record/record_json.h"
-#include "system/version.h"
 #include "text/table.h"
 #include "text/words.h"
 
+// The cnnbench-micro program, which times each distinct fused op of a training step by itself.
 namespace cnnbench::micro {
 namespace {
 
@@ -59,7 +60,7 @@ std::string heading(const ChosenDevice& chosen, Precision precision, const Roofl
        {"Precision:", to_string(precision)},
        {"Limits:", fmt::format("{:.3f} TFLOP/s and {:.1f} GB/s, as measured now",
                                limits.flops_per_sec / 1e12, limits.bytes_per_sec / 1e9)},
-       {"Cache:", device.kind == "gpu" ? "L2 is emptied before each iteration" : "left warm"}}};
+       {"Cache:", device.is_gpu() ? "L2 is emptied before each iteration" : "left warm"}}};
   return aligned_text(table);
 }
 
@@ -76,7 +77,7 @@ int run_micro(const MicroOptions& options) {
     workload.training.precision = precision;
   }
 
-  system::ProgressLine progress;
+  os::ProgressLine progress;
   const auto print = [&](const std::string& text) {
     progress.clear();
     output.print(text);
@@ -87,7 +88,7 @@ int run_micro(const MicroOptions& options) {
   settings.prepare = {.fuse = options.fuse,
                       .progress = [&](const std::string& activity) { progress.show(activity); }};
   settings.iterations =
-      options.iterations.value_or(backend.device().kind == "gpu" ? kGpuIterations : kCpuIterations);
+      options.iterations.value_or(backend.device().is_gpu() ? kGpuIterations : kCpuIterations);
   settings.limits = [&] {
     limits = measure_limits(backend, *open_probe(device), precision, settings.prepare);
     print(heading(device, precision, limits) + note);
@@ -110,7 +111,7 @@ int run_micro(const MicroOptions& options) {
          {"iterations", settings.iterations},
          {"num_intra_threads", backend.device().threads}}},
        {"device", record::as_json(device_record(backend.device()))},
-       {"environment", {{"cnnbench", system::version()}}},
+       {"environment", {{"cnnbench", os::version()}}},
        {"limits",
         {{"flops_per_sec", limits.flops_per_sec}, {"bytes_per_sec", limits.bytes_per_sec}}},
        {"models", models}}));

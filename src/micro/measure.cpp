@@ -7,16 +7,16 @@
 
 #include "harness/setup.h"
 #include "plan/lower.h"
-#include "suite/rates.h"
+#include "validate/rates.h"
 
 namespace cnnbench::micro {
 namespace {
 
 constexpr int kGpuGemmSize = 4096;
-constexpr int kMostStepIterations = 5;
+constexpr int kMaxStepIterations = 5;
 constexpr double kWakingSeconds = 0.25;
 
-// With a rate of zero the update does all its work, and repeating it ruins no weight.
+// With a learning rate of zero the update does all its work, but leaves the weights unchanged.
 Training without_learning(Training training) {
   training.learning_rate = Schedule{.rates = {0}};
   return training;
@@ -30,7 +30,7 @@ class Subject {
     plan_ = lower(workload.graph, without_learning(workload.training));
     executable_ = backend.prepare(plan_, options);
     measurement = {workload.name, workload.training.batch_size,
-                   distinct_cases(plan_, executable_->choices().operations)};
+                   distinct_cases(plan_, executable_->choices().fused_ops)};
   }
 
   void open(const PrepareOptions& options) {
@@ -40,7 +40,7 @@ class Subject {
 
   void close() { executable_.reset(); }
 
-  // Behind another, the timed step does not wait for the host to start it.
+  // The timed step is queued behind another step, so that it does not wait for the host.
   double time_step() {
     const bool can_queue = executable_->steps_in_flight() > 1;
     executable_->submit();
@@ -51,10 +51,10 @@ class Subject {
     return executable_->collect().seconds;
   }
 
-  // The step is first run up to the operation, which therefore sees real values.
-  double time_operation(size_t position) {
+  // The step is first run up to this fused op, so that the op sees real values.
+  double time_fused_op(size_t position) {
     for (; next_ < position; ++next_) {
-      executable_->run_operation(next_);
+      executable_->run_fused_op(next_);
     }
     return executable_->time_alone(position);
   }
@@ -67,7 +67,8 @@ class Subject {
   size_t next_ = 0;
 };
 
-// Registers the cases. As their reporter it shows nothing, since tables are made of whole models.
+// Registers the cases with Google Benchmark. It is also their reporter and prints nothing, because
+// the tables are printed per model.
 class Session : public benchmark::BenchmarkReporter {
  public:
   explicit Session(const Settings& settings) : settings_(settings) {}
@@ -78,14 +79,14 @@ class Session : public benchmark::BenchmarkReporter {
   void add(Backend& backend, const Workload& workload) {
     Subject& subject = subjects_.emplace_back(backend, workload, settings_.prepare);
     enrol(fmt::format("{}/step/{}", workload.name, workload.training.batch_size),
-          std::min(settings_.iterations, kMostStepIterations), subject,
+          std::min(settings_.iterations, kMaxStepIterations), subject,
           [&subject](benchmark::State& state) {
             iterate(state, subject.measurement.step_seconds, [&] { return subject.time_step(); });
           });
     for (Case& c : subject.measurement.cases) {
-      enrol(fmt::format("{}/{}/{}", workload.name, c.steps, c.shape), settings_.iterations, subject,
+      enrol(fmt::format("{}/{}/{}", workload.name, c.ops, c.shape), settings_.iterations, subject,
             [this, &subject, &c](benchmark::State& state) {
-              iterate(state, c.seconds, [&] { return subject.time_operation(c.position); });
+              iterate(state, c.seconds, [&] { return subject.time_fused_op(c.position); });
               set_counters(state, c);
             });
     }
@@ -108,7 +109,7 @@ class Session : public benchmark::BenchmarkReporter {
  private:
   using Body = std::function<void(benchmark::State&)>;
 
-  // The count is fixed, because a short kernel costs far more in emptying the cache than it takes.
+  // The iteration count is fixed, because flushing the cache takes far longer than a short kernel.
   void enrol(const std::string& name, int iterations, Subject& subject, const Body& body) {
     benchmark::RegisterBenchmark(name.c_str(),
                                  [=, this, &subject](benchmark::State& state) {
@@ -142,10 +143,10 @@ class Session : public benchmark::BenchmarkReporter {
       return benchmark::Counter(amount, benchmark::Counter::kIsIterationInvariantRate);
     };
     state.counters["flops_per_second"] = rate(c.flops);
-    state.counters["bytes_per_second"] = rate(c.operation.bytes);
+    state.counters["bytes_per_second"] = rate(c.fused_op.bytes);
     state.counters["share_of_limit"] =
-        rate(time_bound(limits_, c.flops, c.operation.bytes, 0).seconds);
-    state.SetLabel(c.operation.engine);
+        rate(time_bound(limits_, c.flops, c.fused_op.bytes, 0).seconds);
+    state.SetLabel(c.fused_op.engine);
   }
 
   const Settings& settings_;
@@ -168,11 +169,11 @@ void set_library_flags(std::vector<std::string> flags) {
 
 }  // namespace
 
-// A GPU gets one size that fills any card, since each size tried costs a search for engines.
+// A GPU uses one GEMM size that fills any card, because each size has to be autotuned.
 Roofline measure_limits(Backend& backend, Probe& probe, Precision precision,
                         const PrepareOptions& options) {
   const GemmRate gemm =
-      backend.device().kind == "gpu"
+      backend.device().is_gpu()
           ? measure_gemm(backend, precision, options.progress, kGpuGemmSize, kGpuGemmSize)
           : measure_gemm(backend, precision, options.progress);
   return {gemm.flops_per_sec, memory_bytes_per_sec(probe, backend.device().usable_bytes)};

@@ -7,7 +7,7 @@
 
 namespace cnnbench::micro {
 
-// The rates of a large square matrix product and of a large copy.
+// Measures the roofline's limits with a large square GEMM and a large copy.
 Roofline measure_limits(Backend& backend, Probe& probe, Precision precision,
                         const PrepareOptions& options);
 
@@ -22,16 +22,16 @@ struct Measurement {
 struct Settings {
   PrepareOptions prepare{};
   int iterations = 1;
-  // Google Benchmark's own, as "--benchmark_filter=product".
+  // Google Benchmark's own flags, such as "--benchmark_filter=resnet50".
   std::vector<std::string> library_flags{};
-  // Asked once, before the first case is timed.
+  // Called once, before the first case is timed.
   std::function<Roofline()> limits;
-  // Told of each workload that had something timed, as soon as it is done.
+  // Called as soon as a workload is done, if any of its cases was timed.
   std::function<void(const Measurement&)> measured;
 };
 
-// Runs each workload's whole step and distinct operations under Google Benchmark, and returns how
-// many cases its filter chose.
+// Runs each workload's whole step and its distinct fused ops under Google Benchmark. Returns the
+// number of cases that the filter chose.
 size_t measure(Backend& backend, const std::vector<Workload>& workloads, const Settings& settings);
 
 }  // namespace cnnbench::micro

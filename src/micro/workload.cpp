@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "data/image_set.h"
 #include "models/zoo.h"
 
 namespace cnnbench::micro {

@@ -5,8 +5,8 @@ namespace {
 
 constexpr double kMaskedShare = 0.25;
 
-// The decoder multiplies by the transposed weights, so its forward pass is the encoder's data
-// gradient and its data gradient is the encoder's forward pass.
+// The decoder multiplies by the transposed weights, so its fprop is the encoder's dgrad, and its
+// dgrad is the encoder's fprop.
 class AutoencoderLowering {
  public:
   AutoencoderLowering(PlanBuilder& builder, const Autoencoder& autoencoder)
@@ -21,7 +21,7 @@ class AutoencoderLowering {
     const TensorId reconstruction = decode();
     builder_.enter(loss_layer, Phase::kForward);
     const TensorId gradient = builder_.gradient_of(reconstruction);
-    builder_.emit(step::SquaredError{reconstruction, a_.x, builder_.plan().loss, gradient});
+    builder_.emit(op::SquaredError{reconstruction, a_.x, builder_.plan().loss, gradient});
     builder_.enter(a_.layer, Phase::kBackward);
     go_back(gradient);
   }
@@ -32,50 +32,50 @@ class AutoencoderLowering {
   }
 
   void multiply(Pass pass, TensorId visible, TensorId weight, TensorId hidden) {
-    builder_.emit(step::Convolution{pass, visible, weight, hidden, {}, {}, 1});
+    builder_.emit(op::Convolution{pass, visible, weight, hidden, {}, {}, 1});
   }
 
   void encode() {
     const TensorId mask = builder_.tensor("mask", Role::kMask, visible_);
     noisy_ = activation("noisy", visible_);
-    builder_.emit(step::Dropout{a_.x, mask, noisy_, kMaskedShare, a_.noise_key});
+    builder_.emit(op::Dropout{a_.x, mask, noisy_, kMaskedShare, a_.noise_key});
     const TensorId product = activation("product", hidden_);
-    multiply(Pass::kForward, noisy_, a_.weight, product);
+    multiply(Pass::kFprop, noisy_, a_.weight, product);
     biased_ = activation("", hidden_);
-    builder_.emit(step::Bias{product, a_.bias, biased_});
+    builder_.emit(op::Bias{product, a_.bias, biased_});
     code_ = activation("code", hidden_);
-    builder_.emit(step::Activate{a_.function, biased_, code_});
+    builder_.emit(op::Activate{a_.function, biased_, code_});
   }
 
   TensorId decode() {
     const TensorId product = activation("decoded", visible_);
-    multiply(Pass::kDataGradient, product, a_.weight, code_);
+    multiply(Pass::kDgrad, product, a_.weight, code_);
     visible_bias_ = builder_.tensor("visible_bias", Role::kParameter, {.c = visible_.c});
     const TensorId reconstruction = activation("reconstruction", visible_);
-    builder_.emit(step::Bias{product, visible_bias_, reconstruction});
+    builder_.emit(op::Bias{product, visible_bias_, reconstruction});
     return reconstruction;
   }
 
-  // Laid out as the weights, but gone before the update.
+  // This partial gradient has the layout of the weights, but its lifetime ends before the update.
   TensorId weight_gradient(const char* suffix, TensorId visible, TensorId hidden) {
     const TensorId part = builder_.tensor(suffix, Role::kGradient, builder_.dims(a_.weight));
     builder_.plan().tensors[part].parameter = a_.weight;
-    multiply(Pass::kWeightGradient, visible, part, hidden);
+    multiply(Pass::kWgrad, visible, part, hidden);
     return part;
   }
 
   void go_back(TensorId dreconstruction) {
     builder_.emit(
-        step::BiasGradient{dreconstruction, builder_.parameter_gradient(visible_bias_, true)});
+        op::BiasGradient{dreconstruction, builder_.parameter_gradient(visible_bias_, true)});
     const TensorId of_decoder = weight_gradient("decoder_gradient", dreconstruction, code_);
     const TensorId dcode = builder_.gradient_of(code_);
-    multiply(Pass::kForward, dreconstruction, a_.weight, dcode);
+    multiply(Pass::kFprop, dreconstruction, a_.weight, dcode);
     const TensorId dbiased = builder_.gradient_of(biased_);
-    builder_.emit(step::ActivateGradient{a_.function, dcode, code_, dbiased});
-    builder_.emit(step::BiasGradient{dbiased, builder_.parameter_gradient(a_.bias, true)});
+    builder_.emit(op::ActivateGradient{a_.function, dcode, code_, dbiased});
+    builder_.emit(op::BiasGradient{dbiased, builder_.parameter_gradient(a_.bias, true)});
     const TensorId of_encoder = weight_gradient("encoder_gradient", noisy_, dbiased);
     builder_.emit(
-        step::TiedGradient{of_decoder, of_encoder, builder_.parameter_gradient(a_.weight, true)});
+        op::TiedGradient{of_decoder, of_encoder, builder_.parameter_gradient(a_.weight, true)});
   }
 
   PlanBuilder& builder_;

@@ -5,8 +5,8 @@
 
 namespace cnnbench {
 
-// The hidden dense layers of a perceptron, each of which has a bias and an activation. Empty for
-// any other network.
+// Returns the hidden dense layers of a perceptron, each of which has a bias and an activation. The
+// list is empty for any other network.
 std::vector<LayerId> pretrainable_layers(const Graph& graph);
 
 struct Autoencoder {
@@ -17,9 +17,9 @@ struct Autoencoder {
   uint64_t noise_key;
 };
 
-// Forward and backward steps of a denoising autoencoder with tied weights. It encodes
-// h = function(weight * dropout(x) + bias), decodes transposed(weight) * h + visible_bias, and has
-// the mean squared difference from x as the plan's loss.
+// Emits the forward and backward ops of a denoising autoencoder with tied weights. It encodes h =
+// function(weight * dropout(x) + bias) and decodes transposed(weight) * h + visible_bias. The
+// plan's loss is the mean squared difference between that result and x.
 void lower_autoencoder(PlanBuilder& builder, const Autoencoder& autoencoder, int loss_layer);
 
 }  // namespace cnnbench

@@ -6,7 +6,7 @@
 namespace cnnbench {
 namespace {
 
-// Walks the steps once. Each chain takes steps for as long as they continue it.
+// The fuser walks the ops once. Each chain takes the following ops for as long as they continue it.
 class Fuser {
  public:
   Fuser(const Plan& plan, const FusionRules& rules)
@@ -14,9 +14,9 @@ class Fuser {
 
   std::vector<Fusion> run() {
     std::vector<Fusion> fusions;
-    while (next_ < step_count()) {
+    while (next_ < op_count()) {
       first_ = next_;
-      Work work = std::visit([&](const auto& s) { return start(s); }, plan_.steps[next_].action);
+      Work work = std::visit([&](const auto& s) { return start(s); }, plan_.ops[next_].kind);
       fusions.push_back({{first_, next_}, std::move(work)});
     }
     return fusions;
@@ -25,31 +25,32 @@ class Fuser {
  private:
   using Work = decltype(Fusion::work);
 
-  int step_count() const { return static_cast<int>(plan_.steps.size()); }
+  int op_count() const { return static_cast<int>(plan_.ops.size()); }
   bool only_next_reads(TensorId tensor) const { return readers_[tensor] == std::vector{next_}; }
 
-  // Takes the next step if it is an S that starts the group or `continues` it.
+  // Takes the next op if it is an S that starts the group or `continues` it.
   template <class S, class Continues>
   const S* take(const Continues& continues) {
-    const S* step = peek<S>(next_);
-    if (step == nullptr || (next_ > first_ && !(rules_.enabled && continues(*step)))) {
+    const S* op = peek<S>(next_);
+    if (op == nullptr || (next_ > first_ && !(rules_.enabled && continues(*op)))) {
       return nullptr;
     }
     ++next_;
-    return step;
+    return op;
   }
 
   template <class S>
   const S* peek(int position) const {
-    return position < step_count() ? std::get_if<S>(&plan_.steps[position].action) : nullptr;
+    return position < op_count() ? std::get_if<S>(&plan_.ops[position].kind) : nullptr;
   }
 
-  // A chain that reads the sum adds its two parts for no more bytes, so that sum is left to it.
+  // Folds the next Add into the producer of `gradient`. If a backward chain reads the sum, the Add
+  // is left to that chain, which can do it with no extra memory traffic.
   FoldedSum take_sum(TensorId gradient) {
-    const auto* add = take<step::Add>([&](const auto& s) {
-      const auto* activate = peek<step::ActivateGradient>(next_ + 1);
-      const auto* bias = peek<step::BiasGradient>(next_ + 1);
-      const auto* normalize = peek<step::NormalizeGradient>(next_ + 1);
+    const auto* add = take<op::Add>([&](const auto& s) {
+      const auto* activate = peek<op::ActivateGradient>(next_ + 1);
+      const auto* bias = peek<op::BiasGradient>(next_ + 1);
+      const auto* normalize = peek<op::NormalizeGradient>(next_ + 1);
       const bool starts_chain = (activate != nullptr && activate->dy == s.y) ||
                                 (bias != nullptr && bias->dy == s.y) ||
                                 (normalize != nullptr && normalize->dy == s.y);
@@ -58,12 +59,12 @@ class Fuser {
     return add != nullptr ? FoldedSum{add->a, add->y} : FoldedSum{};
   }
 
-  Work start(const step::Convolution& convolution) {
+  Work start(const op::Convolution& convolution) {
     ++next_;
     ConvolutionChain chain{&convolution};
-    if (convolution.pass == Pass::kForward) {
-      chain = forward_product(convolution);
-    } else if (convolution.pass == Pass::kDataGradient) {
+    if (convolution.pass == Pass::kFprop) {
+      chain = fprop_chain(convolution);
+    } else if (convolution.pass == Pass::kDgrad) {
       chain.folded = take_sum(convolution.x);
     }
     if (next_ > first_ + 1 && rules_.accepts && rules_.accepts(chain)) {
@@ -73,58 +74,59 @@ class Fuser {
     return ConvolutionChain{&convolution};
   }
 
-  // A batch norm's gradient reads its whole input anyway, and takes the slope as it does.
-  Work start(const step::PoolGradient& pool) {
+  // An activation's gradient is left to a batch norm's gradient that follows it. That kernel reads
+  // its whole input anyway, and applies the derivative as it does.
+  Work start(const op::PoolGradient& pool) {
     ++next_;
     PoolGradientChain chain{&pool};
-    chain.activate = take<step::ActivateGradient>([&](const auto& s) {
+    chain.activate = take<op::ActivateGradient>([&](const auto& s) {
       return rules_.folds && pool.window.pooling == Pooling::kMax && s.y == pool.x &&
              s.dy == pool.dx && only_next_reads(pool.dx) &&
-             peek<step::NormalizeGradient>(next_ + 1) == nullptr;
+             peek<op::NormalizeGradient>(next_ + 1) == nullptr;
     });
     if (chain.activate != nullptr) {
-      chain.bias = take<step::BiasGradient>([&](const auto& s) { return s.dy == chain.result(); });
+      chain.bias = take<op::BiasGradient>([&](const auto& s) { return s.dy == chain.result(); });
     } else {
       chain.folded = take_sum(pool.dx);
     }
     return chain;
   }
 
-  ConvolutionChain forward_product(const step::Convolution& convolution) {
+  ConvolutionChain fprop_chain(const op::Convolution& convolution) {
     ConvolutionChain chain{&convolution};
-    chain.statistics = take<step::Statistics>([&](const auto& s) { return s.x == convolution.y; });
+    chain.statistics = take<op::Statistics>([&](const auto& s) { return s.x == convolution.y; });
     if (chain.statistics == nullptr) {
-      chain.bias = take<step::Bias>([&](const auto&) { return only_next_reads(convolution.y); });
+      chain.bias = take<op::Bias>([&](const auto&) { return only_next_reads(convolution.y); });
     }
     if (chain.bias != nullptr) {
-      chain.relu = take<step::Activate>([&](const auto& s) {
+      chain.relu = take<op::Activate>([&](const auto& s) {
         return s.function == Activation::kRelu && only_next_reads(chain.bias->y);
       });
     }
     return chain;
   }
 
-  // Whether the step after the next is an addition, and the only reader of both tensors.
+  // Whether the op after the next one is an Add, and is the only reader of both tensors.
   bool are_added_next(TensorId a, TensorId b) const {
     const std::vector after_next{next_ + 1};
-    return rules_.paired_norms && peek<step::Add>(next_ + 1) != nullptr &&
+    return rules_.paired_norms && peek<op::Add>(next_ + 1) != nullptr &&
            readers_[a] == after_next && readers_[b] == after_next;
   }
 
-  // A tensor of one pixel may be padded unlike its input, so such a pool is left out.
-  bool pools_norm(const step::Pool& pool) const {
-    const auto* activate = peek<step::Activate>(next_ + 1);
+  // A tensor of one pixel may have other padding than its input, so a pool with such an output is
+  // not fused.
+  bool pools_norm(const op::Pool& pool) const {
+    const auto* activate = peek<op::Activate>(next_ + 1);
     return rules_.pooled_norms && pool.window.pooling == Pooling::kMax && activate != nullptr &&
            activate->function != Activation::kSigmoid &&
            readers_[pool.y] == std::vector{next_ + 1} && only_pool_reads(pool.x) &&
            plan_.dims(pool.y).pixels() > 1;
   }
 
-  // The pool's gradient names its input too, but back ends use their record of the maxima instead.
+  // The pool's gradient also lists `x` as an input, but back ends read the argmax buffer instead.
   bool only_pool_reads(TensorId x) const {
-    return std::ranges::all_of(readers_[x], [&](int step) {
-      return step == next_ || peek<step::PoolGradient>(step) != nullptr;
-    });
+    return std::ranges::all_of(
+        readers_[x], [&](int op) { return op == next_ || peek<op::PoolGradient>(op) != nullptr; });
   }
 
   Work forward_chain() {
@@ -137,32 +139,32 @@ class Fuser {
       return chain.y != kNoTensor && only_next_reads(chain.y);
     };
     const auto never = [](const auto&) { return false; };
-    chain.statistics = take<step::Statistics>(never);
+    chain.statistics = take<op::Statistics>(never);
     if (chain.statistics != nullptr) {
       chain.x = chain.statistics->x;
     }
-    chain.normalize = take<step::Normalize>([&](const auto& s) { return s.x == chain.x; });
+    chain.normalize = take<op::Normalize>([&](const auto& s) { return s.x == chain.x; });
     if (chain.normalize != nullptr) {
       extend(chain.normalize->x, chain.normalize->y);
       chain.normalize_residual =
-          take<step::Normalize>([&](const auto& s) { return are_added_next(chain.y, s.y); });
-      chain.pool = take<step::Pool>([&](const auto& s) { return s.x == chain.y && pools_norm(s); });
+          take<op::Normalize>([&](const auto& s) { return are_added_next(chain.y, s.y); });
+      chain.pool = take<op::Pool>([&](const auto& s) { return s.x == chain.y && pools_norm(s); });
     }
     if (chain.pool != nullptr) {
       pooled_norms_.insert(chain.y = chain.pool->y);
     }
-    chain.bias = take<step::Bias>(never);
+    chain.bias = take<op::Bias>(never);
     if (chain.bias != nullptr) {
       extend(chain.bias->x, chain.bias->y);
     }
-    if (const auto* add = take<step::Add>(continues)) {
+    if (const auto* add = take<op::Add>(continues)) {
       chain.residual = add->b == chain.y ? add->a : add->b;
       extend(add->a, add->y);
     }
     if (chain.normalize_residual != nullptr) {
       chain.residual = chain.normalize_residual->x;
     }
-    chain.activate = take<step::Activate>(continues);
+    chain.activate = take<op::Activate>(continues);
     if (chain.activate != nullptr) {
       extend(chain.activate->x, chain.activate->y);
     }
@@ -171,29 +173,29 @@ class Fuser {
 
   Work backward_chain() {
     BackwardChain chain;
-    if (const auto* add = take<step::Add>([](const auto&) { return false; })) {
+    if (const auto* add = take<op::Add>([](const auto&) { return false; })) {
       chain = {.dy = add->a, .second_dy = add->b, .g = add->y};
     }
-    chain.activate = take<step::ActivateGradient>(
+    chain.activate = take<op::ActivateGradient>(
         [&](const auto& s) { return s.dy == chain.g && only_next_reads(chain.g); });
     if (chain.activate != nullptr) {
       chain.dy = chain.dy == kNoTensor ? chain.activate->dy : chain.dy;
       chain.g = chain.activate->dx;
     }
-    chain.pool = take<step::PoolGradient>([&](const auto& s) {
+    chain.pool = take<op::PoolGradient>([&](const auto& s) {
       return pooled_norms_.contains(s.y) && s.dy == chain.g && only_next_reads(chain.g) &&
-             peek<step::NormalizeGradient>(next_ + 1) != nullptr &&
+             peek<op::NormalizeGradient>(next_ + 1) != nullptr &&
              readers_[s.dx] == std::vector{next_ + 1};
     });
     const auto reads_g = [&](const auto& s) {
       return s.dy == (chain.pool != nullptr ? chain.pool->dx : chain.g);
     };
-    chain.bias = take<step::BiasGradient>(reads_g);
-    chain.normalize = chain.bias == nullptr ? take<step::NormalizeGradient>(reads_g) : nullptr;
+    chain.bias = take<op::BiasGradient>(reads_g);
+    chain.normalize = chain.bias == nullptr ? take<op::NormalizeGradient>(reads_g) : nullptr;
     if (chain.dy == kNoTensor) {
       chain.dy = chain.bias != nullptr ? chain.bias->dy : chain.normalize->dy;
     }
-    chain.second_normalize = take<step::NormalizeGradient>([&](const auto& s) {
+    chain.second_normalize = take<op::NormalizeGradient>([&](const auto& s) {
       return rules_.paired_norms && chain.normalize != nullptr && s.dy == chain.normalize->dy &&
              s.dx != kNoTensor && chain.normalize->dx != kNoTensor;
     });
@@ -204,36 +206,36 @@ class Fuser {
     return chain;
   }
 
-  Work start(const step::Statistics&) { return forward_chain(); }
-  Work start(const step::Normalize&) { return forward_chain(); }
-  Work start(const step::Bias&) { return forward_chain(); }
-  Work start(const step::Activate&) { return forward_chain(); }
-  Work start(const step::ActivateGradient&) { return backward_chain(); }
-  Work start(const step::BiasGradient&) { return backward_chain(); }
-  Work start(const step::NormalizeGradient&) { return backward_chain(); }
+  Work start(const op::Statistics&) { return forward_chain(); }
+  Work start(const op::Normalize&) { return forward_chain(); }
+  Work start(const op::Bias&) { return forward_chain(); }
+  Work start(const op::Activate&) { return forward_chain(); }
+  Work start(const op::ActivateGradient&) { return backward_chain(); }
+  Work start(const op::BiasGradient&) { return backward_chain(); }
+  Work start(const op::NormalizeGradient&) { return backward_chain(); }
 
-  Work start(const step::Add&) {
-    return plan_.steps[next_].phase == Phase::kForward ? forward_chain() : backward_chain();
+  Work start(const op::Add&) {
+    return plan_.ops[next_].phase == Phase::kForward ? forward_chain() : backward_chain();
   }
 
-  Work start(const step::Update&) {
+  Work start(const op::Update&) {
     Updates updates;
-    for (; next_ < step_count(); ++next_) {
-      updates.steps.push_back(std::get<step::Update>(plan_.steps[next_].action));
+    for (; next_ < op_count(); ++next_) {
+      updates.ops.push_back(std::get<op::Update>(plan_.ops[next_].kind));
     }
     return updates;
   }
 
-  template <class StepOnItsOwn>
-  Work start(const StepOnItsOwn& step) {
+  template <class OpOnItsOwn>
+  Work start(const OpOnItsOwn& op) {
     ++next_;
-    return &step;
+    return &op;
   }
 
   const Plan& plan_;
   const FusionRules& rules_;
   std::vector<std::vector<int>> readers_;
-  std::set<TensorId> pooled_norms_;  // the outputs of the pools that joined a batch norm
+  std::set<TensorId> pooled_norms_;  // the outputs of the pools fused with a batch norm
   int first_ = 0;
   int next_ = 0;
 };

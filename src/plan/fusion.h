@@ -5,16 +5,25 @@
 
 #include "plan/plan.h"
 
+// Fusion groups a plan's consecutive ops into fused ops, so that the tensors between them need not
+// be written to memory and read back.
+//
+// A chain is such a run of ops in a fixed pattern, in which each op feeds the next: for example a
+// batch norm, a residual Add and a ReLU. Each chain type below has one slot per op of its pattern,
+// and a null slot means that the op is absent. So one set of kernels serves every part of the
+// pattern, down to a single op. Fusion never reorders ops, and FusionRules lets each back end turn
+// off the patterns that it cannot run.
 namespace cnnbench {
 
-// Neighbouring steps that a back end runs as one: positions [first, end) of Plan::steps.
+// A group is the consecutive ops that make one fused op: positions [first, end) of Plan::ops.
 struct Group {
   int first = 0;
   int end = 0;
   bool operator==(const Group&) const = default;
 };
 
-// The sum of a new gradient and an earlier one, done by the producer of the new one.
+// A folded sum is an Add of a new gradient and an earlier one, `addend`. The kernel that computes
+// the new gradient does the Add too, and stores only `sum`.
 struct FoldedSum {
   TensorId addend = kNoTensor;
   TensorId sum = kNoTensor;
@@ -23,13 +32,13 @@ struct FoldedSum {
   TensorId sum_or(TensorId gradient) const { return *this ? sum : gradient; }
 };
 
-// A forward convolution, then either a bias and perhaps a ReLU, or its output's statistics. Or a
-// data gradient and perhaps a sum.
+// This chain is an fprop, followed either by a bias and perhaps a ReLU, or by its output's
+// statistics. It can also be a dgrad with an optional folded sum, or a wgrad alone.
 struct ConvolutionChain {
-  const step::Convolution* convolution = nullptr;
-  const step::Bias* bias = nullptr;
-  const step::Activate* relu = nullptr;
-  const step::Statistics* statistics = nullptr;
+  const op::Convolution* convolution = nullptr;
+  const op::Bias* bias = nullptr;
+  const op::Activate* relu = nullptr;
+  const op::Statistics* statistics = nullptr;
 
   FoldedSum folded{};
 
@@ -39,67 +48,68 @@ struct ConvolutionChain {
   }
 };
 
-// y = activate(normalize(x) or x + bias, plus residual), with any of the steps left out. The
+// y = activate(normalize(x) or x + bias, plus residual), where any of the ops may be absent. The
 // residual may go through a batch norm of its own. With `pool`, y = activate(pool(normalize(x))).
 struct ForwardChain {
-  const step::Statistics* statistics = nullptr;
-  const step::Normalize* normalize = nullptr;
-  const step::Normalize* normalize_residual = nullptr;
-  const step::Pool* pool = nullptr;
-  const step::Bias* bias = nullptr;
-  const step::Activate* activate = nullptr;
+  const op::Statistics* statistics = nullptr;
+  const op::Normalize* normalize = nullptr;
+  const op::Normalize* normalize_residual = nullptr;
+  const op::Pool* pool = nullptr;
+  const op::Bias* bias = nullptr;
+  const op::Activate* activate = nullptr;
   TensorId x = kNoTensor;
   TensorId residual = kNoTensor;
-  TensorId y = kNoTensor;  // absent for statistics alone
+  TensorId y = kNoTensor;  // absent if the chain computes only statistics
 };
 
 // g = (dy + second_dy) * activate', then the gradient of a bias or a batch norm from g. A
 // second batch norm may share g. With `pool`, g goes back through that pool to reach the norm.
 struct BackwardChain {
-  const step::ActivateGradient* activate = nullptr;
-  const step::PoolGradient* pool = nullptr;
-  const step::BiasGradient* bias = nullptr;
-  const step::NormalizeGradient* normalize = nullptr;
-  const step::NormalizeGradient* second_normalize = nullptr;
+  const op::ActivateGradient* activate = nullptr;
+  const op::PoolGradient* pool = nullptr;
+  const op::BiasGradient* bias = nullptr;
+  const op::NormalizeGradient* normalize = nullptr;
+  const op::NormalizeGradient* second_normalize = nullptr;
   TensorId dy = kNoTensor;
   TensorId second_dy = kNoTensor;
-  TensorId g = kNoTensor;  // absent where it is `dy` itself
+  TensorId g = kNoTensor;  // absent if g is `dy` itself
   bool g_is_read_later = false;
-  FoldedSum folded{};  // of the batch norm's dx
+  FoldedSum folded{};  // an Add that follows the batch norm's dx
 };
 
-// A pool's gradient, then either a sum or the gradients of the activation before a max pool and of
-// its bias. The slope at a maximum follows from the pool's output, so those two need only that.
+// This chain is a pool's gradient, followed either by a folded sum or by the gradients of the
+// activation and the bias before a max pool. The activation's derivative at a maximum follows from
+// the pool's output, so those two gradients need only tensors of the pooled size.
 struct PoolGradientChain {
-  const step::PoolGradient* pool = nullptr;
-  const step::ActivateGradient* activate = nullptr;
-  const step::BiasGradient* bias = nullptr;
+  const op::PoolGradient* pool = nullptr;
+  const op::ActivateGradient* activate = nullptr;
+  const op::BiasGradient* bias = nullptr;
   FoldedSum folded{};
 
   TensorId result() const { return activate != nullptr ? activate->dx : folded.sum_or(pool->dx); }
 };
 
 struct Updates {
-  std::vector<step::Update> steps;
+  std::vector<op::Update> ops;
 };
 
-// A group as a back end sees it. The pointers lead into the plan.
+// A Fusion gives a back end the work of one fused op. Its pointers point into the plan.
 struct Fusion {
   Group group;
-  std::variant<ConvolutionChain, ForwardChain, BackwardChain, Updates, const step::Pool*,
-               PoolGradientChain, const step::Gather*, const step::Dropout*,
-               const step::DropoutGradient*, const step::Lrn*, const step::LrnGradient*,
-               const step::Loss*, const step::LoadBatch*, const step::SquaredError*,
-               const step::TiedGradient*>
+  std::variant<ConvolutionChain, ForwardChain, BackwardChain, Updates, const op::Pool*,
+               PoolGradientChain, const op::Gather*, const op::Dropout*, const op::DropoutGradient*,
+               const op::Lrn*, const op::LrnGradient*, const op::Loss*, const op::LoadBatch*,
+               const op::SquaredError*, const op::TiedGradient*>
       work;
 };
 
 struct FusionRules {
-  // Off, every step but the updates is a group of its own.
+  // If this is false, every op except the updates is a group of its own.
   bool enabled = true;
-  // Asked about each convolution that has something to fuse with.
+  // The back end decides here whether a convolution is fused with the ops that follow it.
   std::function<bool(const ConvolutionChain&)> accepts;
-  // Whether a gradient's producer takes on the steps after it.
+  // Whether the kernel that computes a gradient also does the Add, or the activation and bias
+  // gradients, after it.
   bool folds = false;
   // Whether two batch norms whose outputs are added run as one.
   bool paired_norms = false;
@@ -107,7 +117,7 @@ struct FusionRules {
   bool pooled_norms = false;
 };
 
-// Covers the plan's steps, in order.
+// Returns fusions that cover all of the plan's ops, in order.
 std::vector<Fusion> fuse(const Plan& plan, const FusionRules& rules);
 
 }  // namespace cnnbench

@@ -11,14 +11,14 @@
 namespace cnnbench {
 namespace {
 
-// A layer's backward rule: emits its steps, given the gradient of its output.
+// A layer's backward rule emits its backward ops, given the gradient of its output.
 using Backward = std::function<void(TensorId dy)>;
 
 uint64_t random_key(const Training& training, LayerId layer) {
   return training.seed * (kMaxLayers + 1) + layer;
 }
 
-// Each `lower` emits a layer's forward steps and returns its backward rule.
+// Each `lower` emits a layer's forward ops and returns its backward rule.
 class Lowering {
  public:
   Lowering(const Graph& graph, const Training& training)
@@ -48,7 +48,7 @@ class Lowering {
     return builder_.finish();
   }
 
-  // The layers below run forward only, and those above not at all.
+  // The layers before `layer` run only forward, and those after it do not run.
   Plan autoencoder(LayerId layer) {
     lower_forward(layer - 1);
     builder_.enter(id_ = layer, Phase::kForward);
@@ -68,8 +68,8 @@ class Lowering {
  private:
   struct Value {
     TensorId tensor = kNoTensor;
-    bool learns = false;              // it depends on a parameter, so it needs a gradient
-    std::vector<TensorId> gradients;  // from its consumers, and in the end their sum
+    bool learns = false;              // whether it depends on a parameter and so needs a gradient
+    std::vector<TensorId> gradients;  // one per consumer, and finally their sum
   };
 
   Value& input(size_t i = 0) { return values_[graph_[id_].inputs[i]]; }
@@ -115,21 +115,21 @@ class Lowering {
     return input(i).gradients.emplace_back(builder_.gradient_of(input(i).tensor));
   }
 
-  // A sum stands right after its producer, so that the two can fuse. The last one mostly stands
-  // right before its reader too.
+  // Each Add comes right after the op that produces its input, so that the two can fuse. The last
+  // Add usually also comes right before its reader.
   void sum_input_gradients() {
     for (size_t i = 0; i < input_count(); ++i) {
       std::vector<TensorId>& gradients = input(i).gradients;
       for (; input(i).learns && gradients.size() > 1; gradients.erase(gradients.begin() + 1)) {
         const TensorId sum = builder_.gradient_of(input(i).tensor);
         builder_.enter(graph_[id_].inputs[i], Phase::kBackward);
-        builder_.emit(step::Add{gradients[0], gradients[1], sum});
+        builder_.emit(op::Add{gradients[0], gradients[1], sum});
         gradients[0] = sum;
       }
     }
   }
 
-  // Adds the loss's layer with the labels and the results, and returns it.
+  // Adds the loss layer with its labels and results, and returns the layer's index.
   int enter_loss() {
     Plan& plan = builder_.plan();
     const int layer = builder_.add_layer("loss", "loss");
@@ -148,7 +148,7 @@ class Lowering {
     const TensorId dlogits =
         training_.forward_only ? kNoTensor : builder_.gradient_of(logits.tensor);
     logits.gradients.push_back(dlogits);
-    builder_.emit(step::Loss{logits.tensor, plan.labels, plan.loss, plan.accuracy, dlogits});
+    builder_.emit(op::Loss{logits.tensor, plan.labels, plan.loss, plan.accuracy, dlogits});
   }
 
   // An image that only dense layers read is flat, so that no back end pads its three channels.
@@ -163,9 +163,10 @@ class Lowering {
     return {};
   }
 
-  // The gain is the variance times the fan-in. He's 2 before a ReLU lets max pools and dropout
-  // swell the signal until VGG and OverFeat blow up at their default rates. 1.5 still keeps the
-  // gradients of a deep stack of convolutions within fp16, and a third is PyTorch's default.
+  // The gain is the variance times the fan-in. With He initialisation's gain of 2 before a ReLU,
+  // max pools and dropout amplify the signal until VGG and OverFeat diverge at their default
+  // learning rates. A gain of 1.5 still keeps the gradients of a deep stack of convolutions within
+  // the range of fp16. A third, for dense layers, is PyTorch's default.
   Initial initial_weights(const Dims& dims, double deviation) const {
     if (deviation > 0) {
       return {.deviation = deviation};
@@ -179,7 +180,7 @@ class Lowering {
     return {.deviation = std::sqrt(gain / (dims.pixels() * dims.c))};
   }
 
-  Backward lower_product(const Dims& w_dims, step::Convolution forward, const auto& layer) {
+  Backward lower_convolution(const Dims& w_dims, op::Convolution forward, const auto& layer) {
     const bool has_bias = layer.bias;
     forward.x = input().tensor;
     forward.w = builder_.tensor("weight", Role::kParameter, w_dims,
@@ -189,19 +190,19 @@ class Lowering {
     TensorId bias = kNoTensor;
     if (has_bias) {
       bias = builder_.tensor("bias", Role::kParameter, channel_dims());
-      builder_.emit(step::Bias{forward.y, bias, output()});
+      builder_.emit(op::Bias{forward.y, bias, output()});
     }
     return [this, forward, bias](TensorId dy) {
       const auto emit_pass = [&](Pass pass, TensorId x, TensorId w) {
         builder_.emit(
-            step::Convolution{pass, x, w, dy, forward.stride, forward.padding, forward.groups});
+            op::Convolution{pass, x, w, dy, forward.stride, forward.padding, forward.groups});
       };
       if (bias != kNoTensor) {
-        builder_.emit(step::BiasGradient{dy, builder_.parameter_gradient(bias, true)});
+        builder_.emit(op::BiasGradient{dy, builder_.parameter_gradient(bias, true)});
       }
-      emit_pass(Pass::kWeightGradient, forward.x, builder_.parameter_gradient(forward.w, true));
+      emit_pass(Pass::kWgrad, forward.x, builder_.parameter_gradient(forward.w, true));
       if (const TensorId dx = input_gradient(); dx != kNoTensor) {
-        emit_pass(Pass::kDataGradient, dx, forward.w);
+        emit_pass(Pass::kDgrad, dx, forward.w);
       }
     };
   }
@@ -211,13 +212,14 @@ class Lowering {
     const Dims w_dims{conv.filters, window.kernel.height, window.kernel.width,
                       input_shape().channels / conv.groups};
     const Margins padding = margins(window, input_shape());
-    return lower_product(w_dims, {Pass::kForward, 0, 0, 0, window.stride, padding, conv.groups},
-                         conv);
+    return lower_convolution(w_dims, {Pass::kFprop, 0, 0, 0, window.stride, padding, conv.groups},
+                             conv);
   }
 
   Backward lower(const layer::Dense& dense) {
     const Dims x = builder_.dims(input().tensor);
-    return lower_product({dense.units, x.h, x.w, x.c}, {Pass::kForward, 0, 0, 0, {}, {}, 1}, dense);
+    return lower_convolution({dense.units, x.h, x.w, x.c}, {Pass::kFprop, 0, 0, 0, {}, {}, 1},
+                             dense);
   }
 
   Backward lower(const layer::BatchNorm& norm) {
@@ -230,21 +232,21 @@ class Lowering {
     TensorId mean = per_channel("running_mean", Role::kState);
     TensorId variance = per_channel("running_variance", Role::kState, 1);
     if (!training_.forward_only) {
-      const step::Statistics statistics{x,
-                                        per_channel("mean", Role::kStatistic),
-                                        per_channel("variance", Role::kStatistic),
-                                        mean,
-                                        variance,
-                                        norm.decay};
+      const op::Statistics statistics{x,
+                                      per_channel("mean", Role::kStatistic),
+                                      per_channel("variance", Role::kStatistic),
+                                      mean,
+                                      variance,
+                                      norm.decay};
       builder_.emit(statistics);
       mean = statistics.mean;
       variance = statistics.variance;
     }
-    builder_.emit(step::Normalize{x, mean, variance, gamma, beta, output(), norm.epsilon});
+    builder_.emit(op::Normalize{x, mean, variance, gamma, beta, output(), norm.epsilon});
     return [=, this](TensorId dy) {
-      builder_.emit(step::NormalizeGradient{
-          dy, x, mean, variance, gamma, input_gradient(), builder_.parameter_gradient(gamma, false),
-          builder_.parameter_gradient(beta, false), norm.epsilon});
+      builder_.emit(op::NormalizeGradient{dy, x, mean, variance, gamma, input_gradient(),
+                                          builder_.parameter_gradient(gamma, false),
+                                          builder_.parameter_gradient(beta, false), norm.epsilon});
     };
   }
 
@@ -267,36 +269,36 @@ class Lowering {
       return [this](TensorId dy) { input().gradients.push_back(dy); };
     }
     const TensorId y = output();
-    builder_.emit(step::Activate{activate.function, input().tensor, y});
+    builder_.emit(op::Activate{activate.function, input().tensor, y});
     return [=, this](TensorId dy) {
-      builder_.emit(step::ActivateGradient{activate.function, dy, y, input_gradient()});
+      builder_.emit(op::ActivateGradient{activate.function, dy, y, input_gradient()});
     };
   }
 
   Backward lower(const layer::Pool& pool) {
-    const step::PoolWindow window{pool.pooling, pool.window.kernel, pool.window.stride,
-                                  margins(pool.window, input_shape())};
+    const op::PoolWindow window{pool.pooling, pool.window.kernel, pool.window.stride,
+                                margins(pool.window, input_shape())};
     const LayerId before = graph_[id_].inputs[0];
     const bool activates = runs_after_its_pool(before);
     const TensorId y =
         activates ? builder_.tensor("maxima", Role::kActivation, output_dims()) : output();
-    builder_.emit(step::Pool{window, input().tensor, y});
+    builder_.emit(op::Pool{window, input().tensor, y});
     const auto backward = [=, this](TensorId dy) {
-      builder_.emit(step::PoolGradient{window, dy, input().tensor, y, input_gradient()});
+      builder_.emit(op::PoolGradient{window, dy, input().tensor, y, input_gradient()});
     };
     return activates ? activate_pooled(before, y, backward) : backward;
   }
 
-  // Finishes the current layer, a pool, with the activation layer that was put off.
+  // Finishes the current layer, a pool, with the activation layer that was postponed.
   Backward activate_pooled(LayerId layer, TensorId maxima, const Backward& pool_backward) {
     const Activation function = std::get<layer::Activate>(graph_[layer].kind).function;
     const TensorId y = output();
     builder_.enter(layer, Phase::kForward);
-    builder_.emit(step::Activate{function, maxima, y});
+    builder_.emit(op::Activate{function, maxima, y});
     return [=, this](TensorId dy) {
       const TensorId dmaxima = builder_.gradient_of(maxima);
       builder_.enter(layer, Phase::kBackward);
-      builder_.emit(step::ActivateGradient{function, dy, y, dmaxima});
+      builder_.emit(op::ActivateGradient{function, dy, y, dmaxima});
       builder_.enter(id_, Phase::kBackward);
       pool_backward(dmaxima);
     };
@@ -312,7 +314,7 @@ class Lowering {
     TensorId sum = input().tensor;
     for (size_t i = 1; i < input_count(); ++i) {
       const TensorId next = output();
-      builder_.emit(step::Add{sum, input(i).tensor, next});
+      builder_.emit(op::Add{sum, input(i).tensor, next});
       sum = next;
     }
     return [this](TensorId dy) {
@@ -323,7 +325,7 @@ class Lowering {
   }
 
   Backward lower_gather(int64_t first_offset) {
-    step::Gather gather{{}, output()};
+    op::Gather gather{{}, output()};
     for (size_t i = 0; i < input_count(); ++i) {
       gather.parts.push_back({input(i).tensor, first_offset});
       first_offset += builder_.dims(input(i).tensor).c;
@@ -332,7 +334,7 @@ class Lowering {
     return [=, this](TensorId dy) {
       for (size_t i = 0; i < input_count(); ++i) {
         if (const TensorId dx = input_gradient(i); dx != kNoTensor) {
-          builder_.emit(step::Gather{{{dy, -gather.parts[i].offset}}, dx});
+          builder_.emit(op::Gather{{{dy, -gather.parts[i].offset}}, dx});
         }
       }
     };
@@ -349,16 +351,16 @@ class Lowering {
     const TensorId mask = builder_.tensor("mask", Role::kMask, output_dims());
     const uint64_t key = random_key(training_, id_);
     const uint64_t first = training_.replica * output_dims().size();
-    builder_.emit(step::Dropout{input().tensor, mask, output(), dropout.rate, key, first});
+    builder_.emit(op::Dropout{input().tensor, mask, output(), dropout.rate, key, first});
     return [=, this](TensorId dy) {
-      builder_.emit(step::DropoutGradient{dy, mask, input_gradient(), dropout.rate});
+      builder_.emit(op::DropoutGradient{dy, mask, input_gradient(), dropout.rate});
     };
   }
 
   Backward lower(const layer::Lrn& lrn) {
-    builder_.emit(step::Lrn{lrn, input().tensor, output()});
+    builder_.emit(op::Lrn{lrn, input().tensor, output()});
     return [=, this](TensorId dy) {
-      builder_.emit(step::LrnGradient{lrn, dy, input().tensor, input_gradient()});
+      builder_.emit(op::LrnGradient{lrn, dy, input().tensor, input_gradient()});
     };
   }
 
@@ -378,8 +380,8 @@ Plan lower(const Graph& graph, const Training& training) {
                                             : lowering.classifier();
   pair_added_norms(plan);
   if (training.images) {
-    const step::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
-    plan.steps.insert(plan.steps.begin(), {load, Phase::kForward, kInputLayer});
+    const op::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
+    plan.ops.insert(plan.ops.begin(), {load, Phase::kForward, kInputLayer});
   }
   return plan;
 }

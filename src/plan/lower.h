@@ -5,7 +5,8 @@
 
 namespace cnnbench {
 
-// The forward, loss, backward and update steps of a classifier, or of one layer's pre-training.
+// Lowers a graph to the forward, loss, backward and update ops of a classifier, or of one layer's
+// pre-training.
 Plan lower(const Graph& graph, const Training& training);
 
 }  // namespace cnnbench

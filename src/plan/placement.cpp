@@ -32,7 +32,7 @@ size_t lowest_free_offset(const std::vector<Taken>& taken, const Lifetime& buffe
 
 }  // namespace
 
-// Largest first, each at the lowest offset that is free for its whole life.
+// Places the largest buffers first, each at the lowest offset that is free for its whole lifetime.
 Placement place(const std::vector<Lifetime>& buffers, Reuse reuse) {
   Placement placement{std::vector<size_t>(buffers.size())};
   if (reuse == Reuse::kOffWithGuards) {

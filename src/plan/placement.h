@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <vector>
 
+// Placement gives each buffer an offset in one arena, and reuses memory between buffers whose
+// lifetimes do not overlap.
 namespace cnnbench {
 
 // Offsets are multiples of this, which satisfies cuBLAS, cuDNN and every vector width.
 constexpr size_t kArenaAlignment = 256;
 
-// A buffer that is in use from operation `first` to operation `last`, both included.
+// A buffer is in use from fused op `first` to fused op `last`, both included.
 struct Lifetime {
   size_t bytes = 0;
   int first = 0;

@@ -3,23 +3,23 @@
 namespace cnnbench {
 
 std::vector<std::vector<int>> readers(const Plan& plan) {
-  std::vector<std::vector<int>> steps(plan.tensors.size());
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    for (const TensorId input : inputs(plan.steps[i].action)) {
-      steps[input].push_back(static_cast<int>(i));
+  std::vector<std::vector<int>> ops(plan.tensors.size());
+  for (size_t i = 0; i < plan.ops.size(); ++i) {
+    for (const TensorId input : inputs(plan.ops[i].kind)) {
+      ops[input].push_back(static_cast<int>(i));
     }
   }
-  return steps;
+  return ops;
 }
 
-bool is_dense(const Plan& plan, const step::Convolution& convolution) {
+bool is_dense(const Plan& plan, const op::Convolution& convolution) {
   const Dims& x = plan.dims(convolution.x);
   const Dims& w = plan.dims(convolution.w);
   return x.h == w.h && x.w == w.w && convolution.groups == 1 && convolution.padding == Margins{};
 }
 
-int64_t flops(const Plan& plan, const Action& action) {
-  const auto* convolution = std::get_if<step::Convolution>(&action);
+int64_t flops(const Plan& plan, const OpKind& kind) {
+  const auto* convolution = std::get_if<op::Convolution>(&kind);
   return convolution == nullptr
              ? 0
              : 2 * plan.dims(convolution->y).rows() * plan.dims(convolution->w).size();

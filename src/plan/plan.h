@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "plan/step.h"
+#include "plan/op.h"
 #include "plan/training.h"
 
 namespace cnnbench {
 
-// Every tensor has four dimensions. Weights are [filters, height, width, channels of a group], and
-// a value for each channel is [1, 1, 1, channels].
+// Every tensor has four dimensions. Weights are [filters, height, width, channels per group], and a
+// tensor with one value per channel is [1, 1, 1, channels].
 struct Dims {
   int64_t n = 1;
   int64_t h = 1;
@@ -26,7 +26,7 @@ enum class Role {
   kInput,
   kLabels,
   kActivation,
-  kGradient,  // of an activation
+  kGradient,  // the gradient of an activation
   kMask,
   kStatistic,
   kResult,  // loss and accuracy
@@ -35,7 +35,7 @@ enum class Role {
   kState,  // running statistics and the optimiser's moments
 };
 
-// What a tensor holds before the first step: `constant` plus noise of this deviation.
+// Before the first step, a tensor holds `constant` plus noise with this standard deviation.
 struct Initial {
   double constant = 0;
   double deviation = 0;
@@ -46,10 +46,11 @@ struct Tensor {
   Role role;
   Dims dims;
   Initial initial{};
-  // For a parameter's gradient or moment, that parameter: a back end lays them out alike.
+  // For a parameter's gradient or moment, this names the parameter. A back end gives them the same
+  // layout.
   TensorId parameter = kNoTensor;
 
-  // It has a value before the first step and keeps one between steps.
+  // A persistent tensor has a value before the first step and keeps one between steps.
   bool persistent() const {
     return role == Role::kInput || role == Role::kLabels || role == Role::kParameter ||
            role == Role::kState;
@@ -65,14 +66,14 @@ struct LayerLabel {
   std::string type;
 };
 
-// One step of training or inference as a list of unfused steps. Apart from persistent tensors,
-// each tensor is written by exactly one step.
+// A plan is one step of training or inference as a list of unfused ops. Apart from persistent
+// tensors, each tensor is written by exactly one op.
 struct Plan {
   Training training;
   int64_t classes = 0;
-  std::vector<LayerLabel> layers;  // the graph's, then the loss and the update
+  std::vector<LayerLabel> layers;  // the graph's layers, then the loss and the update
   std::vector<Tensor> tensors;
-  std::vector<Step> steps;
+  std::vector<Op> ops;
   TensorId input = kNoTensor;
   TensorId labels = kNoTensor;
   TensorId loss = kNoTensor;
@@ -82,13 +83,13 @@ struct Plan {
   TensorId tensor_count() const { return static_cast<TensorId>(tensors.size()); }
 };
 
-// For each tensor, the positions of the steps that read it.
+// Returns, for each tensor, the positions of the ops that read it.
 std::vector<std::vector<int>> readers(const Plan& plan);
 
-// Whether the weights cover the whole input, which makes the step one matrix product.
-bool is_dense(const Plan& plan, const step::Convolution& convolution);
+// Whether the weights cover the whole input, which makes the convolution one GEMM.
+bool is_dense(const Plan& plan, const op::Convolution& convolution);
 
-// Two for each multiply-add of a convolution or dense layer. Other steps count as none.
-int64_t flops(const Plan& plan, const Action& action);
+// Counts two flops per multiply-add of a convolution or dense layer. Other ops count as zero.
+int64_t flops(const Plan& plan, const OpKind& kind);
 
 }  // namespace cnnbench

@@ -44,7 +44,7 @@ TensorId PlanBuilder::moment(TensorId parameter, const char* prefix, double init
 Plan PlanBuilder::finish() {
   const Optimizer optimizer = plan_.training.optimizer;
   enter(add_layer("update", "update"), Phase::kUpdate);
-  for (step::Update& update : updates_) {
+  for (op::Update& update : updates_) {
     if (optimizer != Optimizer::kSgd) {
       update.first_moment = moment(update.parameter, "first_moment.", 0);
     }

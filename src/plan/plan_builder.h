@@ -7,7 +7,7 @@
 
 namespace cnnbench {
 
-// Appends tensors and steps to a plan. Both belong to the layer and phase last entered.
+// Appends tensors and ops to a plan. Both belong to the layer and phase last entered.
 class PlanBuilder {
  public:
   explicit PlanBuilder(const Training& training) : plan_{.training = training} {}
@@ -17,16 +17,16 @@ class PlanBuilder {
 
   int add_layer(const std::string& name, const std::string& type);
   void enter(int layer, Phase phase);
-  void emit(Action action) { plan_.steps.push_back({std::move(action), phase_, layer_}); }
+  void emit(OpKind kind) { plan_.ops.push_back({std::move(kind), phase_, layer_}); }
 
-  // Called LAYER.suffix, or LAYER alone with no suffix.
+  // The tensor is named LAYER.suffix, or LAYER if the suffix is empty.
   TensorId tensor(const std::string& suffix, Role role, Dims dims, Initial initial = {});
   TensorId gradient_of(TensorId activation);
 
-  // Also enters the parameter for the update. An absent parameter has no gradient.
+  // This also registers the parameter for the update. An absent parameter has no gradient.
   TensorId parameter_gradient(TensorId parameter, bool decays);
 
-  // Ends the plan with one update step for each parameter that has a gradient.
+  // Ends the plan with one update op for each parameter that has a gradient.
   Plan finish();
 
  private:
@@ -36,7 +36,7 @@ class PlanBuilder {
   Plan plan_;
   int layer_ = 0;
   Phase phase_ = Phase::kForward;
-  std::vector<step::Update> updates_;
+  std::vector<op::Update> updates_;
 };
 
 }  // namespace cnnbench

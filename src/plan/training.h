@@ -4,15 +4,16 @@
 #include <cstdint>
 #include <memory>
 
-#include "data/image_set.h"
 #include "graph/schedule.h"
 
 namespace cnnbench {
 
+struct ImageSet;
+
 enum class Precision { kFp32, kTf32, kFp16, kBf16, kFp64 };
 constexpr std::array kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "fp64"};
 
-// By TensorFlow 1's formulas. Momentum is Nesterov's.
+// The optimisers follow TensorFlow 1's formulas. Momentum is Nesterov momentum.
 enum class Optimizer { kSgd, kMomentum, kRmsProp, kAdam };
 constexpr std::array kOptimizerNames = {"sgd", "momentum", "rmsprop", "adam"};
 
@@ -27,12 +28,13 @@ inline const char* to_string(Optimizer optimizer) {
 // In fp16 the loss is multiplied by this, so that small gradients do not round to zero.
 struct LossScale {
   double initial = 128;
-  // Skips a step whose gradients overflow and halves the scale; doubles it after enough good steps.
+  // Automatic scaling skips a step whose gradients overflow and halves the scale. It doubles the
+  // scale after `steps_to_double` steps without overflow.
   bool automatic = false;
   int steps_to_double = 1000;
 };
 
-// Everything but the model that decides what one step computes.
+// These settings and the model together decide what one step computes.
 struct Training {
   int64_t batch_size = 32;
   bool forward_only = false;
@@ -42,7 +44,7 @@ struct Training {
   Schedule learning_rate{};
   int64_t epoch_images = 1281167;
   double weight_decay = 4e-5;
-  double gradient_clip = 0;  // zero for none
+  double gradient_clip = 0;  // zero for no clipping
   LossScale loss_scale{};
 
   Optimizer optimizer = Optimizer::kSgd;
@@ -54,13 +56,13 @@ struct Training {
   double adam_beta2 = 0.999;
   double adam_epsilon = 1e-8;
 
-  // What the batches are drawn from. Without it, one synthetic batch repeats.
+  // Batches are drawn from this data set. Without it, one synthetic batch repeats.
   std::shared_ptr<const ImageSet> images{};
-  // Above zero, one of pretrainable_layers(): it alone learns, as an autoencoder.
+  // If above zero, this is one of pretrainable_layers(). Only that layer learns, as an autoencoder.
   int pretrained_layer = 0;
 
-  // Each replica has `batch_size` images of a step's global batch, and this one the `replica`th
-  // lot.
+  // Each replica takes `batch_size` images of a step's global batch. `replica` is the index of this
+  // replica's share.
   int replica = 0;
   int replicas = 1;
 

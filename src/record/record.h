@@ -70,7 +70,9 @@ struct Device {
   uint64_t memory_bytes = 0;
   std::string instruction_set;
   std::string compute_capability;
-  int multiprocessors = 0;
+  int sm_count = 0;
+
+  bool is_gpu() const { return kind == "gpu"; }
 };
 
 // One of several devices of a run.
@@ -78,7 +80,7 @@ struct Replica {
   int rank = 0;
   std::string host{};
   Device device{};
-  double images_per_sec = 0;  // by itself, when it waits for no other
+  double images_per_sec = 0;  // its speed when it does not wait for other ranks
 };
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
@@ -146,10 +148,10 @@ struct Record {
   std::vector<Telemetry> telemetry;
   std::vector<Replica> replicas;
   std::optional<int> slowest_rank;
-  std::optional<double> exposed_communication_seconds;  // of a step
+  std::optional<double> exposed_communication_seconds;  // per step
   bool replicas_equal = false;                          // checked after the last timed step
   std::optional<Failure> failure;
-  bool from_log = false;  // so step_seconds are means between the log's lines
+  bool from_log = false;  // if true, step_seconds are means between the log's lines
 };
 
 }  // namespace cnnbench::record

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "error/error.h"
+#include "os/text_file.h"
 #include "record/record_keys.h"
 #include "text/json_fields.h"
-#include "text/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench::record {

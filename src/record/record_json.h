@@ -21,7 +21,7 @@ Record parse_record(const std::string& text);
 
 Record read_record(const nlohmann::ordered_json& json);
 
-// As parse_record, with the path at the start of a refusal.
+// Like parse_record, but an error message starts with the path.
 Record read_record_file(const std::string& path);
 
 }  // namespace cnnbench::record

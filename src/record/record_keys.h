@@ -62,7 +62,7 @@ void list_keys(Device& device, const auto& key) {
   key("memory_bytes", device.memory_bytes);
   key("instruction_set", device.instruction_set, Presence::kIfSet);
   key("compute_capability", device.compute_capability, Presence::kIfSet);
-  key("multiprocessors", device.multiprocessors, Presence::kIfSet);
+  key("multiprocessors", device.sm_count, Presence::kIfSet);
 }
 
 void list_keys(Replica& replica, const auto& key) {

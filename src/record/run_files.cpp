@@ -5,9 +5,9 @@
 #include <set>
 
 #include "error/error.h"
+#include "os/text_file.h"
 #include "record/record_json.h"
 #include "record/run_log.h"
-#include "text/text_file.h"
 #include "text/words.h"
 
 namespace cnnbench::record {

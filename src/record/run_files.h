@@ -11,8 +11,8 @@ constexpr size_t kMaxRunFiles = 20000;
 
 struct RunFiles {
   std::vector<Record> runs;
-  std::vector<std::string> paths;       // of the files that were read
-  std::vector<std::string> unreadable;  // a message for each other file, which names it
+  std::vector<std::string> paths;       // the files that were read
+  std::vector<std::string> unreadable;  // one message for each unreadable file, with its name
 };
 
 // Each path is a record, a log, or a folder that is searched for *.json, *.log, *.txt and *.out.

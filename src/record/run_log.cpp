@@ -16,12 +16,7 @@ using Text = std::string_view;
 constexpr const char* kDigits = "0123456789";
 constexpr size_t kLongestLine = 4096;
 
-Text trimmed(Text text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
-
-// Colour codes go, and each stretch of tabs, spaces and no-break spaces becomes one space.
+// Removes colour codes, and turns each run of tabs, spaces and no-break spaces into one space.
 std::string plain_line(Text raw) {
   std::string line;
   for (size_t i = 0; i < std::min(raw.size(), kLongestLine); ++i) {
@@ -38,7 +33,7 @@ std::string plain_line(Text raw) {
   return line;
 }
 
-// What follows `label`, where that starts a word.
+// Returns the text after `label`, if the label is at the start of a word.
 std::optional<Text> after(Text line, Text label) {
   const size_t at = line.find(label);
   if (at == Text::npos || (at > 0 && std::isalpha(static_cast<unsigned char>(line[at - 1])) != 0)) {
@@ -51,14 +46,14 @@ Text before(Text text, Text mark) {
   return trimmed(text.substr(0, text.find(mark)));
 }
 
-// Zero where the text does not start with a number that a run could print.
+// Returns zero if the text does not start with a number that a run could print.
 double leading_number(Text text) {
   double number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
   return number >= 1e-6 && number < 1e12 ? number : 0;
 }
 
-// The rank in Open MPI's "[1,3]<stdout>:", MPICH's "[3] " or Slurm's "3: ". Otherwise zero.
+// Returns the rank in Open MPI's "[1,3]<stdout>:", MPICH's "[3] " or Slurm's "3: ", or else zero.
 int rank_of(Text line) {
   line = trimmed(line);
   if (const size_t tag = line.find("]<std"); tag != Text::npos) {
@@ -130,7 +125,7 @@ class LogReader {
     }
   }
 
-  // A label counts once, so that later chatter cannot pass for the header.
+  // Each label is read only once per run, so that later output is not mistaken for the header.
   void read_header(Text line, Record& run) {
     const auto field = [&](Text label) {
       const std::optional<Text> value = after(line, label);
@@ -196,8 +191,8 @@ class LogReader {
     }
   }
 
-  // A line gives the mean speed so far, to one decimal. The steps between two lines get their mean
-  // time, once that rounding is under 2% of it.
+  // A log line gives the mean speed so far, to one decimal. The steps between two lines get their
+  // mean time. Lines are combined until the rounding error is under 2% of that time.
   void add_stretch() {
     std::vector<double>& times = runs_.back().step_seconds;
     if (const int64_t count = steps_ - std::ssize(times); count > 0) {
@@ -221,14 +216,14 @@ class LogReader {
 
   void name_device() {
     Device& device = runs_.back().device;
-    if (device.name.empty() && device.kind == "gpu") {
+    if (device.name.empty() && device.is_gpu()) {
       device.name = card_;
     }
   }
 
   std::vector<Record> runs_;
   Environment environment_;
-  std::set<Text> labels_;  // of the header lines that this run has had
+  std::set<Text> labels_;  // the header labels that this run has already had
   std::string card_;
   int64_t all_steps_ = 0;
   int64_t steps_ = 0;
@@ -269,7 +264,7 @@ std::vector<Record> read_runs(Text text, bool first_rank_only) {
 }  // namespace
 
 std::vector<Record> parse_run_log(std::string_view text) {
-  // The ranks of one job report the same run, so they are not repeats.
+  // All ranks of one job report the same run, so only rank 0's lines are read if it has any.
   std::vector<Record> runs = read_runs(text, true);
   if (runs.empty()) {
     runs = read_runs(text, false);

@@ -19,7 +19,7 @@ const distinct = (values) => [...new Set(values)];
 const greatest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 
-// Three significant digits, or all of the whole ones.
+// Formats a number with three significant digits, or as a whole number from 100 up.
 function figure(value) {
   const digits = value >= 100
     ? { maximumFractionDigits: 0 }

@@ -13,14 +13,14 @@
 namespace cnnbench::report {
 namespace {
 
-using record::ComparedConfiguration;
-using record::ComparedSide;
-using record::Comparison;
-using record::Verdict;
+using analysis::ComparedConfiguration;
+using analysis::ComparedSide;
+using analysis::Comparison;
+using analysis::Verdict;
 
 constexpr size_t kLayersShown = 5;
 
-// The setup that all of a side's configurations share, or nothing.
+// Returns the setup that all of a side's configurations share, or an empty string.
 std::string shared_setup(const Comparison& comparison, ComparedSide ComparedConfiguration::*side) {
   std::string shared;
   for (const ComparedConfiguration& row : comparison.configurations) {
@@ -38,7 +38,7 @@ std::string row_title(const ComparedConfiguration& row, bool with_setup) {
   const std::string& now = row.now.setup;
   const bool differ = !base.empty() && !now.empty() && base != now;
   const std::string setup = differ ? base + " -> " + now : std::max(base, now);
-  return record::work_label(row.config) + (with_setup ? ", " + setup : "");
+  return analysis::work_label(row.config) + (with_setup ? ", " + setup : "");
 }
 
 std::vector<std::string> verdict_cells(const ComparedConfiguration& row, bool with_setup) {
@@ -55,21 +55,21 @@ std::vector<std::string> verdict_cells(const ComparedConfiguration& row, bool wi
       to_string(row.verdict)};
 }
 
-std::string differences_text(const std::vector<record::Difference>& differences) {
+std::string differences_text(const std::vector<analysis::Difference>& differences) {
   Table table{"llll", {}};
-  for (const record::Difference& difference : differences) {
+  for (const analysis::Difference& difference : differences) {
     table.rows.push_back({"  " + difference.what + ":", difference.base, "->", difference.now});
   }
   return terminal_text(table);
 }
 
-std::string layer_changes_text(const std::vector<record::LayerChange>& layers) {
+std::string layer_changes_text(const std::vector<analysis::LayerChange>& layers) {
   double total = 0;
-  for (const record::LayerChange& layer : layers) {
+  for (const analysis::LayerChange& layer : layers) {
     total += layer.added_seconds();
   }
   Table table{"lrrrrl", {{"  Layer", "Base ms", "New ms", "Change ms", "Share", "Engine"}}};
-  for (const record::LayerChange& layer : layers) {
+  for (const analysis::LayerChange& layer : layers) {
     const double share = layer.added_seconds() / total;
     if (table.rows.size() > kLayersShown || total == 0 || std::abs(share) < 0.01) {
       break;
@@ -89,23 +89,23 @@ std::string layer_changes_text(const std::vector<record::LayerChange>& layers) {
                      layers.size(), 1e3 * total, changed);
 }
 
-// What every measured configuration says alike is printed once, above the table.
-std::vector<record::Difference> shared_differences(const Comparison& comparison) {
-  std::optional<std::vector<record::Difference>> shared;
+// Returns the differences that all measured configurations share, so that they are printed once.
+std::vector<analysis::Difference> shared_differences(const Comparison& comparison) {
+  std::optional<std::vector<analysis::Difference>> shared;
   for (const ComparedConfiguration& row : comparison.configurations) {
     if (row.ratio) {
       shared = shared.value_or(row.differences);
-      std::erase_if(*shared, [&](const record::Difference& difference) {
+      std::erase_if(*shared, [&](const analysis::Difference& difference) {
         return std::ranges::count(row.differences, difference) == 0;
       });
     }
   }
-  return shared.value_or(std::vector<record::Difference>());
+  return shared.value_or(std::vector<analysis::Difference>());
 }
 
 std::string details_text(const ComparedConfiguration& row,
-                         const std::vector<record::Difference>& shared) {
-  std::vector<record::Difference> own = row.differences;
+                         const std::vector<analysis::Difference>& shared) {
+  std::vector<analysis::Difference> own = row.differences;
   std::erase_if(own, [&](const auto& one) { return std::ranges::count(shared, one) > 0; });
   std::string text = differences_text(own);
   if (row.ratio && row.verdict != Verdict::kSame && !row.layers.empty()) {
@@ -145,12 +145,12 @@ Json side_json(const ComparedSide& side) {
 
 Json configuration_json(const ComparedConfiguration& row) {
   Json differences = Json::array();
-  for (const record::Difference& difference : row.differences) {
+  for (const analysis::Difference& difference : row.differences) {
     differences.push_back(
         {{"what", difference.what}, {"base", difference.base}, {"new", difference.now}});
   }
   Json layers = Json::array();
-  for (const record::LayerChange& layer : row.layers) {
+  for (const analysis::LayerChange& layer : row.layers) {
     layers.push_back({{"name", layer.name},
                       {"base_seconds", layer.base_seconds},
                       {"new_seconds", layer.new_seconds},
@@ -177,7 +177,7 @@ std::string comparison_text(const Comparison& comparison) {
   const std::string base = shared_setup(comparison, &ComparedConfiguration::base);
   const std::string now = shared_setup(comparison, &ComparedConfiguration::now);
   const bool with_setup = base.empty() || now.empty();
-  const std::vector<record::Difference> shared = shared_differences(comparison);
+  const std::vector<analysis::Difference> shared = shared_differences(comparison);
   Table table{"lrrrrrl",
               {{"Images/sec", "Base", "New", "Runs", "Ratio", "95% interval", "Verdict"}}};
   std::string details;

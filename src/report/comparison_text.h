@@ -1,13 +1,14 @@
 #pragma once
 
-#include "record/comparison.h"
+#include "analysis/comparison.h"
 
 namespace cnnbench::report {
 
-// A table of the verdicts, then what differed and where the time went, then the whole's verdict.
-std::string comparison_text(const record::Comparison& comparison);
+// Returns a table of the verdicts, then what differed and which layers changed, and last the
+// overall verdict.
+std::string comparison_text(const analysis::Comparison& comparison);
 
-std::string comparison_json_text(const record::Comparison& comparison,
+std::string comparison_json_text(const analysis::Comparison& comparison,
                                  const std::vector<std::string>& unreadable);
 
 }  // namespace cnnbench::report

@@ -2,18 +2,18 @@
 
 #include <array>
 
+#include "nvidia/gpu_diagnosis.h"
+#include "nvidia/gpu_properties.h"
 #include "record/record.h"
 #include "report/printout.h"
 #include "report/table_formats.h"
-#include "system/gpu_diagnosis.h"
-#include "system/gpu_health.h"
 #include "text/words.h"
 
 namespace cnnbench::report {
 namespace {
 
-using system::Gpu;
-using system::GpuMachine;
+using nvidia::Gpu;
+using nvidia::GpuMachine;
 
 // One device as text and as JSON. What is not known is left out of both.
 struct Sheet {
@@ -45,16 +45,15 @@ Sheet cpu_sheet(const DeviceInfo& cpu) {
   return sheet;
 }
 
-void add_properties(const system::DriverGpu& gpu, Sheet& sheet) {
-  const std::string capability = system::capability_text(gpu.compute_capability);
-  sheet.add("Processor",
-            fmt::format("compute capability {}, {} SMs", capability, gpu.multiprocessors),
-            {{"compute_capability", capability}, {"multiprocessors", gpu.multiprocessors}});
+void add_properties(const nvidia::DriverGpu& gpu, Sheet& sheet) {
+  const std::string capability = nvidia::capability_text(gpu.compute_capability);
+  sheet.add("Processor", fmt::format("compute capability {}, {} SMs", capability, gpu.sm_count),
+            {{"compute_capability", capability}, {"multiprocessors", gpu.sm_count}});
   const auto sm_mhz = gpu.clock_khz / 1000;
   const auto memory_mhz = gpu.memory_clock_khz / 1000;
   sheet.add("Clocks", fmt::format("SM {} MHz, memory {} MHz", sm_mhz, memory_mhz),
             {{"sm_clock_mhz", sm_mhz}, {"memory_clock_mhz", memory_mhz}});
-  const system::PeakRates peaks = peak_rates(gpu);
+  const nvidia::PeakRates peaks = peak_rates(gpu);
   std::vector<std::string> texts;
   Json members = Json::object();
   const auto add_peak = [&](const std::string& name, double rate, bool is_flops) {
@@ -84,10 +83,10 @@ void add_memory(const Gpu& gpu, Sheet& sheet) {
 }
 
 void add_link(const Gpu& gpu, Sheet& sheet) {
-  const system::PciCard card = gpu.pci.value_or(system::PciCard{});
+  const nvidia::PciCard card = gpu.pci.value_or(nvidia::PciCard{});
   const bool by_nvml = gpu.nvml && gpu.nvml->reading.link.width > 0;
-  const system::PcieLink now = by_nvml ? gpu.nvml->reading.link : card.link;
-  const system::PcieLink best = by_nvml ? gpu.nvml->best_link : card.best_link;
+  const nvidia::PcieLink now = by_nvml ? gpu.nvml->reading.link : card.link;
+  const nvidia::PcieLink best = by_nvml ? gpu.nvml->best_link : card.best_link;
   if (now.width > 0) {
     sheet.add("PCIe link",
               fmt::format("{} now, of {}{}", link_text(now), link_text(best),
@@ -99,7 +98,7 @@ void add_link(const Gpu& gpu, Sheet& sheet) {
   }
 }
 
-void add_state(const system::ManagedGpu& gpu, Sheet& sheet) {
+void add_state(const nvidia::ManagedGpu& gpu, Sheet& sheet) {
   constexpr std::array kVirtualizations = {"none", "passthrough", "vgpu"};
   constexpr std::array kComputeModes = {"default", "exclusive", "prohibited"};
   constexpr std::array kLicences = {"not needed", "held", "missing", "unknown"};
@@ -110,7 +109,7 @@ void add_state(const system::ManagedGpu& gpu, Sheet& sheet) {
   sheet.add("nvidia-smi", fmt::format("GPU {}, {}", gpu.index, gpu.uuid),
             {{"nvidia_smi_index", gpu.index}, {"uuid", gpu.uuid}});
   sheet.add("ECC", ecc, {{"ecc", ecc}});
-  const bool needs_licence = gpu.licence != system::Licence::kNotNeeded;
+  const bool needs_licence = gpu.licence != nvidia::Licence::kNotNeeded;
   sheet.add("Modes",
             fmt::format("MIG {}, virtualization {}{}, compute mode {}", gpu.is_mig ? "on" : "off",
                         virtualization, needs_licence ? fmt::format(" (licence {})", licence) : "",
@@ -144,7 +143,7 @@ Sheet gpu_sheet(const GpuMachine& machine, const Gpu& gpu) {
   if ((gpu.cuda || gpu.nvml) && !machine.release().empty()) {
     const int cuda = machine.driver.cuda_version;
     const std::string limit =
-        cuda == 0 ? "" : ", for CUDA up to " + system::cuda_version_text(cuda);
+        cuda == 0 ? "" : ", for CUDA up to " + nvidia::cuda_version_text(cuda);
     sheet.add("Driver", machine.release() + limit, {{"driver", machine.release()}});
   } else if (gpu.pci && !gpu.cuda) {
     const std::string driver = gpu.pci->driver.empty() ? "none" : gpu.pci->driver;

@@ -71,7 +71,7 @@ std::string xml_escaped(const std::string& text) {
   return escaped;
 }
 
-// A reader of JUnit takes a skip for harmless, so one that prevents a pass is an error.
+// JUnit readers treat a skip as harmless, so a skip that prevents a pass is written as an error.
 std::string junit_element(const Finding& check) {
   if (check.outcome == Outcome::kSkip) {
     return check.exit_status == Status::kSuccess ? "skipped" : "error";
@@ -135,7 +135,7 @@ int Findings::exit_status() const {
 std::string findings_text(const Findings& findings) {
   std::string text;
   for (auto check = findings.checks.begin(); check != findings.checks.end();) {
-    // Neighbours that were skipped for one reason share a row.
+    // Adjacent checks that were skipped for the same reason share a row.
     std::vector<std::string> names;
     const Finding& first = *check;
     do {

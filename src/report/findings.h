@@ -7,7 +7,7 @@
 #include "error/error.h"
 #include "record/record.h"
 
-// The result of `doctor` or `validate`. Text, JSON, JUnit XML and exit status all come from it.
+// The result of `doctor` or `validate`, from which the text, JSON, JUnit XML and exit status come.
 namespace cnnbench::report {
 
 enum class Outcome { kPass, kWarn, kFail, kSkip };
@@ -18,7 +18,7 @@ struct Finding {
   std::string name;
   Outcome outcome;
   std::string detail;
-  // Of a failure, or of a skipped check without which there can be no pass.
+  // Set for a failure, and for a skipped check that is required for a pass.
   Status exit_status = Status::kSuccess;
   std::vector<std::pair<std::string, double>> figures{};
 };
@@ -28,16 +28,16 @@ struct Findings {
   std::vector<Finding> checks{};
   std::optional<record::Device> device{};
   int interrupt_signal = 0;
-  std::vector<Findings> devices{};  // each one's own, where these are of several
+  std::vector<Findings> devices{};  // each GPU's own findings, if several were validated
 
-  // The first failure, or else the first check that had to run and did not. Null for none.
+  // Returns the first failure, or else the first required check that did not run, or else null.
   const Finding* decisive() const;
-  // "pass", "fail" or "incomplete".
+  // Returns "pass", "fail" or "incomplete".
   std::string verdict() const;
   int exit_status() const;
 };
 
-// A row for each check, and last one line with the verdict and its reason.
+// Returns a row for each check, and a last line with the verdict and its reason.
 std::string findings_text(const Findings& findings);
 std::string findings_json_text(const Findings& findings);
 std::string findings_junit_text(const Findings& findings);

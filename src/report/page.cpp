@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/statistics.h"
 #include "record/record_json.h"
-#include "record/statistics.h"
 #include "report/embedded.h"
 #include "text/json_text.h"
 #include "text/words.h"
@@ -11,12 +11,12 @@
 namespace cnnbench::report {
 namespace {
 
-constexpr size_t kMostChartPoints = 500;
+constexpr size_t kMaxChartPoints = 500;
 
-// [seconds since the start, mean, least, most] for each stretch of steps.
+// Returns [seconds since the start, mean, minimum, maximum] for each range of steps.
 Json step_points(const std::vector<double>& steps) {
   Json points = Json::array();
-  const size_t count = std::min(steps.size(), kMostChartPoints);
+  const size_t count = std::min(steps.size(), kMaxChartPoints);
   double elapsed = 0;
   for (size_t i = 0; i < count; ++i) {
     const std::vector<double> stretch(steps.begin() + i * steps.size() / count,
@@ -41,9 +41,9 @@ Json charted_run(record::Record run) {
 
 Json page_row(const Summary& row) {
   Json json = summary_json(row);
-  json["work"] = record::model_label(row.middle->config);
+  json["work"] = analysis::model_label(row.middle->config);
   const record::Config& config = row.middle->config;
-  json["batch"] = record::batch_label(
+  json["batch"] = analysis::batch_label(
       {.batch_size = config.device_batch_size(), .largest_batch = config.largest_batch});
   json["single_row"] = row.single_row ? Json(*row.single_row) : Json();
   json["unfinished_runs"] = row.series->unfinished.size();
@@ -82,7 +82,8 @@ std::string page_text(const std::vector<Summary>& rows,
   std::string page = page_html();
   fill_slot(page, "/* style */", page_css());
   fill_slot(page, "/* script */", std::string(charts_js()) + page_js());
-  // Last, so that no name is taken for a slot, and with no '<', so that none can end the element.
+  // The data is inserted last, so that a name in it is never mistaken for a slot. Each '<' is
+  // escaped, so that no name can end the script element.
   fill_slot(page, "\"data goes here\"", join(split(json, '<'), "\\u003c"));
   return page;
 }

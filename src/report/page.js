@@ -139,7 +139,8 @@ function drawBatches() {
   node.append(legend(shown));
 }
 
-// A line for each device, precision and way of updating, from the one device that it is measured against.
+// Draws one line for each device, precision and --variable_update mode, starting at its
+// single-device run.
 function drawScaling() {
   const scaled = measured.filter((row) => row.group === chosen.group && row.single_row !== null)
     .sort((a, b) => a.num_devices - b.num_devices);

@@ -8,7 +8,7 @@
 namespace cnnbench::report {
 namespace {
 
-std::string operations_text(const Json& plan) {
+std::string fused_ops_text(const Json& plan) {
   Table table{"lllrrrrl", {{"Layers", "Steps", "Engine", "GFLOP", "Moves", "Workspace"}}};
   if (plan.contains("bound")) {
     table.rows[0].insert(table.rows[0].end(), {"Bound us", "by"});
@@ -113,7 +113,7 @@ Printout plan_printout(const Json& plan, const std::string& processor,
                                binary_size(plan["usable_bytes"]))},
        {"Largest batch:", plan["largest_batch_size"].dump()}}};
   const std::string bound = plan.contains("bound") ? bound_text(plan["bound"]) : "";
-  return {operations_text(plan) + "\n" + aligned_text(summary) + bound + notes_text(plan["notes"]),
+  return {fused_ops_text(plan) + "\n" + aligned_text(summary) + bound + notes_text(plan["notes"]),
           plan};
 }
 

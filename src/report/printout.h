@@ -2,7 +2,7 @@
 
 #include "backend/backend.h"
 #include "graph/model.h"
-#include "system/gpu_machine.h"
+#include "nvidia/gpu_machine.h"
 #include "text/json_text.h"
 
 // What `models`, `devices`, `check` and `plan` print.
@@ -14,13 +14,13 @@ struct Printout {
   Json json;
 };
 
-// A line for each note that is not empty.
+// Returns a line for each note that is not empty.
 std::string notes_text(const std::vector<std::string>& notes);
 
 Printout models_printout(const std::vector<Model>& models);
 
 // `default_device` is the one that a run takes, or null, and `summary` says so in a sentence.
-Printout devices_printout(const DeviceInfo& cpu, const system::GpuMachine& machine,
+Printout devices_printout(const DeviceInfo& cpu, const nvidia::GpuMachine& machine,
                           const Json& default_device, const std::string& summary);
 
 // These make the text from the command's JSON and from the few facts that the JSON lacks.

@@ -23,13 +23,13 @@ std::string percentiles_text(const std::vector<double>& seconds) {
 
 // Horovod's devices are numbered by rank.
 std::string devices_text(const record::Record& record) {
-  const char* kind = record.device.kind == "gpu" ? "gpu" : "cpu";
+  const char* kind = record.device.is_gpu() ? "gpu" : "cpu";
   const bool is_horovod = record.config.variable_update == "horovod";
   std::vector<std::string> names;
   for (const record::Replica& replica : record.replicas) {
-    names.push_back(fmt::format(
-        "'{}/{}:{}'", is_horovod ? "horovod" : "", kind,
-        is_horovod || record.device.kind != "gpu" ? replica.rank : replica.device.index));
+    names.push_back(
+        fmt::format("'{}/{}:{}'", is_horovod ? "horovod" : "", kind,
+                    is_horovod || !record.device.is_gpu() ? replica.rank : replica.device.index));
   }
   return names.empty() ? fmt::format("['/{}:{}']", kind, record.device.index)
                        : "[" + join(names, ", ") + "]";
@@ -63,11 +63,11 @@ std::string replicas_text(const record::Record& record) {
 }  // namespace
 
 std::string device_flag(const record::Device& device) {
-  return device.kind == "gpu" ? fmt::format("gpu:{}", device.index) : device.kind;
+  return device.is_gpu() ? fmt::format("gpu:{}", device.index) : device.kind;
 }
 
 std::string processor_text(const record::Device& device, int threads) {
-  if (device.kind == "gpu") {
+  if (device.is_gpu()) {
     return fmt::format("{}, compute capability {}, {}", device.name, device.compute_capability,
                        binary_size(device.memory_bytes));
   }
@@ -122,7 +122,7 @@ std::string summary_text(const record::Record& record) {
   std::string text;
   if (!record.step_seconds.empty()) {
     const double steps_per_sec = record.images_per_sec / record.config.batch_size;
-    const char* memory = record.device.kind == "gpu" ? " of tensors and workspace" : " resident";
+    const char* memory = record.device.is_gpu() ? " of tensors and workspace" : " resident";
     text = line("Step time:", percentiles_text(record.step_seconds)) +
            line("Throughput:",
                 fmt::format("{:.3g} TFLOP/s", record.step_flops * steps_per_sec / 1e12)) +

@@ -2,16 +2,16 @@
 
 #include <string>
 
+#include "analysis/statistics.h"
 #include "record/record.h"
-#include "record/statistics.h"
 
-// A run as text. Scripts written for tf_cnn_benchmarks read these lines.
+// Formats a run as text. Scripts written for tf_cnn_benchmarks read these lines.
 namespace cnnbench::report {
 
-// "gpu:1" or "cpu".
+// Returns the device as --device spells it, such as "gpu:1" or "cpu".
 std::string device_flag(const record::Device& device);
 
-// "Tesla P40, compute capability 6.1, 22.38 GiB", or a CPU with its threads.
+// Returns a text like "Tesla P40, compute capability 6.1, 22.38 GiB", or a CPU with its threads.
 std::string processor_text(const record::Device& device, int threads);
 
 std::string header_text(const record::Record& record);
@@ -51,11 +51,11 @@ class StepLines {
   double weights_ = 0;
 };
 
-// Step-time percentiles, TFLOP/s, memory, any layers, the notes, and last the total, which scripts
-// take from the last line but one.
+// Returns the step-time percentiles, TFLOP/s, memory, layers, notes and total. The total must stay
+// on the second-to-last line, because scripts read it there.
 std::string summary_text(const record::Record& record);
 
-// Each layer's times and rates, totals by type, and the sum beside the real step time.
+// Returns each layer's times and rates, totals by type, and the sum beside the real step time.
 std::string layers_text(const record::Record& record);
 
 }  // namespace cnnbench::report

@@ -9,11 +9,11 @@
 namespace cnnbench::report {
 namespace {
 
-using record::kBaseline;
-using record::kDevice;
-using record::Side;
-using record::Speedup;
-using record::SpeedupRow;
+using analysis::kBaseline;
+using analysis::kDevice;
+using analysis::Side;
+using analysis::Speedup;
+using analysis::SpeedupRow;
 
 std::string side_processor(const Side& side) {
   return side.empty() ? "" : processor_text(side[0].device, side[0].config.num_intra_threads);
@@ -90,7 +90,8 @@ Table time_table(const Speedup& speedup) {
 }
 
 std::string loss_course(const Side& side, size_t stage) {
-  const std::vector<double> losses = side.empty() ? std::vector<double>() : all_losses(side[stage]);
+  const std::vector<double> losses =
+      side.empty() ? std::vector<double>() : analysis::all_losses(side[stage]);
   return losses.empty() ? "" : fmt::format("{:.4f} to {:.4f}", losses.front(), losses.back());
 }
 

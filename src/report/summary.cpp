@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "record/speed_ratio.h"
+#include "analysis/speed_ratio.h"
 #include "report/embedded.h"
 #include "report/table_formats.h"
 #include "text/json_text.h"
@@ -17,7 +17,7 @@ namespace {
 
 using record::Record;
 
-// Drivers differ in the brands that they put first, and in hyphens.
+// Splits a card's name into words, without brands and hyphens, because drivers differ in those.
 std::set<std::string> card_words(std::string name) {
   std::ranges::replace(name, '-', ' ');
   const std::vector<std::string> all = split(lower_case(name), ' ');
@@ -39,12 +39,12 @@ std::vector<Published> read_published() {
   return figures;
 }
 
-std::string remark_on(const record::Series& series, size_t used_runs) {
+std::string remark_on(const analysis::Series& series, size_t used_runs) {
   std::vector<std::string> remarks;
   if (const size_t count = series.unfinished.size(); count > 0) {
     const std::string share =
         series.finished.empty() ? "" : fmt::format("{} more run{}: ", count, count == 1 ? "" : "s");
-    remarks.push_back(share + record::unfinished_reason(series.unfinished.back()));
+    remarks.push_back(share + analysis::unfinished_reason(series.unfinished.back()));
   }
   if (const size_t older = series.finished.size() - used_runs; older > 0) {
     remarks.push_back(fmt::format("{} earlier run{} with other software not counted", older,
@@ -53,8 +53,8 @@ std::string remark_on(const record::Series& series, size_t used_runs) {
   return join(remarks, "; ");
 }
 
-Summary summarise_one(const record::Series& series) {
-  Summary row{&series, &series.example(), record::device_label(series.example())};
+Summary summarise_one(const analysis::Series& series) {
+  Summary row{&series, &series.example(), analysis::device_label(series.example())};
   std::vector<const Record*> runs;
   for (const Record& run : series.finished) {
     if (software_text(run) == software_text(series.example())) {
@@ -67,7 +67,7 @@ Summary summarise_one(const record::Series& series) {
   }
   if (!runs.empty()) {
     row.middle = runs[runs.size() / 2];
-    row.images_per_sec = record::typical_speed(row.speeds);
+    row.images_per_sec = analysis::typical_speed(row.speeds);
     row.published = published_figures(*row.middle);
   }
   row.remark = remark_on(series, runs.size());
@@ -76,7 +76,7 @@ Summary summarise_one(const record::Series& series) {
 
 auto scaling_key(const Record& run) {
   const record::Config& config = run.config;
-  return std::make_tuple(record::model_label(config), run.model.parameters, config.largest_batch,
+  return std::make_tuple(analysis::model_label(config), run.model.parameters, config.largest_batch,
                          config.largest_batch ? 0 : config.device_batch_size(), config.precision,
                          config.num_intra_threads, run.device.name, run.environment.host_cpu);
 }
@@ -115,7 +115,7 @@ Table summary_table(const std::vector<Summary>& rows) {
     const record::Config& config = row.middle->config;
     const std::vector<double>& speeds = row.speeds;
     table.rows.push_back(
-        {record::model_label(config), record::batch_label(config), row.device, config.precision,
+        {analysis::model_label(config), analysis::batch_label(config), row.device, config.precision,
          speeds.empty() ? "-" : speed_text(row.images_per_sec),
          speeds.size() < 2 ? "-" : speed_text(speeds.front()) + " to " + speed_text(speeds.back()),
          std::to_string(speeds.size()),
@@ -131,7 +131,7 @@ Table summary_table(const std::vector<Summary>& rows) {
   return table;
 }
 
-// Empty where there are none.
+// Returns an empty string if no row has published figures.
 std::string published_text(const std::vector<Summary>& rows, std::string (*print)(const Table&)) {
   Table table{
       "lllrrlll",
@@ -171,10 +171,10 @@ std::vector<Published> published_figures(const Record& run) {
   return figures;
 }
 
-std::vector<Summary> summarise(const std::vector<record::Series>& all) {
+std::vector<Summary> summarise(const std::vector<analysis::Series>& all) {
   std::vector<Summary> rows;
   std::map<std::string, std::set<std::string>> hosts;
-  for (const record::Series& series : all) {
+  for (const analysis::Series& series : all) {
     const Summary& row = rows.emplace_back(summarise_one(series));
     if (const std::string& host = row.middle->environment.host_cpu; !host.empty()) {
       hosts[row.device].insert(host);

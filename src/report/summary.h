@@ -2,9 +2,9 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "record/series.h"
+#include "analysis/series.h"
 
-// One row for each configuration, as `sweep` and `report` show them.
+// Summarises runs in one row per configuration, for `sweep` and `report`.
 namespace cnnbench::report {
 
 // Someone else's measurement of training on one GPU.
@@ -19,29 +19,29 @@ struct Published {
   std::string source;
 };
 
-// Those of the same card, model and precision as the run.
+// Returns the published figures for the same card, model and precision as the run.
 std::vector<Published> published_figures(const record::Record& run);
 
 // The figures are those of the runs with the newest software, so that a folder of many months
 // shows the machine as it is now.
 struct Summary {
-  const record::Series* series;
+  const analysis::Series* series;
   const record::Record* middle;  // the run of median speed, or else one that did not finish
-  std::string device;            // with the host, where only that tells two apart
+  std::string device;            // also names the host CPU, if two rows differ only in that
   std::vector<double> speeds{};  // sorted
   double images_per_sec = 0;
   std::string remark{};
   std::vector<Published> published{};
-  // Of several devices: the row of one such device with the same batch a device, and the share of
-  // its speed that each of them keeps.
+  // Set for a run on several devices: the row of one such device at the same batch size per device,
+  // and the fraction of that row's speed that each device reaches.
   std::optional<size_t> single_row{};
   std::optional<double> scaling_efficiency{};
 };
 
 // The summaries point into `all`.
-std::vector<Summary> summarise(const std::vector<record::Series>& all);
+std::vector<Summary> summarise(const std::vector<analysis::Series>& all);
 
-// "driver 550.54, cuDNN 9.8, cnnbench 0.1.0".
+// Returns a text like "driver 550.54, cuDNN 9.8, cnnbench 0.1.0".
 std::string software_text(const record::Record& run);
 
 std::string summary_table_text(const std::vector<Summary>& rows);

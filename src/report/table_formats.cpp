@@ -42,7 +42,7 @@ std::string printable(std::string text) {
   return text;
 }
 
-// An underscore inside a word is plain already, and a bare address would become a link.
+// An underscore inside a word needs no escape. "://" does, or a URL would become a link.
 std::string markdown_escaped(const std::string& text) {
   const std::string plain = printable(text);
   const auto is_letter = [&](size_t at) {

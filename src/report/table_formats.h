@@ -4,15 +4,16 @@
 
 #include "text/table.h"
 
-// A table whose first row is its heading, for other programs. Every cell stays text.
+// Formats a table whose first row is its heading as Markdown. Markup in a cell is escaped.
 namespace cnnbench::report {
 
 std::string markdown_text(const Table& table);
 
-// RFC 4180. A cell that a spreadsheet would run as a formula gets an apostrophe in front.
+// Formats CSV by RFC 4180. A cell that a spreadsheet would run as a formula gets an apostrophe in
+// front.
 std::string csv_text(const Table& table);
 
-// For a terminal: as aligned_text, with every cell made printable.
+// Like aligned_text, but every cell is first made printable.
 std::string terminal_text(Table table);
 
 // Control characters become spaces, so that a name can neither break a line nor drive a terminal.

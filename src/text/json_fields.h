@@ -13,7 +13,7 @@ class JsonFields {
  public:
   explicit JsonFields(const Json& object);
 
-  // Null where the key is absent.
+  // Returns null if the key is absent.
   const Json* find(const std::string& key);
   const Json& at(const std::string& key);
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kMaxObjectKeys = 4096;
 
-// A pass that builds nothing, so that a file past the limits is refused in linear time.
+// A SAX pass that builds nothing, so that a file past the limits is refused in linear time.
 class LimitCheck : public nlohmann::json_sax<Json> {
  public:
   bool null() override { return true; }

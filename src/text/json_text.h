@@ -13,7 +13,7 @@ constexpr int kMaxJsonDepth = 16;
 // Refuses bad syntax, repeated keys and nesting past kMaxJsonDepth.
 Json parse_json(const std::string& text);
 
-// The text of `value` with one line for each member and for each object in a list.
+// Returns the text of `value` with one line for each member and for each object in a list.
 std::string json_text(const Json& value);
 
 }  // namespace cnnbench

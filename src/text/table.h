@@ -10,7 +10,7 @@ struct Table {
   std::vector<std::vector<std::string>> rows;
 };
 
-// Columns padded with spaces, one line a row.
+// Returns one line per row, with the columns padded with spaces.
 std::string aligned_text(const Table& table);
 
 }  // namespace cnnbench

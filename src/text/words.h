@@ -5,22 +5,26 @@
 #include <string_view>
 #include <vector>
 
+// Splits, joins and formats the words and numbers of messages and tables.
 namespace cnnbench {
 
-// " Did you mean 'X'?" for the candidate nearest to `word`, or nothing where none is near.
+// Returns " Did you mean 'X'?" for the candidate nearest to `word`, or "" if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 std::vector<std::string> split(std::string_view text, char separator);
+// The text without the spaces at its two ends.
+std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 
-// A user's text made fit for one line of a message: quoted, cut short, control characters escaped.
+// Prepares a user's text for a one-line message: quotes it, cuts it short and escapes control
+// characters.
 std::string quote(std::string_view text);
 
-// 1234567 as "1,234,567".
+// Formats 1234567 as "1,234,567".
 std::string with_commas(int64_t count);
 
-// 1572864 as "1.5 MiB".
+// Formats 1572864 as "1.5 MiB".
 std::string binary_size(double bytes);
 
 }  // namespace cnnbench

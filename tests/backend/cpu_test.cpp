@@ -82,7 +82,7 @@ TEST(CpuWinograd, AgreesWithTheReference) {
   for (const int threads : {1, 2, 7}) {
     const auto backend = open_cpu_backend(threads);
     const Choices choices = backend->prepare(plan, {})->choices();
-    EXPECT_EQ(std::ranges::count(choices.operations, "cnnbench Winograd", &Operation::engine), 14);
+    EXPECT_EQ(std::ranges::count(choices.fused_ops, "cnnbench Winograd", &FusedOp::engine), 14);
     support::expect_check_passes(*backend, c, Precision::kFp32);
   }
 }

@@ -32,9 +32,9 @@ Evaluator started(const Plan& plan) {
 }
 
 double loss_after(Phase last, const Plan& plan, Evaluator& evaluator) {
-  for (const Step& step : plan.steps) {
-    if (step.phase <= last) {
-      evaluator.run(step.action);
+  for (const Op& op : plan.ops) {
+    if (op.phase <= last) {
+      evaluator.run(op.kind);
     }
   }
   return evaluator[plan.loss][0];
@@ -93,16 +93,16 @@ TEST(Reference, SampledProductsEqualWholeOnes) {
     const Plan plan = lower(c.graph, c.training);
     Evaluator evaluator(plan);
     std::vector<std::vector<float>> operands(plan.tensors.size());
-    for (const Step& step : plan.steps) {
-      const auto* product = std::get_if<step::Convolution>(&step.action);
+    for (const Op& op : plan.ops) {
+      const auto* product = std::get_if<op::Convolution>(&op.kind);
       if (product == nullptr) {
         continue;
       }
-      for (const TensorId id : inputs(step.action)) {
+      for (const TensorId id : inputs(op.kind)) {
         operands[id] = synthetic_values(seed, id, plan.dims(id).size(), 0, 1);
         evaluator[id].assign(operands[id].begin(), operands[id].end());
       }
-      evaluator.run(step.action);
+      evaluator.run(op.kind);
       std::vector<int64_t> all(plan.dims(product->result()).size());
       std::iota(all.begin(), all.end(), 0);
       const auto operand = [&](TensorId id) { return operands[id].data(); };
@@ -124,7 +124,7 @@ double after_two_updates(Optimizer optimizer) {
   evaluator[3] = {optimizer == Optimizer::kRmsProp ? 1.0 : 0.0};
   for (const double gradient : {2, -1}) {
     evaluator[1] = {gradient};
-    evaluator.run(step::Update{0, 1, 2, 3, true});
+    evaluator.run(op::Update{0, 1, 2, 3, true});
     evaluator.updates_done = ++evaluator.step_number;
   }
   return evaluator[0][0];
@@ -149,7 +149,7 @@ TEST(Reference, RunningVarianceTakesTheUnbiasedOne) {
   evaluator[0] = {1, 2, 3, 6};
   evaluator[3] = {10};
   evaluator[4] = {1};
-  evaluator.run(step::Statistics{0, 1, 2, 3, 4, 0.75});
+  evaluator.run(op::Statistics{0, 1, 2, 3, 4, 0.75});
   const Values found{evaluator[1][0], evaluator[2][0], evaluator[3][0], evaluator[4][0]};
   EXPECT_THAT(found, Pointwise(DoubleNear(1e-12), Values{3, 3.5, 8.25, 0.75 + 14.0 / 12}));
 }

@@ -56,18 +56,32 @@ class Cards(CardTest):
                 self.assertTrue(1 <= users["memory_bytes"] / full["memory_bytes"] <= 1.15)
                 if model == "vgg16":
                     self.assertTrue(2.0 <= users["memory_bytes"] / GIB <= 2.3)
-                    self.assertLessEqual(set(WINOGRAD) - {"product"}, set(winograd_operations(users)))
+                    self.assertLessEqual(
+                        set(WINOGRAD) - {"product"}, set(winograd_operations(users))
+                    )
 
     def test_compiled_engines_are_planned_with_a_driver_and_named_as_missing_without(self):
         layers = [{"type": "conv", "filters": 64, "kernel": 3, "bias": False}] * 2
-        layers += [{"type": "batch_norm"}, {"type": "global_avg_pool"}, {"type": "dense", "units": 2}]
+        layers += [
+            {"type": "batch_norm"},
+            {"type": "global_avg_pool"},
+            {"type": "dense", "units": 2},
+        ]
         layers = [{"name": f"layer{i}", **layer} for i, layer in enumerate(layers)]
         model = self.folder / "model.json"
-        model.write_text(json.dumps({"format": 1, "name": "small", "input": [28, 28, 3], "classes": 2, "layers": layers}))
+        model.write_text(
+            json.dumps(
+                {"format": 1, "name": "small", "input": [28, 28, 3], "classes": 2, "layers": layers}
+            )
+        )
         plans = [
-            self.plan("h100", model, "--batch_size=8", with_doubles=doubles) for doubles in (False, True)
+            self.plan("h100", model, "--batch_size=8", with_doubles=doubles)
+            for doubles in (False, True)
         ]
-        fused = [[each["steps"] for each in plan["operations"]].count("product+statistics") for plan in plans]
+        fused = [
+            [each["steps"] for each in plan["operations"]].count("product+statistics")
+            for plan in plans
+        ]
         noted = ["compiles at run time" in " ".join(plan["notes"]) for plan in plans]
         self.assertEqual((fused[1], noted[1]), (1, False))
         if not ctypes.util.find_library("cuda"):

@@ -121,5 +121,6 @@ class Memory(MadeUpMachine):
         self.assert_refused(["--model=vgg11", "--device=cpu"], "Not even one image", status=4)
 
     def test_check_counts_the_memory_that_comparing_takes(self):
-        flags = ["check", *JOB, "--device=cpu", "--batch_size=24"]
-        self.assert_refused(flags, "checking a batch of 24", status=4)
+        largest = self.json("plan", *JOB, "--device=cpu")["largest_batch_size"]
+        flags = ["check", *JOB, "--device=cpu", f"--batch_size={largest}"]
+        self.assert_refused(flags, f"checking a batch of {largest}", status=4)

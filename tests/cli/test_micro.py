@@ -5,14 +5,15 @@ from program import PROGRAM, TINY, ProgramTest
 
 SMALL = ["--device=cpu", f"--model={TINY}", "--batch_size=2"]
 QUICK = [*SMALL, "--iterations=2"]
+# An input with fewer channels than a vector has would be stored unlike the other two.
 TWINS = {
     "format": 1,
     "name": "twins",
-    "input": [6, 6, 8],
+    "input": [6, 6, 16],
     "classes": 3,
     "layers": [
-        *({"name": name, "type": "conv", "filters": 8, "kernel": 3} for name in "abc"),
-        {"name": "wide", "type": "conv", "filters": 8, "kernel": [1, 3], "stride": 2},
+        *({"name": name, "type": "conv", "filters": 16, "kernel": 3} for name in "abc"),
+        {"name": "wide", "type": "conv", "filters": 16, "kernel": [1, 3], "stride": 2},
         {"name": "classes", "type": "dense", "units": 3},
     ],
 }
@@ -37,7 +38,7 @@ class Micro(ProgramTest):
             self.assertEqual(sum(case[key] * case["count"] for case in cases), plan[key])
         counts = {case["shape"]: case["count"] for case in cases if "weight" in case["steps"]}
         self.assertEqual(
-            counts, {"2x6x6x8_to_8_k3_s1": 3, "2x6x6x8_to_8_k1x3_s2": 1, "2x72_to_3": 1}
+            counts, {"2x6x6x16_to_16_k3_s1": 3, "2x6x6x16_to_16_k1x3_s2": 1, "2x144_to_3": 1}
         )
         products = sum(case["seconds"] * case["count"] for case in cases if case["flops"])
         self.assertAlmostEqual(model["products"]["images_per_sec"] * products, 2)

@@ -78,7 +78,12 @@ class CommandLines(ReleasedTest):
                 if "--card" in case["line"]:
                     require_module(12)
                 self.run_line(case["line"], status=case["status"])
-                missing = set(case["keys"].split()) - take_written_keys(self.folder)
+                # The members of `kinds` are named after the fused ops that a model happens to have.
+                wanted, written = (
+                    {re.sub(r"(?<=\.kinds\.)[^.]+", "*", key) for key in keys}
+                    for keys in (case["keys"].split(), take_written_keys(self.folder))
+                )
+                missing = wanted - written
                 self.assertEqual(missing, set())
 
     def test_the_header_the_step_lines_and_the_total_keep_their_form(self):

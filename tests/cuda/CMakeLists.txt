@@ -36,5 +36,5 @@ foreach(shard 0 1)
 endforeach()
 
 # The same as a module, with a stand-in for NCCL, for tests/cli/test_several_gpus.py.
-add_library(standin_team MODULE team/module.cpp team/nccl.cpp)
+add_library(standin_team MODULE multi_gpu/module.cpp multi_gpu/nccl.cpp)
 target_link_libraries(standin_team PRIVATE cuda_on_standin)

@@ -1,6 +1,7 @@
 #include <fstream>
 
-#include "backend/cuda/graph_timer.h"
+#include "backend/cuda/autotune/graph_timer.h"
+#include "backend/cuda/autotune/tuning_cache.h"
 #include "harness/setup.h"
 #include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
@@ -33,8 +34,8 @@ class Autotune : public support::OnStandin {
 
   static std::vector<std::string> engines_of(const Choices& choices) {
     std::vector<std::string> engines;
-    for (const Operation& operation : choices.operations) {
-      engines.push_back(operation.engine);
+    for (const FusedOp& fused_op : choices.fused_ops) {
+      engines.push_back(fused_op.engine);
     }
     return engines;
   }
@@ -83,7 +84,7 @@ TEST_F(Autotune, AnEngineWithNarrowSumsWinsIn16BitsIfItIsAccurate) {
     std::filesystem::remove_all(cache);
     standin::quirks().narrow_sums = error;
     const Choices choices = prepared(lowered("conv_3x3", precision));
-    EXPECT_THAT(choices.notes, testing::IsEmpty());
+    EXPECT_THAT(choices.notes, testing::SizeIs(1)) << "only that epilogues are left out";
     return std::ranges::count(engines_of(choices), "cuDNN 4") > 0;
   };
   EXPECT_TRUE(wins(Precision::kFp16, 2e-4));
@@ -137,13 +138,24 @@ TEST_F(Autotune, TheBudgetBoundsTheFirstRunAndALargerOneSearchesOn) {
   EXPECT_THAT([&] { prepared(plan); }, testing::ThrowsMessage<Error>(HasSubstr("'1 minute'")));
 }
 
+// As when the ranks of a job tune at the same time and share the cache's file.
+TEST_F(Autotune, AnotherProcessCannotChangeAChoiceThatWasMade) {
+  const DeviceInfo card{DeviceKind::kGpu, "a card"};
+  cuda::TuningCache ours(card);
+  cuda::TuningCache theirs(card);
+  ours.enter("fused", {"cuDNN 4"});
+  theirs.enter("fused", {""});
+  ours.enter("another", {"cuDNN 1"});
+  EXPECT_EQ(ours.find("fused")->engine, "cuDNN 4");
+}
+
 // The stand-in fails any wait for a block that CUDA does not guarantee to be resident.
 TEST_F(Autotune, BlocksWaitForEachOtherOnlyInAClusterOrACooperativeGrid) {
   const auto launches = [&](standin::Card card) {
     card.block_us = -0.1;
     std::filesystem::remove_all(cache);
     insert_card(card);
-    support::expect_check_passes(*cuda::open_backend(0), named_case("paired_norms_72"),
+    support::expect_check_passes(*cuda::open_backend(0), named_case("paired_norms_40"),
                                  Precision::kBf16);
     return std::pair(standin::counters().cluster_launches > 0,
                      standin::counters().cooperative_launches > 0);
@@ -158,12 +170,12 @@ TEST_F(Autotune, BlocksWaitForEachOtherOnlyInAClusterOrACooperativeGrid) {
 
 TEST_F(Autotune, SmallBlocksWinWhereTheyAreFaster) {
   const support::Without without("one_launch");
-  const Plan plan = lowered("paired_norms_72", Precision::kBf16);
+  const Plan plan = lowered("paired_norms_40", Precision::kBf16);
   EXPECT_THAT(engines_of(prepared(plan)), Not(Contains(HasSubstr("blocks per SM"))));
   std::filesystem::remove_all(cache);
   insert_card({.block_us = -0.5});
   EXPECT_THAT(engines_of(prepared(plan)), Contains(HasSubstr("blocks per SM")));
-  support::expect_check_passes(*cuda::open_backend(0), named_case("paired_norms_72"),
+  support::expect_check_passes(*cuda::open_backend(0), named_case("paired_norms_40"),
                                Precision::kBf16);
 }
 
@@ -172,9 +184,16 @@ TEST_F(Autotune, StatisticsInNoFixedOrderCostNeitherTheScheduleNorCheck) {
   standin::quirks().statistics_vary = true;
   const Plan plan = lowered("resnet_v1", Precision::kFp16);
   const auto backend = cuda::open_backend(0);
-  const Choices choices = set_up(*backend, plan, {})->choices();
-  EXPECT_THAT(choices.notes, Not(Contains(HasSubstr("runs without"))));
-  EXPECT_THAT(engines_of(choices), Contains(testing::EndsWith("on a branch")));
+  const auto executable = set_up(*backend, plan, {});
+  const auto gradients_of_a_frozen_step = [&] {
+    executable->raise_clocks(1e-3);
+    const auto tensor = std::ranges::find(plan.tensors, "grad.conv1.weight", &Tensor::name);
+    return executable->read(static_cast<TensorId>(tensor - plan.tensors.begin()));
+  };
+  EXPECT_EQ(gradients_of_a_frozen_step(), gradients_of_a_frozen_step());
+  const Choices& choices = executable->choices();
+  EXPECT_THAT(choices.notes, testing::SizeIs(1)) << "only that one_launch is left out";
+  EXPECT_THAT(engines_of(choices), Contains(testing::EndsWith("side stream")));
   support::expect_check_passes(*backend, named_case("resnet_v1"), Precision::kFp16);
 }
 

@@ -1,5 +1,5 @@
-#include "backend/choose_device.h"
-#include "system/nvidia_driver.h"
+#include "device/choose_device.h"
+#include "nvidia/driver.h"
 #include "tests/cuda/ways.h"
 
 namespace cnnbench {
@@ -9,7 +9,7 @@ namespace {
 class RealCard : public testing::TestWithParam<support::Case> {
  protected:
   void SetUp() override {
-    if (system::ask_driver().gpus.empty() && system::nvidia_hardware_sign().empty()) {
+    if (nvidia::ask_driver().gpus.empty() && nvidia::nvidia_hardware_sign().empty()) {
       GTEST_SKIP() << "This machine has no NVIDIA GPU.";
     }
   }

@@ -68,17 +68,16 @@ TEST_F(OnCards, TheFastPathsAreTaken) {
   const Plan plan = plan_of("resnet_v1", Precision::kFp16);
   const Choices choices = choices_on(90, "resnet_v1", Precision::kFp16);
   const auto some_operation = [&](const auto& fits) {
-    return std::ranges::any_of(choices.operations, fits);
+    return std::ranges::any_of(choices.fused_ops, fits);
   };
-  EXPECT_TRUE(some_operation([](const Operation& o) { return o.engine.ends_with("on a branch"); }));
-  EXPECT_TRUE(some_operation([](const Operation& o) { return o.engine.starts_with("cuBLASLt"); }));
-  EXPECT_TRUE(
-      some_operation([](const Operation& o) { return o.engine.ends_with("launched early"); }));
-  EXPECT_TRUE(some_operation([&](const Operation& o) {
+  EXPECT_TRUE(some_operation([](const FusedOp& o) { return o.engine.ends_with("side stream"); }));
+  EXPECT_TRUE(some_operation([](const FusedOp& o) { return o.engine.starts_with("cuBLASLt"); }));
+  EXPECT_TRUE(some_operation([](const FusedOp& o) { return o.engine.ends_with("PDL"); }));
+  EXPECT_TRUE(some_operation([&](const FusedOp& o) {
     return o.engine.starts_with("cuDNN") &&
-           std::holds_alternative<step::Statistics>(plan.steps[o.group.end - 1].action);
+           std::holds_alternative<op::Statistics>(plan.ops[o.group.end - 1].kind);
   }));
-  const Group first = choices_on(90, "vgg", Precision::kFp16).operations[0].group;
+  const Group first = choices_on(90, "vgg", Precision::kFp16).fused_ops[0].group;
   EXPECT_EQ(first.end - first.first, 3) << "a convolution, its bias and its ReLU";
 }
 
@@ -86,18 +85,18 @@ TEST_F(OnCards, ConcatenationsTakeNoLaunchAndGradientSumsNoOperation) {
   for (const Precision precision : {Precision::kFp16, Precision::kFp32}) {
     const Plan plan = plan_of("inception", precision);
     int gathers = 0;
-    const std::vector<Operation> operations = choices_on(90, "inception", precision).operations;
-    for (const Operation& operation : operations) {
-      const Action& first = plan.steps[operation.group.first].action;
-      if (std::holds_alternative<step::Gather>(first)) {
+    const std::vector<FusedOp> fused_ops = choices_on(90, "inception", precision).fused_ops;
+    for (const FusedOp& fused_op : fused_ops) {
+      const OpKind& first = plan.ops[fused_op.group.first].kind;
+      if (std::holds_alternative<op::Gather>(first)) {
         ++gathers;
-        EXPECT_EQ(operation.launches + operation.bytes, 0);
+        EXPECT_EQ(fused_op.launches + fused_op.bytes, 0);
       }
-      EXPECT_FALSE(std::holds_alternative<step::Add>(first) &&
-                   operation.group.end == operation.group.first + 1);
+      EXPECT_FALSE(std::holds_alternative<op::Add>(first) &&
+                   fused_op.group.end == fused_op.group.first + 1);
     }
     EXPECT_EQ(gathers, 14);
-    for (const LayerLabel& row : layer_rows(plan, operations).labels) {
+    for (const LayerLabel& row : layer_rows(plan, fused_ops).labels) {
       EXPECT_THAT(row.type, testing::Not(testing::ContainsRegex("conv.*conv|concat.|.concat")));
     }
   }
@@ -107,10 +106,10 @@ TEST_F(OnCards, BatchNormTakesOneLaunchOnLargeCardsUnlessThatIsLeftOut) {
   const Plan plan = plan_of("inception", Precision::kBf16);
   const auto launches = [&](int capability) {
     std::set<int> counts;
-    for (const Operation& o : choices_on(capability, "inception", Precision::kBf16).operations) {
-      const Action& last = plan.steps[o.group.end - 1].action;
-      if (std::holds_alternative<step::Activate>(last) ||
-          std::holds_alternative<step::NormalizeGradient>(last)) {
+    for (const FusedOp& o : choices_on(capability, "inception", Precision::kBf16).fused_ops) {
+      const OpKind& last = plan.ops[o.group.end - 1].kind;
+      if (std::holds_alternative<op::Activate>(last) ||
+          std::holds_alternative<op::NormalizeGradient>(last)) {
         counts.insert(o.launches);
       }
     }
@@ -146,7 +145,7 @@ TEST_F(OnCards, RaisingClocksAndTimingLayersChangeNoResult) {
   const auto disturbed = set_up(*backend, plan, {});
   disturbed->raise_clocks(0.001);
   train(*disturbed, 1);
-  EXPECT_THAT(disturbed->time_operations(), testing::Each(testing::Gt(0)));
+  EXPECT_THAT(disturbed->time_fused_ops(), testing::Each(testing::Gt(0)));
   train(*disturbed, 1);
   EXPECT_EQ(lasting_values(plan, *disturbed), lasting_values(plan, *plain));
 }
@@ -167,11 +166,10 @@ TEST_F(OnCards, AnOverflowingStepIsSkippedAndHalvesTheLossScale) {
   EXPECT_NE(executable->read(static_cast<TensorId>(weights)), initial);
   // An fp16 gradient's resolution is 2^-24 over the scale of the last step.
   const TensorId gradient =
-      std::get<step::Loss>(
-          std::ranges::find_if(
-              plan.steps,
-              [](const Step& s) { return std::holds_alternative<step::Loss>(s.action); })
-              ->action)
+      std::get<op::Loss>(
+          std::ranges::find_if(plan.ops,
+                               [](const Op& s) { return std::holds_alternative<op::Loss>(s.kind); })
+              ->kind)
           .dlogits;
   EXPECT_EQ(executable->resolution(gradient), std::ldexp(1, -24 - 22 + skipped));
   ASSERT_FALSE(train(*executable, 1)[0].skipped);

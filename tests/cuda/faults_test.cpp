@@ -1,6 +1,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "check/check.h"
 #include "harness/benchmark.h"
 #include "harness/setup.h"
 #include "plan/lower.h"
@@ -126,6 +127,9 @@ TEST_F(Faults, AScheduleThatRacesIsNotAdopted) {
   const std::vector<double> loss = healthy_loss();
   standin::faults().side_stream_races = true;
   expect_recovery(loss, "without a side stream, since its gradients then differ");
+  const support::Case c = small_case();
+  EXPECT_THAT(check_step(*cuda::open_backend(0), c.graph, c.training).failures,
+              Contains(HasSubstr("with a side stream, the step's gradients are wrong")));
 }
 
 // The library's own copy of the runtime meets the error, so ours has no record of it.
@@ -143,8 +147,10 @@ TEST_F(Faults, BatchNormInOneLaunchIsPassedOverWhereItIsWrong) {
   c.training.precision = Precision::kTf32;
   const auto backend = cuda::open_backend(0);
   const Plan plan = lower(c.graph, c.training);
-  EXPECT_THAT(backend->prepare(plan, {})->choices().notes,
-              Contains(HasSubstr("A faster batch norm was passed over")));
+  const Choices choices = backend->prepare(plan, {})->choices();
+  EXPECT_THAT(choices.notes, Contains(HasSubstr("A faster batch norm was passed over")));
+  EXPECT_THAT(choices.faults, Contains(HasSubstr("gave a wrong result")));
+  EXPECT_EQ(backend->prepare(plan, {})->choices().faults, choices.faults) << "with a warm cache";
   support::expect_training_agrees(*backend, c, Precision::kTf32);
 }
 
@@ -159,7 +165,7 @@ TEST_F(Faults, WithoutCaptureStepsAreLaunchedCallByCall) {
   expect_recovery(loss, "call by call");
   const support::Case c = small_case();
   const Plan plan = lower(c.graph, c.training);
-  EXPECT_THAT(set_up(*cuda::open_backend(0), plan, {})->time_operations(),
+  EXPECT_THAT(set_up(*cuda::open_backend(0), plan, {})->time_fused_ops(),
               testing::Each(testing::Gt(0)));
 }
 

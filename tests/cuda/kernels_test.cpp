@@ -27,23 +27,22 @@ TEST(Tiling, StaysWithinTheGridAndTheTickets) {
     const auto draw = [&](uint64_t key, int most) {
       return 1 + static_cast<int>(random_bits(key, i) % most);
     };
-    const int multiprocessors = draw(1, 200);
+    const int sm_count = draw(1, 200);
     const bool last = i % 2 == 0;
     const int side = draw(2, 230);
     const int channels = draw(3, 1 << draw(4, 11)) * (last ? 8 : 1);
     const int count = draw(5, INT_MAX / (side * side * channels));
     const Images images{static_cast<Element>(i % 3), last, count, side, side, channels, channels};
-    const Tiling tiling =
-        tile(images, Queue{nullptr, multiprocessors, false, kBlocksPerSm[i / 6 % 3]});
+    const Tiling tiling = tile(images, Queue{nullptr, sm_count, false, kBlocksPerSm[i / 6 % 3]});
     ASSERT_EQ(uint64_t{tiling.rows} * tiling.columns * tile_pack_width(images), images.size());
     ASSERT_GE(tiling.tiles() << tiling.column_bits, tiling.columns);
     ASSERT_TRUE(tiling.bands() == 1 ||
-                2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(multiprocessors));
+                2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(sm_count));
     const size_t channels_per_tile = (packs_channels(images) ? pack_width(images.element) : 1)
                                      << tiling.column_bits;
     ASSERT_TRUE(tiling.bands() == 1 ||
                 2 * sizeof(float2) * tiling.grid().blocks * channels_per_tile <=
-                    partial_bytes(images, multiprocessors));
+                    partial_bytes(images, sm_count));
   }
 }
 
@@ -54,7 +53,7 @@ TEST(BlockGroups, AreResidentTogetherAndFitThePartialSumsAndTheTickets) {
     const auto draw = [&](uint64_t key, int most) {
       return 1 + static_cast<int>(random_bits(key, i) % most);
     };
-    const int multiprocessors = draw(1, 200);
+    const int sm_count = draw(1, 200);
     const int side = draw(2, 1 << draw(6, 7));
     const int channels = 8 * draw(3, 1 << draw(4, 11));
     const int count = draw(5, std::min(INT_MAX / (side * side * channels), 1 << draw(7, 9)));
@@ -62,17 +61,17 @@ TEST(BlockGroups, AreResidentTogetherAndFitThePartialSumsAndTheTickets) {
     const int kept = draw(8, 3);
     const size_t shared_bytes = (i % 2 == 0 ? 164 : 228) << 10;
     const PersistentLimits limits{shared_bytes, i % 2 == 0 ? 1U : 8U};
-    for (const BlockGroups groups : possible_block_groups(images, kept, multiprocessors, limits)) {
+    for (const BlockGroups groups : possible_block_groups(images, kept, sm_count, limits)) {
       ++formed;
       const Tiling tiling = tile(images, groups);
       const size_t channels_per_tile = pack_width(images.element) << groups.column_bits;
-      ASSERT_LE(groups.blocks, groups.cooperative ? kPersistentBlocksPerSm * multiprocessors
-                                                  : limits.max_cluster_blocks);
+      ASSERT_LE(groups.blocks,
+                groups.cooperative ? kPersistentBlocksPerSm * sm_count : limits.max_cluster_blocks);
       ASSERT_LE(row_cache_bytes(tiling, kept) + sizeof(SharedSums), shared_bytes / 2);
       ASSERT_TRUE(groups.blocks == 1 ||
-                  (2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(multiprocessors) &&
+                  (2 * sizeof(unsigned) * tiling.tiles() <= ticket_bytes(sm_count) &&
                    2 * sizeof(float2) * tiling.grid().blocks * channels_per_tile <=
-                       persistent_partial_bytes(multiprocessors)));
+                       persistent_partial_bytes(sm_count)));
     }
   }
   EXPECT_GT(formed, 5000);

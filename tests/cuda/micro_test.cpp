@@ -32,7 +32,7 @@ class Micro : public support::OnStandin {
     const auto two_times = testing::ElementsAre(testing::Gt(0), testing::Gt(0));
     EXPECT_THAT(measurements[0].step_seconds, two_times);
     for (const micro::Case& c : measurements[0].cases) {
-      EXPECT_THAT(c.seconds, two_times) << c.steps;
+      EXPECT_THAT(c.seconds, two_times) << c.ops;
     }
   }
 };

@@ -1,5 +1,5 @@
 #if __has_include(<nccl.h>)
-#include "backend/cuda/nccl_api.h"
+#include "backend/cuda/nccl/nccl_api.h"
 
 #include <nccl.h>
 

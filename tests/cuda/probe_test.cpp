@@ -1,10 +1,10 @@
 #include <bit>
 
-#include "backend/cuda/cuda_probe.h"
+#include "backend/cuda/cuda_backend.h"
 #include "kernels/cuda/probe.h"
-#include "suite/doctor.h"
-#include "suite/rates.h"
 #include "tests/cuda/standin_fixture.h"
+#include "validate/doctor.h"
+#include "validate/rates.h"
 
 namespace cnnbench {
 namespace {
@@ -79,8 +79,8 @@ class ReachableCard : public Backend {
   const DeviceInfo& device() const override { return card_->device(); }
   Precision default_precision() const override { return card_->default_precision(); }
   void require(Precision precision) const override { card_->require(precision); }
-  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
-    return card_->least_memory(plan, options);
+  size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
+    return card_->min_memory(plan, options);
   }
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
     std::unique_ptr<Executable> executable = card_->prepare(plan, options);

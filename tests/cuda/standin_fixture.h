@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "backend/cuda/cuda_backend.h"
-#include "backend/cuda/runtime.h"
+#include "backend/cuda/runtime/runtime.h"
 #include "tests/support/cases.h"
 
 namespace cnnbench::support {

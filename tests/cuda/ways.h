@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "system/kernel_files.h"
+#include "os/system_files.h"
 #include "tests/support/agreement.h"
 
 namespace cnnbench::support {
@@ -18,7 +18,7 @@ class Without {
 
  private:
   static constexpr const char* kName = "CNNBENCH_WITHOUT";
-  std::string before_ = system::environment(kName);
+  std::string before_ = os::environment(kName);
 };
 
 // One way for a GPU to run a case.

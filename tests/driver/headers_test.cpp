@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "system/nvidia_api.h"
+#include "nvidia/nvidia_api.h"
 
-namespace cnnbench::system {
+namespace cnnbench::nvidia {
 namespace {
 
 // A value's size or, made negative, the size of what it points to. A handle is a value.
@@ -49,7 +49,7 @@ TEST(CudaHeader, HasOurValues) {
   EXPECT_EQ(cu::kCompatibilityUnsupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
   EXPECT_EQ(cu::kUnknown, CUDA_ERROR_UNKNOWN);
   EXPECT_EQ(cu::kClockKhz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
-  EXPECT_EQ(cu::kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(cu::kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   EXPECT_EQ(cu::kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   EXPECT_EQ(cu::kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
   EXPECT_EQ(cu::kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -109,15 +109,15 @@ TEST(NvmlHeader, HasOurFunctions) {
   EXPECT_CALL_IS(nvml::kRemappedRows, nvmlDeviceGetRemappedRows);
   EXPECT_CALL_IS(nvml::kRetirementPending, nvmlDeviceGetRetiredPagesPendingStatus);
   EXPECT_CALL_IS(nvml::kClock, nvmlDeviceGetClockInfo);
-  EXPECT_CALL_IS(nvml::kMostClock, nvmlDeviceGetMaxClockInfo);
+  EXPECT_CALL_IS(nvml::kMaxClock, nvmlDeviceGetMaxClockInfo);
   EXPECT_CALL_IS(nvml::kTemperature, nvmlDeviceGetTemperature);
   EXPECT_CALL_IS(nvml::kMilliwatts, nvmlDeviceGetPowerUsage);
   EXPECT_CALL_IS(nvml::kPowerLimit, nvmlDeviceGetEnforcedPowerLimit);
   EXPECT_CALL_IS(nvml::kDefaultPowerLimit, nvmlDeviceGetPowerManagementDefaultLimit);
   EXPECT_CALL_IS(nvml::kLinkGeneration, nvmlDeviceGetCurrPcieLinkGeneration);
   EXPECT_CALL_IS(nvml::kLinkWidth, nvmlDeviceGetCurrPcieLinkWidth);
-  EXPECT_CALL_IS(nvml::kMostLinkGeneration, nvmlDeviceGetMaxPcieLinkGeneration);
-  EXPECT_CALL_IS(nvml::kMostLinkWidth, nvmlDeviceGetMaxPcieLinkWidth);
+  EXPECT_CALL_IS(nvml::kMaxLinkGeneration, nvmlDeviceGetMaxPcieLinkGeneration);
+  EXPECT_CALL_IS(nvml::kMaxLinkWidth, nvmlDeviceGetMaxPcieLinkWidth);
   EXPECT_CALL_IS(nvml::kClockReasons, nvmlDeviceGetCurrentClocksEventReasons);
   EXPECT_CALL_IS(nvml::kThrottleReasons, nvmlDeviceGetCurrentClocksThrottleReasons);
 }
@@ -139,4 +139,4 @@ TEST(NvmlHeader, HasOurLayouts) {
 }
 
 }  // namespace
-}  // namespace cnnbench::system
+}  // namespace cnnbench::nvidia

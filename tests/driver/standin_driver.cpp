@@ -11,12 +11,12 @@
 #include <sstream>
 #include <string>
 
-#include "system/nvidia_api.h"
+#include "nvidia/nvidia_api.h"
 
 namespace {
 
-namespace cu = cnnbench::system::cu;
-namespace nvml = cnnbench::system::nvml;
+namespace cu = cnnbench::nvidia::cu;
+namespace nvml = cnnbench::nvidia::nvml;
 
 constexpr int kNotSupported = 3;
 

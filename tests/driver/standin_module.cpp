@@ -1,10 +1,9 @@
 // A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it.
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/cpu_probe.h"
 #include "backend/cuda_module.h"
 #include "error/error.h"
-#include "system/kernel_files.h"
-#include "system/shared_library.h"
+#include "os/shared_library.h"
+#include "os/system_files.h"
 
 namespace cnnbench {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 class CpuAsGpu : public Backend {
  public:
   explicit CpuAsGpu(int index) : device_(cpu_->device()) {
-    device_.kind = "gpu";
+    device_.kind = DeviceKind::kGpu;
     device_.name = "Stand-in GPU";
     device_.index = index;
   }
@@ -24,8 +23,8 @@ class CpuAsGpu : public Backend {
       refuse("the stand-in has only fp32");
     }
   }
-  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
-    return cpu_->least_memory(plan, options);
+  size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
+    return cpu_->min_memory(plan, options);
   }
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
     return cpu_->prepare(plan, options);
@@ -47,14 +46,15 @@ class CpuProbeWithNccl : public Probe {
   }
   std::unique_ptr<MemoryBlock> claim(uint32_t words) override { return cpu_->claim(words); }
 
-  AllReduceTest all_reduce(Team& team, int gpu_index, size_t count, int repeats) override {
-    auto* entry = system::SharedLibrary(system::environment("CNNBENCH_NCCL"))
-                      .find<CudaModuleEntry>(kCudaModuleEntry);
+  AllReduceTest all_reduce(ProcessGroup& process_group, int gpu_index, size_t count,
+                           int repeats) override {
+    auto* entry =
+        os::SharedLibrary(os::environment("CNNBENCH_NCCL")).find<CudaModuleEntry>(kCudaModuleEntry);
     if (entry == nullptr) {
-      return cpu_->all_reduce(team, gpu_index, count, repeats);
+      return cpu_->all_reduce(process_group, gpu_index, count, repeats);
     }
     const std::unique_ptr<Backend> card = entry("")->open(gpu_index, 0);
-    return entry("")->probe()->all_reduce(team, gpu_index, count, repeats);
+    return entry("")->probe()->all_reduce(process_group, gpu_index, count, repeats);
   }
 
  private:
@@ -64,7 +64,7 @@ class CpuProbeWithNccl : public Probe {
 class StandinModule final : public CudaModule {
  public:
   std::unique_ptr<Backend> open(int gpu_index, double /*memory_fraction*/) const override {
-    if (const std::string refusal = system::environment("STANDIN_REFUSAL"); !refusal.empty()) {
+    if (const std::string refusal = os::environment("STANDIN_REFUSAL"); !refusal.empty()) {
       throw Error(Status::kDevice, refusal);
     }
     return std::make_unique<CpuAsGpu>(gpu_index);
@@ -74,7 +74,7 @@ class StandinModule final : public CudaModule {
   }
   std::unique_ptr<Probe> probe() const override { return std::make_unique<CpuProbeWithNccl>(); }
   CudaLibraries libraries(const CudaTarget& /*target*/) const override {
-    return {"no CUDA", "no cuBLAS", "no cuDNN", system::environment("STANDIN_CUDNN_PROBLEM")};
+    return {"no CUDA", "no cuBLAS", "no cuDNN", os::environment("STANDIN_CUDNN_PROBLEM")};
   }
 };
 

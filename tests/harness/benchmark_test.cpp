@@ -12,14 +12,14 @@ class ScriptedGpu : public Backend {
  public:
   int submitted = 0;
   int collected = 0;
-  int most_in_flight = 0;
+  int max_in_flight = 0;
   int layer_passes = 0;
   double raising_seconds = 0;
 
   const DeviceInfo& device() const override { return device_; }
   Precision default_precision() const override { return Precision::kFp32; }
   void require(Precision) const override {}
-  size_t least_memory(const Plan&, const PrepareOptions&) const override { return 0; }
+  size_t min_memory(const Plan&, const PrepareOptions&) const override { return 0; }
 
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions&) override {
     return std::make_unique<Steps>(*this, plan);
@@ -29,8 +29,8 @@ class ScriptedGpu : public Backend {
   class Steps : public Executable {
    public:
     Steps(ScriptedGpu& gpu, const Plan& plan) : gpu_(gpu) {
-      for (int i = 0; i < std::ssize(plan.steps); ++i) {
-        choices_.operations.push_back({{i, i + 1}});
+      for (int i = 0; i < std::ssize(plan.ops); ++i) {
+        choices_.fused_ops.push_back({{i, i + 1}});
       }
     }
 
@@ -39,22 +39,22 @@ class ScriptedGpu : public Backend {
     bool stores(TensorId) const override { return false; }
     std::vector<float> read(TensorId) override { return {}; }
     void write(TensorId, std::span<const float>) override {}
-    void run_operation(size_t) override {}
+    void run_fused_op(size_t) override {}
     std::vector<std::string> overruns() override { return {}; }
     int steps_in_flight() const override { return 4; }
     void raise_clocks(double seconds) override { gpu_.raising_seconds += seconds; }
 
     void submit() override {
-      gpu_.most_in_flight = std::max(gpu_.most_in_flight, ++gpu_.submitted - gpu_.collected);
+      gpu_.max_in_flight = std::max(gpu_.max_in_flight, ++gpu_.submitted - gpu_.collected);
     }
 
     StepResult collect() override {
       return {.seconds = 10, .loss = 1.0 * ++gpu_.collected, .decay_loss = 0.5};
     }
 
-    std::vector<double> time_operations() override {
+    std::vector<double> time_fused_ops() override {
       ++gpu_.layer_passes;
-      std::vector<double> seconds(choices_.operations.size(), 1);
+      std::vector<double> seconds(choices_.fused_ops.size(), 1);
       return seconds;
     }
 
@@ -63,7 +63,7 @@ class ScriptedGpu : public Backend {
     Choices choices_;
   };
 
-  DeviceInfo device_{.kind = "gpu", .usable_bytes = 1 << 20};
+  DeviceInfo device_{.kind = DeviceKind::kGpu, .usable_bytes = 1 << 20};
 };
 
 Model one_dense_layer() {
@@ -77,7 +77,7 @@ TEST(Benchmark, TimesOnlyTheStepsAfterTheWarmUp) {
   EXPECT_TRUE(record.complete);
   EXPECT_THAT(record.loss, testing::ElementsAre(11.5, 12.5, 13.5));
   EXPECT_DOUBLE_EQ(record.images_per_sec, 0.5);
-  EXPECT_EQ(gpu.most_in_flight, 4);
+  EXPECT_EQ(gpu.max_in_flight, 4);
   EXPECT_GT(gpu.raising_seconds, 0);
   EXPECT_EQ(gpu.layer_passes, 0);
   EXPECT_THAT(record.notes, testing::Contains(testing::HasSubstr("the host's clock says")));

@@ -71,11 +71,11 @@ std::vector<std::string> groups_of(zoo::Net net, Phase phase, const FusionRules&
   const int classifier = static_cast<int>(plan.layers.size()) - 3;
   std::vector<std::string> groups;
   for (const Fusion& fusion : fuse(plan, rules)) {
-    const Step& first = plan.steps[fusion.group.first];
+    const Op& first = plan.ops[fusion.group.first];
     if (first.phase == phase && first.layer < classifier) {
-      groups.emplace_back(action_name(first.action));
+      groups.emplace_back(op_name(first.kind));
       for (int i = fusion.group.first + 1; i < fusion.group.end; ++i) {
-        groups.back() += std::string("+") + action_name(plan.steps[i].action);
+        groups.back() += std::string("+") + op_name(plan.ops[i].kind);
       }
     }
   }
@@ -150,7 +150,7 @@ TEST(Fusion, GroupsCoverTheStepsInOrder) {
       ASSERT_GT(fusion.group.end, next) << c;
       next = fusion.group.end;
     }
-    EXPECT_EQ(next, plan.steps.size()) << c;
+    EXPECT_EQ(next, plan.ops.size()) << c;
   }
 }
 
@@ -159,11 +159,11 @@ TEST(Lowering, ATensorIsWrittenOnceAndBeforeItIsRead) {
     const support::Case c = support::random_case(seed);
     const Plan plan = lower(c.graph, c.training);
     std::vector<int> writes(plan.tensors.size());
-    for (const Step& step : plan.steps) {
-      for (const TensorId id : inputs(step.action)) {
+    for (const Op& op : plan.ops) {
+      for (const TensorId id : inputs(op.kind)) {
         EXPECT_TRUE(plan.tensors[id].persistent() || writes[id] == 1) << c;
       }
-      for (const TensorId id : outputs(step.action)) {
+      for (const TensorId id : outputs(op.kind)) {
         EXPECT_EQ(++writes[id], 1) << c;
       }
     }
@@ -173,9 +173,9 @@ TEST(Lowering, ATensorIsWrittenOnceAndBeforeItIsRead) {
 TEST(Lowering, TrainingTakesThreeProductsALayerButTwoForTheFirst) {
   const Graph graph = residual_block().classify(2);
   const Plan plan = lower(graph, {.batch_size = 5});
-  const int64_t total = std::accumulate(
-      plan.steps.begin(), plan.steps.end(), int64_t{0},
-      [&](int64_t sum, const Step& step) { return sum + flops(plan, step.action); });
+  const int64_t total =
+      std::accumulate(plan.ops.begin(), plan.ops.end(), int64_t{0},
+                      [&](int64_t sum, const Op& op) { return sum + flops(plan, op.kind); });
   const int64_t first = int64_t{16} * 3 * 4;
   const int64_t rest = int64_t{16} * 9 * 4 * 4 + int64_t{64} * 2;
   EXPECT_EQ(graph.forward_macs(), first + rest);

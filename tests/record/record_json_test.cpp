@@ -11,7 +11,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-std::string least_record_with(const std::string& members) {
+std::string min_record_with(const std::string& members) {
   return R"({"format": 1, "complete": true, "config": {"model": "m", "batch_size": 8},
              "device": {"kind": "cpu"}, "images_per_sec": 2.5)" +
          members + "}";
@@ -29,7 +29,7 @@ std::string refusal_of_record(const std::string& text) {
 TEST(RecordJson, ReadsBackWhatWasWritten) {
   Record record{.complete = true,
                 .config = {.model = "m", .batch_size = 8, .init_learning_rate = 0.1},
-                .device = {.kind = "gpu", .compute_capability = "6.1", .multiprocessors = 30},
+                .device = {.kind = "gpu", .compute_capability = "6.1", .sm_count = 30},
                 .environment = {.libraries = {{"driver", "550.1"}, {"cuDNN", "9.8"}}},
                 .images_per_sec = 1 / 3.0,
                 .step_seconds = {0.1, 0.2},
@@ -54,7 +54,7 @@ TEST(RecordJson, LeavesOutWhatIsNotSet) {
 }
 
 TEST(RecordJson, IgnoresUnknownKeysAndDefaultsAbsentOnes) {
-  const Record record = parse_record(least_record_with(R"(, "later": {"x": [1]}, "notes": null)"));
+  const Record record = parse_record(min_record_with(R"(, "later": {"x": [1]}, "notes": null)"));
   EXPECT_EQ(record.config.batch_size, 8);
   EXPECT_FALSE(record.config.forward_only);
   EXPECT_TRUE(record.notes.empty());
@@ -67,10 +67,10 @@ TEST(RecordJson, NamesWhatIsWrong) {
       {"[1]", "not the record of a run"},
       {R"({"format": 1, "images_per_sec": 1, "complete": true, "config": {"model": "m"}})",
        "'config.batch_size' is missing"},
-      {least_record_with(R"(, "step_seconds": [1, -1])"), "'step_seconds' must be"},
-      {least_record_with(R"(, "step_flops": 1e30)"), "'step_flops' must be a whole number"},
-      {least_record_with(R"(, "layers": [{"name": 3}])"), "'layers.name' must be text"},
-      {least_record_with("").substr(0, 40), "not valid JSON"}};
+      {min_record_with(R"(, "step_seconds": [1, -1])"), "'step_seconds' must be"},
+      {min_record_with(R"(, "step_flops": 1e30)"), "'step_flops' must be a whole number"},
+      {min_record_with(R"(, "layers": [{"name": 3}])"), "'layers.name' must be text"},
+      {min_record_with("").substr(0, 40), "not valid JSON"}};
   for (const auto& [text, phrase] : cases) {
     EXPECT_THAT(refusal_of_record(text), HasSubstr(phrase));
   }

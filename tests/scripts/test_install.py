@@ -105,7 +105,7 @@ class Licences(InstalledTest):
         for name, text in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text)
-        script = 'cd "$1"; source scripts/libraries.sh; copy_licence "$2" "$3"; cat "$3"'
+        script = 'cd "$1"; source scripts/lib/libraries.sh; copy_licence "$2" "$3"; cat "$3"'
         paths = TOP, self.folder / next(iter(files)), self.folder / "found.txt"
         return self.execute("bash", "-euo", "pipefail", "-c", script, "test", *paths, status=status)
 

@@ -33,7 +33,7 @@ class ToolkitTest(ScriptTest):
     def shell(self, command, status=0, **environment):
         """The toolkits in the folder `system` take the place of the machine's own."""
         script = f"""
-            source '{TOP}/scripts/packages.sh' && source '{TOP}/scripts/toolkits.sh'
+            source '{TOP}/scripts/lib/packages.sh' && source '{TOP}/scripts/lib/toolkits.sh'
             PATH=$PWD/bin
             toolkit_root() {{ [[ ! -d system/$1 ]] || echo "system/$1"; }}
             {command}"""

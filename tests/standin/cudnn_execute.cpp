@@ -68,7 +68,7 @@ void store_statistics(const Values& values, const std::vector<Operand>& statisti
   }
   for (double& sum : square_sums) {
     sum *=
-        1 + (state().quirks.statistics_vary ? 4e-7 * static_cast<double>(next_random() % 1000) : 0);
+        1 + (state().quirks.statistics_vary ? 1e-7 * static_cast<double>(next_random() % 1000) : 0);
   }
   store(sums, statistics[0]);
   store(square_sums, statistics[1]);

@@ -8,12 +8,12 @@
 
 #include "backend/reference/reference_backend.h"
 #include "backend/storage.h"
+#include "check/check.h"
+#include "check/deviation.h"
+#include "check/op_check.h"
 #include "harness/setup.h"
 #include "harness/step_loop.h"
 #include "plan/lower.h"
-#include "suite/check.h"
-#include "suite/deviation.h"
-#include "suite/operation_check.h"
 #include "text/words.h"
 
 namespace cnnbench::support {
@@ -68,7 +68,7 @@ double distance(std::vector<double> a, const std::vector<double>& b) {
 
 // A bias before a batch norm has no gradient, only rounding, so it is held to its neighbours'
 // scale.
-double least_change(const Plan& plan, const Trained& trained) {
+double min_change(const Plan& plan, const Trained& trained) {
   double largest = 1e-30;
   for (const auto& [id, change] : trained.changes) {
     if (plan.tensors[id].role == Role::kParameter) {
@@ -113,7 +113,7 @@ std::vector<std::string> training_disagreements(Backend& backend, const Case& c,
     require(fmt::format("the weight decay of step {}", i + 1),
             std::abs(got.decay_loss - want.decay_loss) / (1e-9 + want.decay_loss), limits.loss);
   }
-  const double least = least_change(plan, expected);
+  const double least = min_change(plan, expected);
   for (const auto& [id, change] : expected.changes) {
     const double scale = std::max(root_mean_square(change), least);
     require("the change of " + plan.tensors[id].name,
@@ -125,7 +125,7 @@ std::vector<std::string> training_disagreements(Backend& backend, const Case& c,
 void expect_pooled_norm_takes_any_gamma(Backend& backend, Precision precision,
                                         LayoutRequest layout) {
   const std::vector<Case> all = cases();
-  Case c = *std::ranges::find(all, "pooled_norm_72", &Case::name);
+  Case c = *std::ranges::find(all, "pooled_norm_40", &Case::name);
   c.training.precision = precision;
   const Plan plan = lower(c.graph, c.training);
   const auto executable = set_up(backend, plan, {.reuse = Reuse::kOffWithGuards, .layout = layout});
@@ -138,8 +138,8 @@ void expect_pooled_norm_takes_any_gamma(Backend& backend, Precision precision,
     }
     executable->write(id, values);
   }
-  for (size_t i = 0; i + 1 < executable->choices().operations.size(); ++i) {
-    for (const TensorCheck& check : check_operation(plan, *executable, i)) {
+  for (size_t i = 0; i + 1 < executable->choices().fused_ops.size(); ++i) {
+    for (const TensorCheck& check : check_fused_op(plan, *executable, i)) {
       EXPECT_LE(check.share(), 1) << plan.tensors[check.tensor].name;
     }
   }

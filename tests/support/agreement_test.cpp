@@ -13,7 +13,7 @@ constexpr std::array kPrecisions = {Precision::kFp32, Precision::kFp16, Precisio
 
 // The reference, with each activation and gradient rounded as a right device would store it.
 std::unique_ptr<Backend> rounding(Backend& reference) {
-  return tampered(reference, [](const Plan& plan, const Step&, TensorId id, auto& values) {
+  return tampered(reference, [](const Plan& plan, const Op&, TensorId id, auto& values) {
     const auto scale =
         static_cast<float>(plan.tensors[id].role == Role::kGradient ? LossScale().initial : 1);
     for (size_t i = 0; plan.tensors[id].holds_images() && i < values.size(); ++i) {
@@ -36,7 +36,7 @@ TEST(Agreement, RoundingAloneStaysWithinTheLimits) {
 
 TEST(Agreement, ALostGradientIsFoundInEveryCaseAtEveryPrecision) {
   const auto reference = open_reference_backend();
-  const auto lossy = tampered(*reference, [](const Plan& plan, const Step&, TensorId id, auto& v) {
+  const auto lossy = tampered(*reference, [](const Plan& plan, const Op&, TensorId id, auto& v) {
     if (plan.tensors[id].role == Role::kParameterGradient) {
       v.assign(v.size(), 0);
     }

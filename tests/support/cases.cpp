@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "data/image_set.h"
 #include "kernels/random.h"
 #include "models/net.h"
 
@@ -213,7 +214,7 @@ Case small_resnet_v1() {
 // The two fused forms of a batch norm, on enough rows for several blocks and enough channels for
 // several tiles.
 void add_fused_norm_cases(std::vector<Case>& all) {
-  for (const auto& [channels, side] : {std::pair{5, 7}, {72, 12}}) {
+  for (const auto& [channels, side] : {std::pair{5, 7}, {40, 9}}) {
     Net pair = stem(side, side, 8);
     const LayerId fork = pair.top();
     pair.bare_conv(channels, square(1));

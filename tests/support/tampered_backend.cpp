@@ -16,23 +16,23 @@ class TamperedExecutable : public Executable {
   void write(TensorId id, std::span<const float> values) override { inner_->write(id, values); }
   double resolution(TensorId id) const override { return inner_->resolution(id); }
   StepResult collect() override { return inner_->collect(); }
-  std::vector<double> time_operations() override { return inner_->time_operations(); }
+  std::vector<double> time_fused_ops() override { return inner_->time_fused_ops(); }
   std::vector<std::string> overruns() override { return inner_->overruns(); }
 
   void submit() override {
-    for (size_t i = 0; i < choices().operations.size(); ++i) {
-      run_operation(i);
+    for (size_t i = 0; i < choices().fused_ops.size(); ++i) {
+      run_fused_op(i);
     }
   }
 
-  void run_operation(size_t index) override {
-    inner_->run_operation(index);
-    const Group group = choices().operations[index].group;
+  void run_fused_op(size_t index) override {
+    inner_->run_fused_op(index);
+    const Group group = choices().fused_ops[index].group;
     for (int i = group.first; i < group.end; ++i) {
-      for (const TensorId id : outputs(plan_.steps[i].action)) {
+      for (const TensorId id : outputs(plan_.ops[i].kind)) {
         if (stores(id)) {
           std::vector<float> values = read(id);
-          tamper_(plan_, plan_.steps[i], id, values);
+          tamper_(plan_, plan_.ops[i], id, values);
           write(id, values);
         }
       }
@@ -53,8 +53,8 @@ class TamperedBackend : public Backend {
   Precision default_precision() const override { return inner_.default_precision(); }
   void require(Precision precision) const override { inner_.require(precision); }
 
-  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
-    return inner_.least_memory(plan, options);
+  size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
+    return inner_.min_memory(plan, options);
   }
 
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {

@@ -2,21 +2,16 @@
 #include "backend/kernel_settings.h"
 #include "backend/norm_buffers.h"
 
-// The forward and backward chains: a batch norm or a bias, with what is fused to it.
+// This file describes the forward and backward chains: a batch norm or a bias, with the ops fused
+// to it.
 namespace cnnbench::cpu {
 namespace {
 
-auto declare_moments(MemoryMap& map, const step::Statistics* statistics) {
-  const step::Statistics s =
-      statistics != nullptr ? *statistics : step::Statistics{kNoTensor, kNoTensor, kNoTensor,
-                                                             kNoTensor, kNoTensor, 0};
-  return [mean = map.tensor(s.mean), variance = map.tensor(s.variance),
-          running_mean = map.tensor(s.running_mean),
-          running_variance = map.tensor(s.running_variance), decay = s.decay](const Arena& arena) {
-    return kernels::cpu::Statistics{arena.at<float>(mean), arena.at<float>(variance),
-                                    arena.at<float>(running_mean),
-                                    arena.at<float>(running_variance), decay};
-  };
+Deferred<kernels::cpu::Statistics> declare_moments(MemoryMap& map, const op::Statistics* s) {
+  return s == nullptr ? defer<kernels::cpu::Statistics>()
+                      : defer<kernels::cpu::Statistics>(
+                            map.tensor(s->mean), map.tensor(s->variance),
+                            map.tensor(s->running_mean), map.tensor(s->running_variance), s->decay);
 }
 
 void describe_norm_pool(Program& program, const ForwardChain& chain) {
@@ -24,43 +19,31 @@ void describe_norm_pool(Program& program, const ForwardChain& chain) {
   if (chain.statistics != nullptr) {
     describe(program, ForwardChain{.statistics = chain.statistics, .x = chain.x});
   }
-  program.add_kernel(
-      program.kernels.norm_pool_forward,
-      [pool = declare_pool(program, chain.pool->window, chain.x, chain.y, chain.pool->y),
-       norm = declare_norm(map, chain.normalize), function = kernel_function(chain.activate),
-       selected = map.selected_inputs(chain.pool->y)](const Arena& arena) {
-        return kernels::cpu::NormPool{pool(arena), norm.in(arena), function, arena.at(selected)};
-      });
+  program.add_kernel(program.kernels.norm_pool_forward,
+                     declare_pool(program, chain.pool->window, chain.x, chain.y, chain.pool->y),
+                     declare_norm(map, chain.normalize), kernel_function(chain.activate),
+                     map.selected_inputs(chain.pool->y));
 }
 
 // The sums are taken at the pool's output size, since the gradient is zero away from the maxima.
 void describe_norm_pool(Program& program, const BackwardChain& chain) {
   MemoryMap& map = program.map;
-  const step::PoolGradient& pool = *chain.pool;
-  const NormGradientBuffers gradient = declare_norm_gradient(map, chain.normalize);
-  program.add_kernel(
-      program.kernels.backward_chain,
-      [=, images = program.images(chain.dy), dy = map.tensor(chain.dy),
-       second_dy = map.tensor(chain.second_dy), y = map.tensor(chain.activate->y),
-       g = map.tensor(chain.g), selected = map.selected_inputs(pool.y)](const Arena& arena) {
-        kernels::NormGradient sums = gradient.in(arena);
-        sums.dx = nullptr;
-        return kernels::cpu::BackwardChain{images,
-                                           arena.at(dy),
-                                           arena.at(second_dy),
-                                           arena.at(y),
-                                           kernel_function(chain.activate),
-                                           arena.at(g),
-                                           {arena.at(selected)},
-                                           {sums}};
-      });
-  if (gradient.dx) {
+  const op::PoolGradient& pool = *chain.pool;
+  const auto gradient = declare_norm_gradient(map, chain.normalize);
+  const auto without_dx = [gradient](const Arena& arena) {
+    kernels::NormGradient sums = gradient(arena);
+    sums.dx = nullptr;
+    return sums;
+  };
+  program.add_kernel(program.kernels.backward_chain, program.images(chain.dy), map.tensor(chain.dy),
+                     map.tensor(chain.second_dy), map.tensor(chain.activate->y),
+                     kernel_function(chain.activate), map.tensor(chain.g),
+                     map.selected_inputs(pool.y), nullptr, without_dx);
+  if (chain.normalize->dx != kNoTensor) {
+    const Buffer planes = gradient_planes(program, pool.dx);
     program.add_kernel(
         program.kernels.norm_pool_backward,
-        [=, arguments = declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y,
-                                     gradient_planes(program, pool.dx))](const Arena& arena) {
-          return kernels::cpu::NormPoolGradient{arguments(arena), gradient.in(arena)};
-        });
+        declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y, planes), gradient);
   }
 }
 
@@ -72,17 +55,11 @@ void describe(Program& program, const ForwardChain& chain) {
     return;
   }
   MemoryMap& map = program.map;
-  program.add_kernel(program.kernels.forward_chain,
-                     [images = program.images(chain.x), x = map.tensor(chain.x),
-                      residual = map.tensor(chain.residual), y = map.tensor(chain.y),
-                      function = kernel_function(chain.activate),
-                      norm = declare_norm(map, chain.normalize, chain.bias),
-                      residual_norm = declare_norm(map, chain.normalize_residual),
-                      statistics = declare_moments(map, chain.statistics)](const Arena& arena) {
-                       return kernels::cpu::ForwardChain{
-                           images,   arena.at(x),    arena.at(residual),      arena.at(y),
-                           function, norm.in(arena), residual_norm.in(arena), statistics(arena)};
-                     });
+  program.add_kernel(
+      program.kernels.forward_chain, program.images(chain.x), map.tensor(chain.x),
+      map.tensor(chain.residual), map.tensor(chain.y), kernel_function(chain.activate),
+      declare_norm(map, chain.normalize, chain.bias), declare_norm(map, chain.normalize_residual),
+      declare_moments(map, chain.statistics));
 }
 
 void describe(Program& program, const BackwardChain& chain) {
@@ -92,25 +69,13 @@ void describe(Program& program, const BackwardChain& chain) {
   }
   MemoryMap& map = program.map;
   program.add_kernel(
-      program.kernels.backward_chain,
-      [images = program.images(chain.dy), dy = map.tensor(chain.dy),
-       second_dy = map.tensor(chain.second_dy),
-       y = map.tensor(chain.activate != nullptr ? chain.activate->y : kNoTensor),
-       function = kernel_function(chain.activate),
-       g = map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
-       x = map.tensor(input_of(chain.normalize)),
-       second_x = map.tensor(input_of(chain.second_normalize)),
-       first = declare_norm_gradient(map, chain.normalize, chain.bias),
-       second = declare_norm_gradient(map, chain.second_normalize)](const Arena& arena) {
-        return kernels::cpu::BackwardChain{images,
-                                           arena.at(dy),
-                                           arena.at(second_dy),
-                                           arena.at(y),
-                                           function,
-                                           arena.at(g),
-                                           {arena.at(x), arena.at(second_x)},
-                                           {first.in(arena), second.in(arena)}};
-      });
+      program.kernels.backward_chain, program.images(chain.dy), map.tensor(chain.dy),
+      map.tensor(chain.second_dy),
+      map.tensor(chain.activate != nullptr ? chain.activate->y : kNoTensor),
+      kernel_function(chain.activate), map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
+      map.tensor(input_of(chain.normalize)), map.tensor(input_of(chain.second_normalize)),
+      declare_norm_gradient(map, chain.normalize, chain.bias),
+      declare_norm_gradient(map, chain.second_normalize));
 }
 
 }  // namespace cnnbench::cpu

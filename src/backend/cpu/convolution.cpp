@@ -43,7 +43,7 @@ Desc bias_desc(const Program& program, const ConvolutionChain& chain) {
 dnnl::primitive_desc ask_onednn(const Program& program, const ConvolutionChain& chain,
                                 const Desc& x, const Desc& y) {
   const auto algorithm = dnnl::algorithm::convolution_direct;
-  const step::Convolution& s = *chain.convolution;
+  const op::Convolution& s = *chain.convolution;
   const Sizes sizes = weight_sizes(program.plan.dims(s.w), s.groups);
   const Desc w(sizes, onednn_type(program.map.storage(s.x).type), Tag::any);
   const Sizes stride{s.stride.height, s.stride.width};
@@ -52,10 +52,10 @@ dnnl::primitive_desc ask_onednn(const Program& program, const ConvolutionChain& 
   auto forward = onednn::describe<dnnl::convolution_forward>(
       engine(), onednn::attributes(chain.relu != nullptr), dnnl::prop_kind::forward_training,
       algorithm, x, w, bias_desc(program, chain), y, stride, before, after);
-  if (s.pass == Pass::kForward || !forward) {
+  if (s.pass == Pass::kFprop || !forward) {
     return forward;
   }
-  if (s.pass == Pass::kDataGradient) {
+  if (s.pass == Pass::kDgrad) {
     return onednn::describe_backward<dnnl::convolution_backward_data>(
         engine(), onednn::attributes(), forward, algorithm, x, w, y, stride, before, after);
   }
@@ -68,9 +68,9 @@ bool is_optimised(const dnnl::primitive_desc& primitive) {
   return primitive && !std::string_view(primitive.impl_info_str()).starts_with("ref");
 }
 
-// In our layouts where oneDNN has a fast kernel for them, else in the ones that it chooses.
+// Uses our layouts if oneDNN has a fast kernel for them, and otherwise lets oneDNN choose.
 dnnl::primitive_desc choose_primitive(const Program& program, const ConvolutionChain& chain) {
-  const step::Convolution& s = *chain.convolution;
+  const op::Convolution& s = *chain.convolution;
   const Storage& x = program.map.storage(s.x);
   const Storage& y = program.map.storage(s.y);
   if (auto direct = ask_onednn(program, chain, image_desc(x), image_desc(y));
@@ -86,7 +86,7 @@ dnnl::primitive_desc choose_primitive(const Program& program, const ConvolutionC
 }  // namespace
 
 void describe(Program& program, const ConvolutionChain& chain) {
-  const step::Convolution& s = *chain.convolution;
+  const op::Convolution& s = *chain.convolution;
   if (is_dense(program.plan, s)) {
     describe_dense(program, s);
     return;
@@ -103,13 +103,13 @@ void describe(Program& program, const ConvolutionChain& chain) {
   const Desc x = image_desc(program.map.storage(s.x));
   const Desc w = weight_desc(program.map.storage(s.w), s.groups);
   const Desc y = image_desc(program.map.storage(s.y));
-  if (s.pass == Pass::kForward) {
+  if (s.pass == Pass::kFprop) {
     std::vector<Operand> inputs{{DNNL_ARG_SRC, s.x, x}, {DNNL_ARG_WEIGHTS, s.w, w}};
     if (chain.bias != nullptr) {
       inputs.push_back({DNNL_ARG_BIAS, chain.bias->bias, bias_desc(program, chain)});
     }
     add_primitive(program, primitive, inputs, {DNNL_ARG_DST, chain.result(), y});
-  } else if (s.pass == Pass::kDataGradient) {
+  } else if (s.pass == Pass::kDgrad) {
     add_primitive(program, primitive, {{DNNL_ARG_DIFF_DST, s.y, y}, {DNNL_ARG_WEIGHTS, s.w, w}},
                   {DNNL_ARG_DIFF_SRC, s.x, x});
   } else {

@@ -7,11 +7,11 @@
 #include <cstring>
 
 #include "backend/arena_executable.h"
-#include "backend/cpu/exchange.h"
+#include "backend/cpu/gradient_reducer.h"
 #include "backend/cpu/program.h"
 #include "error/error.h"
-#include "system/host.h"
-#include "system/stopwatch.h"
+#include "os/host.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 namespace {
@@ -61,21 +61,22 @@ void start_threads(int threads) {
 
 class CpuExecutable : public ArenaExecutable {
  public:
-  CpuExecutable(cpu::Program program, const PrepareOptions& options, int threads, Team* team)
+  CpuExecutable(cpu::Program program, const PrepareOptions& options, int threads,
+                ProcessGroup* process_group)
       : ArenaExecutable(program.plan, std::move(program.map), options.reuse),
         binders_(std::move(program.binders)),
         threads_(threads),
-        team_(team) {
+        process_group_(process_group) {
     const bool narrow = plan().training.precision == Precision::kBf16;
     edit_choices().layout = fmt::format("NCHW{}c", program.kernels.lanes);
     edit_choices().arithmetic = narrow ? "bf16 with fp32 sums and master weights" : "fp32";
   }
 
   void bind() override {
-    operation_seconds_.resize(choices().operations.size());
+    fused_op_seconds_.resize(choices().fused_ops.size());
     start_threads(threads_);
     // oneDNN may load a whole vector at the end of a tensor.
-    memory_ = system::allocate_pages(choices().memory_bytes + kArenaAlignment);
+    memory_ = os::allocate_pages(choices().memory_bytes + kArenaAlignment);
     adopt(memory_.get());
     for (const std::vector<cpu::Binder>& binders : binders_) {
       std::vector<cpu::Launch>& launches = launches_.emplace_back();
@@ -86,14 +87,14 @@ class CpuExecutable : public ArenaExecutable {
   }
 
   void submit() override {
-    seconds_ = time_each(operation_seconds_, [&](size_t i) { run_operation(i); });
-    exchange_seconds_ = exchange_ ? exchange_->discount(operation_seconds_) : 0;
+    seconds_ = time_each(fused_op_seconds_, [&](size_t i) { run_fused_op(i); });
+    exchange_seconds_ = reducer_ ? reducer_->discount(fused_op_seconds_) : 0;
   }
 
   void start_exchange() override {
-    exchange_.emplace(*team_, plan(), map(), arena(), choices().layout);
+    reducer_.emplace(*process_group_, plan(), map(), arena(), choices().layout);
   }
-  void stop_exchange() override { exchange_.reset(); }
+  void stop_exchange() override { reducer_.reset(); }
 
   StepResult collect() override {
     const float* accuracy = arena().at<float>(map().find(plan().accuracy));
@@ -101,20 +102,20 @@ class CpuExecutable : public ArenaExecutable {
     return {seconds_, loss, state_.decay_loss, accuracy[0], accuracy[1], false, exchange_seconds_};
   }
 
-  std::vector<double> time_operations() override {
+  std::vector<double> time_fused_ops() override {
     submit();
-    return operation_seconds_;
+    return fused_op_seconds_;
   }
 
-  std::span<const double> last_operation_seconds() const override { return operation_seconds_; }
+  std::span<const double> last_fused_op_seconds() const override { return fused_op_seconds_; }
 
-  void run_operation(size_t index) override {
+  void run_fused_op(size_t index) override {
     if (index == 0) {
       omp_set_num_threads(threads_);
       state_.decay_loss = 0;
     }
-    if (exchange_) {
-      exchange_->before(index);
+    if (reducer_) {
+      reducer_->before(index);
     }
     for (const cpu::Launch& launch : launches_[index]) {
       launch(state_);
@@ -139,13 +140,13 @@ class CpuExecutable : public ArenaExecutable {
 
   std::vector<std::vector<cpu::Binder>> binders_;
   int threads_;
-  Team* team_;
-  std::optional<cpu::Exchange> exchange_;
+  ProcessGroup* process_group_;
+  std::optional<cpu::GradientReducer> reducer_;
   double exchange_seconds_ = 0;
-  system::Pages memory_;
+  os::Pages memory_;
   std::vector<std::vector<cpu::Launch>> launches_;
   cpu::StepState state_;
-  std::vector<double> operation_seconds_;
+  std::vector<double> fused_op_seconds_;
   double seconds_ = 0;
 };
 
@@ -153,12 +154,12 @@ class CpuBackend : public Backend {
  public:
   explicit CpuBackend(int threads) {
     const dnnl_version_t& version = *dnnl_version();
-    const system::HostMemory memory = system::host_memory();
-    device_ = {.kind = "cpu",
-               .name = system::cpu_name(),
+    const os::HostMemory memory = os::host_memory();
+    device_ = {.kind = DeviceKind::kCpu,
+               .name = os::cpu_name(),
                .memory_bytes = memory.total_bytes,
                .usable_bytes = memory.usable_bytes,
-               .threads = std::min(threads > 0 ? threads : system::usable_cores(openmp_cpus()),
+               .threads = std::min(threads > 0 ? threads : os::usable_cores(openmp_cpus()),
                                    omp_get_thread_limit()),
                .instruction_set = vector_unit().name,
                .libraries = {{"oneDNN", fmt::format("{}.{}.{}", version.major, version.minor,
@@ -179,24 +180,25 @@ class CpuBackend : public Backend {
     }
   }
 
-  NamedValues join_team(Team& team) override {
-    team_ = &team;
+  NamedValues join_process_group(ProcessGroup& process_group) override {
+    process_group_ = &process_group;
     return {};
   }
 
   // Values pass through the host in logical order on their way in, one tensor at a time.
-  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
+  size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
     int64_t staged = 0;
     for (const Tensor& tensor : plan.tensors) {
       staged = std::max(staged, tensor.persistent() ? tensor.dims.size() : 0);
     }
     const size_t arena = place(describe(plan, options).map.lifetimes(), options.reuse).arena_bytes;
-    return arena + staged * sizeof(float) + (team_ != nullptr ? cpu::Exchange::bytes_for(plan) : 0);
+    return arena + staged * sizeof(float) +
+           (process_group_ != nullptr ? cpu::GradientReducer::bytes_for(plan) : 0);
   }
 
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
     return std::make_unique<CpuExecutable>(describe(plan, options), options, device_.threads,
-                                           team_);
+                                           process_group_);
   }
 
  private:
@@ -209,7 +211,7 @@ class CpuBackend : public Backend {
   }
 
   DeviceInfo device_;
-  Team* team_ = nullptr;
+  ProcessGroup* process_group_ = nullptr;
 };
 
 }  // namespace

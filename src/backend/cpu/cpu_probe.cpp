@@ -1,11 +1,11 @@
-#include "backend/cpu/cpu_probe.h"
+#include "backend/cpu/cpu_backend.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "system/host.h"
-#include "system/stopwatch.h"
+#include "os/host.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 namespace {
@@ -13,9 +13,7 @@ namespace {
 class HostBlock : public MemoryBlock {
  public:
   HostBlock(uint32_t count, int threads)
-      : pages_(system::allocate_pages(count * sizeof(uint32_t))),
-        count_(count),
-        threads_(threads) {}
+      : pages_(os::allocate_pages(count * sizeof(uint32_t))), count_(count), threads_(threads) {}
 
   void write(kernels::Pattern pattern) override {
     auto* words = static_cast<uint32_t*>(pages_.get());
@@ -38,7 +36,7 @@ class HostBlock : public MemoryBlock {
   }
 
  private:
-  system::Pages pages_;
+  os::Pages pages_;
   uint32_t count_;
   int threads_;
 };
@@ -61,7 +59,7 @@ class CpuProbe : public Probe {
 
   // The host is the device, so every route is the same.
   double copy_seconds(Route /*route*/, size_t bytes, int repeats) override {
-    const system::Pages pages = system::allocate_pages(2 * bytes);
+    const os::Pages pages = os::allocate_pages(2 * bytes);
     auto* from = static_cast<char*>(pages.get());
     std::memset(from, 1, 2 * bytes);
     double quickest = INFINITY;

@@ -36,7 +36,7 @@ void add_matmul(Program& program, const Matrix& a, const Matrix& b, const Matrix
 void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
   const std::array buffers = {program.map.tensor(a.tensor), program.map.tensor(b.tensor),
                               program.map.tensor(c.tensor)};
-  program.map.operation().engine = "oneDNN sgemm";
+  program.map.fused_op().engine = "oneDNN sgemm";
   program.add([=](const Arena& arena) -> Launch {
     return [=, &arena](StepState&) {
       const dnnl::status status = dnnl::sgemm(
@@ -50,33 +50,27 @@ void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix&
   });
 }
 
-// On short rows, summing each result's lanes would cost more than the copy that is saved.
+// On short rows, the horizontal sum of each result would cost more than the packing that the thin
+// kernel saves.
 bool is_thin(const Matrix& x) {
-  return x.rows <= kernels::cpu::ThinDense::kMostImages && x.columns >= 512;
+  return x.rows <= kernels::cpu::ThinDense::kMaxImages && x.columns >= 512;
 }
 
 void add_thin_dense(Program& program, Pass pass, const Matrix& x, const Matrix& w,
                     const Matrix& y) {
-  const std::array buffers = {program.map.tensor(x.tensor), program.map.tensor(w.tensor),
-                              program.map.tensor(y.tensor)};
-  const std::array passes = {program.kernels.thin_dense, program.kernels.thin_data_gradient,
-                             program.kernels.thin_weight_gradient};
-  program.add([=, kernel = passes[static_cast<int>(pass)]](const Arena& arena) -> Launch {
-    const kernels::cpu::ThinDense arguments{.images = y.rows,
-                                            .units = y.columns,
-                                            .features = x.columns,
-                                            .x = arena.at<float>(buffers[0]),
-                                            .w = arena.at<float>(buffers[1]),
-                                            .y = arena.at<float>(buffers[2]),
-                                            .y_row_stride = y.row_stride};
-    return [=](StepState&) { kernel(arguments); };
-  });
+  MemoryMap& map = program.map;
+  const std::array passes = {program.kernels.thin_dense, program.kernels.thin_dgrad,
+                             program.kernels.thin_wgrad};
+  program.add_kernel(passes[static_cast<int>(pass)], y.rows, y.columns, x.columns,
+                     map.tensor(x.tensor), map.tensor(w.tensor), map.tensor(y.tensor),
+                     y.row_stride);
 }
 
 }  // namespace
 
-// Weights lie like one image of x, padding included, so rows of both are plain vectors.
-void describe_dense(Program& program, const step::Convolution& s) {
+// Each filter is laid out like one image of x, padding included, so both tensors are plain
+// matrices.
+void describe_dense(Program& program, const op::Convolution& s) {
   const Storage& out = program.map.storage(s.y);
   const int64_t features = program.map.storage(s.x).image_size();
   const Matrix x{s.x, out.dims.n, features, features};
@@ -85,14 +79,14 @@ void describe_dense(Program& program, const step::Convolution& s) {
   const auto multiply = out.type == DataType::kFloat ? add_sgemm : add_matmul;
   if (out.type == DataType::kFloat && is_thin(x)) {
     add_thin_dense(program, s.pass, x, w, y);
-  } else if (s.pass == Pass::kForward) {
+  } else if (s.pass == Pass::kFprop) {
     multiply(program, x, w.t(), y);
-  } else if (s.pass == Pass::kDataGradient) {
+  } else if (s.pass == Pass::kDgrad) {
     multiply(program, y, w, x);
   } else {
     multiply(program, y.t(), x, w);
   }
-  if (s.pass == Pass::kForward) {
+  if (s.pass == Pass::kFprop) {
     clear_channels(program, s.y, out.dims.c, out.padded.c);
   }
 }

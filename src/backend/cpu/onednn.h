@@ -2,7 +2,8 @@
 
 #include <dnnl.hpp>
 
-// The differences between oneDNN 2 and 3. A descriptor is empty where oneDNN has no implementation.
+// These wrappers hide the differences between oneDNN 2 and 3. A descriptor is empty if oneDNN has
+// no implementation.
 namespace cnnbench::cpu::onednn {
 
 constexpr bool kAllowEmpty = true;

@@ -71,7 +71,7 @@ void add_primitive(Program& program, const dnnl::primitive_desc& primitive,
   if (stored.desc != wanted.desc) {
     add_reorder(program, wanted, stored);
   }
-  program.map.operation().engine = std::string("oneDNN ") + primitive.impl_info_str();
+  program.map.fused_op().engine = std::string("oneDNN ") + primitive.impl_info_str();
 }
 
 }  // namespace cnnbench::cpu

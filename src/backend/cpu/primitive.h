@@ -18,8 +18,8 @@ struct Operand {
   dnnl::memory::desc stored;
 };
 
-// Adds a primitive to the current operation. An operand that it wants in another layout or type
-// goes through a workspace.
+// Adds a primitive to the current fused op. If the primitive wants an operand in another layout or
+// type, that operand is reordered through a workspace.
 void add_primitive(Program& program, const dnnl::primitive_desc& primitive,
                    const std::vector<Operand>& inputs, const Operand& output);
 

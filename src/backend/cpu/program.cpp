@@ -11,16 +11,16 @@ Storage blocked(DataType type, const Dims& dims, int64_t c_block) {
 
 // oneDNN reads a few colour planes fastest as they are, with no padding to a whole vector.
 bool input_stays_planar(const Plan& plan, int lanes) {
-  const std::vector<int> steps = readers(plan)[plan.input];
-  return plan.dims(plan.input).c < lanes && std::ranges::all_of(steps, [&](int i) {
-           const auto* convolution = std::get_if<step::Convolution>(&plan.steps[i].action);
+  const std::vector<int> ops = readers(plan)[plan.input];
+  return plan.dims(plan.input).c < lanes && std::ranges::all_of(ops, [&](int i) {
+           const auto* convolution = std::get_if<op::Convolution>(&plan.ops[i].kind);
            return convolution != nullptr && convolution->groups == 1 &&
                   !is_dense(plan, *convolution);
          });
 }
 
-// Weights lie as oneDNN's forward and weight-gradient kernels take them, which spares two reorders.
-Storage weight_storage(const Plan& plan, const step::Convolution& s, const Storage& x, int lanes) {
+// Weights are stored as oneDNN's fprop and wgrad kernels take them, which saves two reorders.
+Storage weight_storage(const Plan& plan, const op::Convolution& s, const Storage& x, int lanes) {
   const Dims& dims = plan.dims(s.w);
   if (is_dense(plan, s)) {
     return blocked(DataType::kFloat, dims, lanes);
@@ -48,9 +48,8 @@ std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
   if (input_stays_planar(plan, lanes)) {
     storages[plan.input] = blocked(images_type, plan.dims(plan.input), 1);
   }
-  for (const Step& step : plan.steps) {
-    if (const auto* s = std::get_if<step::Convolution>(&step.action);
-        s && s->pass == Pass::kForward) {
+  for (const Op& op : plan.ops) {
+    if (const auto* s = std::get_if<op::Convolution>(&op.kind); s && s->pass == Pass::kFprop) {
       storages[s->w] = weight_storage(plan, *s, storages[s->x], lanes);
     }
   }
@@ -72,8 +71,8 @@ Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels,
   for (const Fusion& fusion :
        fuse(plan,
             {.enabled = fused, .accepts = accepts, .paired_norms = true, .pooled_norms = true})) {
-    program.map.begin_operation(fusion.group);
-    program.map.operation().engine = "cnnbench";
+    program.map.begin_fused_op(fusion.group);
+    program.map.fused_op().engine = "cnnbench";
     program.binders.emplace_back();
     std::visit([&](const auto& work) { describe(program, work); }, fusion.work);
   }

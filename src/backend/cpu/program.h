@@ -4,12 +4,12 @@
 #include <memory>
 #include <vector>
 
-#include "backend/memory_map.h"
+#include "backend/deferred.h"
 #include "kernels/cpu/kernels.h"
 
 namespace cnnbench::cpu {
 
-// What changes from step to step.
+// This state changes from step to step.
 struct StepState {
   int64_t number = 0;
   double decay_loss = 0;
@@ -17,25 +17,26 @@ struct StepState {
 
 using Launch = std::function<void(StepState&)>;
 
-// Makes a launch once addresses are known.
+// A binder makes a launch once the buffers have addresses.
 using Binder = std::function<Launch(const Arena&)>;
 
-// The plan's operations while they are being described.
+// A Program is a plan translated into CPU launches. `describe` adds each fused op to it: it
+// requests the op's buffers from `map` and appends binders, but runs nothing.
 struct Program {
   const Plan& plan;
   kernels::cpu::Kernels kernels;
   MemoryMap map;
-  std::vector<std::vector<Binder>> binders{};  // for each operation
+  std::vector<std::vector<Binder>> binders{};  // one list per fused op
 
   void add(Binder binder) {
-    ++map.operation().launches;
+    ++map.fused_op().launches;
     binders.back().push_back(std::move(binder));
   }
 
-  // Adds kernel(arguments(arena)).
-  template <class Arguments, class Make>
-  void add_kernel(void (*kernel)(const Arguments&), const Make& arguments) {
-    add([=](const Arena& arena) -> Launch {
+  // Adds a launch of the kernel. `fields` are those of its argument struct, as `defer` takes them.
+  template <class Arguments, class... Fields>
+  void add_kernel(void (*kernel)(const Arguments&), const Fields&... fields) {
+    add([kernel, arguments = defer<Arguments>(fields...)](const Arena& arena) -> Launch {
       return [kernel, bound = arguments(arena)](StepState&) { kernel(bound); };
     });
   }
@@ -48,36 +49,35 @@ struct Program {
 
 Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused);
 
-// One function for each kind of work in a Fusion. Each describes the current operation.
+// There is one overload for each kind of work in a Fusion. Each adds the launches of the current
+// fused op.
 void describe(Program& program, const ConvolutionChain& chain);
 void describe(Program& program, const ForwardChain& chain);
 void describe(Program& program, const BackwardChain& chain);
 void describe(Program& program, const Updates& updates);
-void describe(Program& program, const step::Pool* s);
+void describe(Program& program, const op::Pool* s);
 void describe(Program& program, const PoolGradientChain& chain);
-void describe(Program& program, const step::Gather* s);
-void describe(Program& program, const step::Dropout* s);
-void describe(Program& program, const step::DropoutGradient* s);
-void describe(Program& program, const step::Lrn* s);
-void describe(Program& program, const step::LrnGradient* s);
-void describe(Program& program, const step::Loss* s);
-void describe(Program& program, const step::LoadBatch* s);
-void describe(Program& program, const step::SquaredError* s);
-void describe(Program& program, const step::TiedGradient* s);
+void describe(Program& program, const op::Gather* s);
+void describe(Program& program, const op::Dropout* s);
+void describe(Program& program, const op::DropoutGradient* s);
+void describe(Program& program, const op::Lrn* s);
+void describe(Program& program, const op::LrnGradient* s);
+void describe(Program& program, const op::Loss* s);
+void describe(Program& program, const op::LoadBatch* s);
+void describe(Program& program, const op::SquaredError* s);
+void describe(Program& program, const op::TiedGradient* s);
 
-// `x` and `y` are the tensors on the two sides of the pool, values or gradients. `forward_y` names
-// the pool's record of its maxima.
-std::function<kernels::cpu::Pool(const Arena&)> declare_pool(Program& program,
-                                                             const step::PoolWindow& window,
-                                                             TensorId x, TensorId y,
-                                                             TensorId forward_y,
-                                                             Buffer planes = {});
+// `x` and `y` are the tensors on the input and output sides of the pool, either values or
+// gradients. `forward_y` is the forward output, which identifies the pool's argmax buffer.
+Deferred<kernels::cpu::Pool> declare_pool(Program& program, const op::PoolWindow& window,
+                                          TensorId x, TensorId y, TensorId forward_y,
+                                          Buffer planes = {});
 // The workspace in which a pool sums a 16-bit gradient `dx`.
 Buffer gradient_planes(Program& program, TensorId dx);
 
-void describe_dense(Program& program, const step::Convolution& s);
+void describe_dense(Program& program, const op::Convolution& s);
 
-bool suits_winograd(const Program& program, const step::Convolution& s);
+bool suits_winograd(const Program& program, const op::Convolution& s);
 void describe_winograd(Program& program, const ConvolutionChain& chain);
 
 // Sets channels [first, end) of `y`, padding included, to zero.

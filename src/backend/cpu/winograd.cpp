@@ -5,7 +5,7 @@
 namespace cnnbench::cpu {
 
 // The transforms cost more than they save on few channels, or on few pixels for each weight.
-bool suits_winograd(const Program& program, const step::Convolution& s) {
+bool suits_winograd(const Program& program, const op::Convolution& s) {
   const Dims& w = program.plan.dims(s.w);
   const Dims& y = program.plan.dims(s.y);
   return program.plan.training.precision == Precision::kFp32 && w.h == 3 && w.w == 3 &&
@@ -15,10 +15,10 @@ bool suits_winograd(const Program& program, const step::Convolution& s) {
 
 void describe_winograd(Program& program, const ConvolutionChain& chain) {
   using kernels::cpu::Winograd;
-  const step::Convolution& s = *chain.convolution;
-  const bool is_turned = s.pass == Pass::kDataGradient;
+  const op::Convolution& s = *chain.convolution;
+  const bool is_turned = s.pass == Pass::kDgrad;
   const TensorId from = is_turned ? s.y : s.x;
-  const TensorId to = s.pass == Pass::kWeightGradient ? s.y : chain.result();
+  const TensorId to = s.pass == Pass::kWgrad ? s.y : chain.result();
   const Winograd shape{.pass = static_cast<Winograd::Pass>(s.pass),
                        .in = program.images(from),
                        .out = program.images(to),
@@ -27,20 +27,12 @@ void describe_winograd(Program& program, const ConvolutionChain& chain) {
                        .threads = omp_get_max_threads(),
                        .rectifies = chain.relu != nullptr};
   MemoryMap& map = program.map;
-  map.operation().engine = "cnnbench Winograd";
-  program.add([shape, kernel = program.kernels.winograd, x = map.tensor(from), w = map.tensor(s.w),
-               y = map.tensor(to),
-               bias = map.tensor(chain.bias != nullptr ? chain.bias->bias : kNoTensor),
-               scratch = map.workspace(program.kernels.winograd_scratch_bytes(shape))](
-                  const Arena& arena) -> Launch {
-    Winograd arguments = shape;
-    arguments.x = arena.at<float>(x);
-    arguments.w = arena.at<float>(w);
-    arguments.y = arena.at<float>(y);
-    arguments.bias = arena.at<float>(bias);
-    arguments.scratch = arena.at<float>(scratch);
-    return [=](StepState&) { kernel(arguments); };
-  });
+  map.fused_op().engine = "cnnbench Winograd";
+  program.add_kernel(program.kernels.winograd, shape.pass, shape.in, shape.out, shape.top,
+                     shape.left, shape.threads, shape.rectifies, map.tensor(from), map.tensor(s.w),
+                     map.tensor(to),
+                     map.tensor(chain.bias != nullptr ? chain.bias->bias : kNoTensor),
+                     map.workspace(program.kernels.winograd_scratch_bytes(shape)));
 }
 
 }  // namespace cnnbench::cpu

@@ -3,23 +3,23 @@
 #include <climits>
 #include <utility>
 
-#include "backend/cuda/autotuner.h"
-#include "backend/cuda/communicator.h"
+#include "backend/cuda/autotune/autotuner.h"
+#include "backend/cuda/autotune/memory_fit.h"
 #include "backend/cuda/cuda_executable.h"
-#include "backend/cuda/memory_fit.h"
-#include "system/nvidia_driver.h"
+#include "backend/cuda/nccl/communicator.h"
+#include "nvidia/driver.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
 namespace {
 
-// Kept free for the code of engines, which is loaded on first use, and for the graphs.
+// This memory is kept free for the engines' code, which is loaded on first use, and for the graphs.
 constexpr size_t kCodeBytes = size_t{256} << 20;
 constexpr size_t kGraphBytes = size_t{128} << 20;
-// What a context and the libraries' handles take on a card that cannot be asked.
+// This estimates the memory of a context and the library handles on a card that is only described.
 constexpr size_t kContextBytes = size_t{512} << 20;
-// Our kernels and many of cuDNN's count a tensor's values in 31 bits.
-constexpr int64_t kMostTensorValues = INT_MAX;
+// Our kernels and many of cuDNN's index a tensor's values with 31 bits.
+constexpr int64_t kMaxTensorValues = INT_MAX;
 
 // The last 512 MiB of a GTX 970 are several times slower than the rest. The memory that is kept
 // free anyway covers most of them, and this is what remains.
@@ -27,7 +27,8 @@ size_t slow_bytes(const DeviceInfo& device) {
   return device.name.ends_with("GTX 970") ? (size_t{512} << 20) - kCodeBytes - kGraphBytes : 0;
 }
 
-// What a real card and a described one share: everything up to the choice of engines.
+// A real card and a described card share this class, which does everything up to the choice of
+// engines.
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(DeviceInfo device) : device_(std::move(device)) {
@@ -51,40 +52,42 @@ class CudaBackend : public Backend {
     }
   }
 
-  size_t least_memory(const Plan& plan, const PrepareOptions& options) const override {
+  size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
     const Layout layout = choose_layout(plan, device_.compute_capability, options.layout);
     for (const Storage& storage : layout.storages) {
-      if (storage.padded.size() > kMostTensorValues) {
+      if (storage.padded.size() > kMaxTensorValues) {
         return kBeyondIndexing;
       }
     }
     const Program program = smallest_program(plan, layout, device_, options);
-    return arena_bytes(program, options.reuse) + kLeastWorkspaceLimit;
+    return arena_bytes(program, options.reuse) + kMinWorkspaceLimit;
   }
 
   std::unique_ptr<Executable> prepare(const Plan& plan, const PrepareOptions& options) override {
-    std::vector<std::string> notes;
-    if (const std::vector<std::string> names = ways_left_out(); !names.empty()) {
-      notes.push_back(
+    Choices report;
+    if (const std::vector<std::string> names = disabled_methods(); !names.empty()) {
+      report.notes.push_back(
           fmt::format("CNNBENCH_WITHOUT leaves out {}, which may cost speed.", join(names, ", ")));
     }
-    const std::unique_ptr<EngineChooser> engines = make_chooser(options, notes);
-    const bool overlaps = lanes() != nullptr && gpu::can_overlap_launches();
+    const std::unique_ptr<EngineChooser> engines = make_chooser(options, report);
+    Settings settings = fastest_settings(device_, options);
+    settings.pdl = settings.pdl && streams() != nullptr && gpu::supports_pdl();
+    settings.runs_beside_nccl = streams() != nullptr && streams()->communicator;
     const MemoryBudget memory{slow_bytes(device_), [this] { return room(); }};
-    Program program = fit_program(plan, device_, options, overlaps, memory, *engines, notes);
-    return make_executable(std::move(program), options.reuse, lanes(), device_.compute_capability,
-                           notes);
+    Program program = fit_program(plan, device_, options, settings, memory, *engines, report.notes);
+    return make_executable(std::move(program), options.reuse, streams(), device_.compute_capability,
+                           report);
   }
 
  protected:
   void set_usable_bytes(size_t bytes) { device_.usable_bytes = bytes; }
 
  private:
-  // What an arena may take now that its engines' code is loaded.
+  // Returns the bytes that an arena may take now that its engines' code is loaded.
   virtual size_t room() const { return device_.usable_bytes; }
-  virtual const Lanes* lanes() const = 0;
+  virtual const Streams* streams() const = 0;
   virtual std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                                      std::vector<std::string>& notes) = 0;
+                                                      Choices& report) = 0;
 
   DeviceInfo device_;
 };
@@ -95,15 +98,15 @@ DeviceInfo ask_card(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
   NamedValues libraries = library_versions();
-  if (const std::string release = system::driver_release(); !release.empty()) {
+  if (const std::string release = nvidia::driver_release(); !release.empty()) {
     libraries.insert(libraries.begin(), {"driver", release});
   }
-  return {.kind = "gpu",
+  return {.kind = DeviceKind::kGpu,
           .name = properties.name,
           .index = index,
           .memory_bytes = properties.totalGlobalMem,
           .compute_capability = 10 * properties.major + properties.minor,
-          .multiprocessors = properties.multiProcessorCount,
+          .sm_count = properties.multiProcessorCount,
           .libraries = libraries};
 }
 
@@ -111,20 +114,20 @@ class RealCard : public CudaBackend {
  public:
   RealCard(int index, double memory_fraction)
       : CudaBackend(ask_card(index)),
-        lanes_{Lane(device().multiprocessors,
-                    is_left_out("priority") ? Urgency::kUsual : Urgency::kUrgent),
-               Lane(device().multiprocessors)} {
+        streams_{StreamContext(device().sm_count,
+                               is_disabled("priority") ? Priority::kLow : Priority::kHigh),
+                 StreamContext(device().sm_count)} {
     const double share = memory_fraction > 0 ? memory_fraction : 1;
     set_usable_bytes(std::min(static_cast<size_t>(device().memory_bytes * share),
                               free_bytes_less(kCodeBytes + kGraphBytes)));
   }
 
-  NamedValues join_team(Team& team) override {
-    if (!lanes_.communicator) {
-      lanes_.communicator = std::make_shared<Communicator>(team, device().index);
+  NamedValues join_process_group(ProcessGroup& process_group) override {
+    if (!streams_.communicator) {
+      streams_.communicator = std::make_shared<Communicator>(process_group, device().index);
       set_usable_bytes(std::min(device().usable_bytes, free_bytes_less(kCodeBytes + kGraphBytes)));
     }
-    return {{"NCCL", lanes_.communicator->version()}};
+    return {{"NCCL", streams_.communicator->version()}};
   }
 
  private:
@@ -139,40 +142,40 @@ class RealCard : public CudaBackend {
     return std::min(device().usable_bytes, free_bytes_less(kGraphBytes));
   }
 
-  const Lanes* lanes() const override { return &lanes_; }
+  const Streams* streams() const override { return &streams_; }
 
   std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                              std::vector<std::string>& notes) override {
-    return make_autotuner(cache_, lanes_.main, lanes_.side.stream(), options, notes);
+                                              Choices& report) override {
+    return make_autotuner(cache_, streams_.main, streams_.side.stream(), options, report);
   }
 
-  Lanes lanes_;
-  // One for all plans, so that they take the same engines even if no file can be kept.
+  Streams streams_;
+  // All plans share one cache, so that they use the same engines even if no file can be saved.
   TuningCache cache_{device()};
 };
 
 class DescribedCard : public CudaBackend {
  public:
   explicit DescribedCard(const Card& card)
-      : CudaBackend({.kind = "gpu",
+      : CudaBackend({.kind = DeviceKind::kGpu,
                      .name = card.name,
                      .memory_bytes = static_cast<size_t>(card.memory_mebibytes) << 20,
                      .compute_capability = card.compute_capability,
-                     .multiprocessors = card.multiprocessors,
+                     .sm_count = card.sm_count,
                      .libraries = library_versions()}),
         card_(card) {
     set_usable_bytes(device().memory_bytes - kContextBytes - kCodeBytes - kGraphBytes);
   }
 
  private:
-  const Lanes* lanes() const override { return nullptr; }
+  const Streams* streams() const override { return nullptr; }
 
   std::unique_ptr<EngineChooser> make_chooser(const PrepareOptions& options,
-                                              std::vector<std::string>& notes) override {
-    notes.emplace_back(
+                                              Choices& report) override {
+    report.notes.emplace_back(
         "These are cuDNN's first choices for an idle card. A real run times its "
         "engines and fusions, and may take others.");
-    return make_forecaster(card_, options, notes);
+    return make_heuristic_chooser(card_, options, report.notes);
   }
 
   Card card_;

@@ -3,18 +3,18 @@
 #include <algorithm>
 
 #include "backend/arena_executable.h"
-#include "backend/cuda/cold_timer.h"
-#include "backend/cuda/exchange.h"
-#include "backend/cuda/replay.h"
-#include "backend/cuda/schedule_tuner.h"
-#include "system/stopwatch.h"
+#include "backend/cuda/autotune/schedule_tuner.h"
+#include "backend/cuda/nccl/gradient_reducer.h"
+#include "backend/cuda/runtime/captured_graph.h"
+#include "backend/cuda/runtime/cold_timer.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench::cuda {
 namespace {
 
-// Enough queued work to ride out a pause of the host, and little enough for Ctrl-C to be prompt.
+// This much queued work covers a pause of the host, and still lets Ctrl-C act promptly.
 constexpr double kSecondsInFlight = 0.05;
-constexpr int kMostInFlight = kReportCount / 2;
+constexpr int kMaxInFlight = kReportCount / 2;
 
 std::string arithmetic_text(Precision precision, int compute_capability) {
   if (precision == Precision::kFp32) {
@@ -30,39 +30,41 @@ std::string arithmetic_text(Precision precision, int compute_capability) {
 
 class CudaExecutable : public ArenaExecutable {
  public:
-  CudaExecutable(Program program, Reuse reuse, const Lanes* lanes, int compute_capability,
-                 std::vector<std::string> notes)
+  CudaExecutable(Program program, Reuse reuse, const Streams* streams, int compute_capability,
+                 Choices report)
       : ArenaExecutable(program.plan, program.map, reuse),
         program_(std::move(program)),
-        lanes_(lanes) {
+        streams_(streams) {
     edit_choices().layout = program_.layout.channels_last ? "NHWC" : "NCHW";
     edit_choices().arithmetic = arithmetic_text(plan().training.precision, compute_capability);
-    edit_choices().notes = std::move(notes);
+    edit_choices().notes = std::move(report.notes);
+    edit_choices().faults = std::move(report.faults);
   }
 
   void bind() override {
-    if (lanes_ == nullptr) {
+    if (streams_ == nullptr) {
       fail(Status::kDevice, "a card that is only described cannot run anything");
     }
     memory_ = allocate(choices().memory_bytes, "tensors and workspace");
     reports_ = allocate_mapped(kReportCount * sizeof(gpu::Report));
     std::fill_n(&report(0), kReportCount, gpu::Report{});
-    for (int i = 0; i <= kMostInFlight; ++i) {
+    for (int i = 0; i <= kMaxInFlight; ++i) {
       marks_.push_back(make_event(Timing::kOn));
     }
-    queue_.emplace(program_, choices().operations,
-                   Bound{arena(), static_cast<gpu::Report*>(device_address(reports_))}, *lanes_);
+    queue_.emplace(program_, choices().fused_ops,
+                   BoundMemory{arena(), static_cast<gpu::Report*>(device_address(reports_))},
+                   *streams_);
     reset();
     freeze(true);
     step_ = capture_step(*queue_, {}, stream());
     step_seconds_ = step_->time();
     in_flight_ =
-        static_cast<int>(std::clamp<double>(kSecondsInFlight / step_seconds_, 2, kMostInFlight));
+        static_cast<int>(std::clamp<double>(kSecondsInFlight / step_seconds_, 2, kMaxInFlight));
     note_lack_of_graph(*step_);
     reset();
   }
 
-  // An executable with guards is there to be checked one operation at a time.
+  // An executable with guards is only checked one fused op at a time, so it needs no schedule.
   void tune_schedule(const Progress& progress) override {
     if (reuse() != Reuse::kOn) {
       return;
@@ -72,9 +74,9 @@ class CudaExecutable : public ArenaExecutable {
     frozen.frozen = 1;
     frozen.loss_scale = std::min<float>(frozen.loss_scale, LossScale{}.initial);
     upload(control(), &frozen, sizeof frozen, stream());
-    const ScheduleTrial trial{program_, arena(), *queue_, *lanes_, [this] { poison_transients(); }};
-    note_schedule(
-        adopt_fastest_schedule(trial, *step_, step_seconds_, progress, edit_choices().notes));
+    const ScheduleTrial trial{program_, arena(), *queue_, *streams_,
+                              [this] { poison_transients(); }};
+    note_schedule(adopt_fastest_schedule(trial, *step_, step_seconds_, progress, edit_choices()));
     reset_control();
   }
 
@@ -84,7 +86,7 @@ class CudaExecutable : public ArenaExecutable {
       record(mark(started_), stream());
     }
     begin_step();
-    (exchange_ ? exchange_->step() : *step_).launch();
+    (reducer_ ? reducer_->step() : *step_).launch();
     record(mark(started_), stream());
   }
 
@@ -100,14 +102,14 @@ class CudaExecutable : public ArenaExecutable {
 
   void start_exchange() override {
     freeze(true);
-    exchange_.emplace(*lanes_->communicator, program_, arena(), *step_);
+    reducer_.emplace(*streams_->communicator, program_, arena(), *step_);
     freeze(false);
-    in_flight_ = exchange_->agree_on(in_flight_);
+    in_flight_ = reducer_->agree_on(in_flight_);
     if (step_->is_graph()) {
-      note_lack_of_graph(exchange_->step());
+      note_lack_of_graph(reducer_->step());
     }
   }
-  void stop_exchange() override { exchange_->stop(); }
+  void stop_exchange() override { reducer_->stop(); }
 
   void raise_clocks(double seconds) override {
     freeze(true);
@@ -120,7 +122,7 @@ class CudaExecutable : public ArenaExecutable {
     freeze(false);
   }
 
-  std::vector<double> time_operations() override {
+  std::vector<double> time_fused_ops() override {
     if (!timed_step_) {
       std::generate_n(std::back_inserter(borders_), program_.work.size() + 1,
                       [] { return make_event(Timing::kOn); });
@@ -138,7 +140,7 @@ class CudaExecutable : public ArenaExecutable {
     return seconds;
   }
 
-  void run_operation(size_t index) override {
+  void run_fused_op(size_t index) override {
     const bool is_last = index + 1 == program_.work.size();
     if (is_last) {
       begin_step();
@@ -152,13 +154,13 @@ class CudaExecutable : public ArenaExecutable {
 
   double time_alone(size_t index) override {
     if (!cold_timer_) {
-      cold_timer_.emplace(stream(), [this](size_t operation) { queue_->enqueue(operation); });
+      cold_timer_.emplace(stream(), [this](size_t fused_op) { queue_->enqueue(fused_op); });
     }
     return cold_timer_->time(index);
   }
 
  private:
-  cudaStream_t stream() const { return lanes_->main.stream(); }
+  cudaStream_t stream() const { return streams_->main.stream(); }
   const Event& mark(int64_t step) const { return marks_[step % marks_.size()]; }
   gpu::Report& report(int64_t step) const {
     return static_cast<gpu::Report*>(reports_.get())[step % kReportCount];
@@ -185,7 +187,7 @@ class CudaExecutable : public ArenaExecutable {
     adopt(memory_.get());
     reset_control();
     for (const Initialiser& initialise : program_.initialisers) {
-      initialise(arena(), lanes_->main);
+      initialise(arena(), streams_->main);
     }
   }
 
@@ -194,7 +196,7 @@ class CudaExecutable : public ArenaExecutable {
     upload(&control()->frozen, &value, sizeof value, stream());
   }
 
-  void note_lack_of_graph(const Replay& step) {
+  void note_lack_of_graph(const CapturedGraph& step) {
     if (!step.is_graph()) {
       edit_choices().notes.push_back(
           fmt::format("Steps are launched call by call, which is slower than one graph, since {}.",
@@ -204,14 +206,15 @@ class CudaExecutable : public ArenaExecutable {
 
   void note_schedule(Schedule schedule) {
     for (size_t i = 0; i < program_.work.size(); ++i) {
-      std::string& engine = edit_choices().operations[i].engine;
+      std::string& engine = edit_choices().fused_ops[i].engine;
       const bool is_backward =
-          plan().steps[choices().operations[i].group.first].phase == Phase::kBackward;
+          plan().ops[choices().fused_ops[i].group.first].phase == Phase::kBackward;
       engine +=
           schedule.small_blocks && is_backward && engine == "cnnbench" ? ", small blocks" : "";
-      const bool may_overlap = engine.starts_with("cnnbench") && !engine.ends_with("cooperative");
-      engine += schedule.overlaps && may_overlap ? ", launched early" : "";
-      engine += schedule.branches && program_.work[i].may_branch ? " on a branch" : "";
+      const bool may_use_pdl = engine.starts_with("cnnbench") && !engine.ends_with("cooperative");
+      engine += schedule.pdl && may_use_pdl ? ", PDL" : "";
+      engine +=
+          schedule.uses_side_stream && program_.work[i].may_use_side_stream ? ", side stream" : "";
     }
   }
 
@@ -236,16 +239,16 @@ class CudaExecutable : public ArenaExecutable {
   double gradient_scale() const override { return loss_scale_; }
 
   Program program_;
-  const Lanes* lanes_;
+  const Streams* streams_;
   std::vector<Event> marks_;
   std::vector<Event> borders_;
   std::optional<StepQueue> queue_;
-  std::optional<Replay> step_;
-  std::optional<Replay> timed_step_;
+  std::optional<CapturedGraph> step_;
+  std::optional<CapturedGraph> timed_step_;
   std::optional<ColdTimer> cold_timer_;
-  std::optional<Exchange> exchange_;
+  std::optional<GradientReducer> reducer_;
   MappedMemory reports_;
-  // Freed first, which waits for any steps still in flight.
+  // This member is destroyed first, and cudaFree waits for any steps still in flight.
   DeviceMemory memory_;
   double step_seconds_ = 0;  // with the plain schedule
   int in_flight_ = 1;
@@ -256,11 +259,10 @@ class CudaExecutable : public ArenaExecutable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(Program program, Reuse reuse, const Lanes* lanes,
-                                            int compute_capability,
-                                            std::vector<std::string> notes) {
-  return std::make_unique<CudaExecutable>(std::move(program), reuse, lanes, compute_capability,
-                                          std::move(notes));
+std::unique_ptr<Executable> make_executable(Program program, Reuse reuse, const Streams* streams,
+                                            int compute_capability, Choices report) {
+  return std::make_unique<CudaExecutable>(std::move(program), reuse, streams, compute_capability,
+                                          std::move(report));
 }
 
 }  // namespace cnnbench::cuda

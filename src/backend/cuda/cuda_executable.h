@@ -1,11 +1,12 @@
 #pragma once
 
-#include "backend/cuda/step_queue.h"
+#include "backend/cuda/ops/step_queue.h"
 
 namespace cnnbench::cuda {
 
-// With no `lanes` it has its choices and cannot bind.
-std::unique_ptr<Executable> make_executable(Program program, Reuse reuse, const Lanes* lanes,
-                                            int compute_capability, std::vector<std::string> notes);
+// Without `streams`, the executable reports its choices but cannot bind. `report` holds the notes
+// and faults so far.
+std::unique_ptr<Executable> make_executable(Program program, Reuse reuse, const Streams* streams,
+                                            int compute_capability, Choices report);
 
 }  // namespace cnnbench::cuda

@@ -1,11 +1,11 @@
-#include "backend/cuda/cuda_probe.h"
+#include "backend/cuda/cuda_backend.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "backend/cuda/communicator.h"
-#include "backend/cuda/libraries.h"
+#include "backend/cuda/nccl/communicator.h"
+#include "backend/cuda/runtime/libraries.h"
 #include "kernels/cuda/probe.h"
 
 namespace cnnbench::cuda {
@@ -74,8 +74,9 @@ class CardProbe : public Probe {
     return std::make_unique<CardBlock>(words, queue(), static_cast<unsigned*>(counter_.get()));
   }
 
-  AllReduceTest all_reduce(Team& team, int gpu_index, size_t count, int repeats) override {
-    return test_all_reduce(team, gpu_index, count, repeats);
+  AllReduceTest all_reduce(ProcessGroup& process_group, int gpu_index, size_t count,
+                           int repeats) override {
+    return test_all_reduce(process_group, gpu_index, count, repeats);
   }
 
  private:
@@ -97,7 +98,7 @@ class CardProbe : public Probe {
       check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "timing a copy");
     };
     for (int repeat = 0; repeat < repeats; ++repeat) {
-      // Behind another, the timed copy does not wait for the host to start it.
+      // The timed copy is queued behind another, so that it does not wait for the host to start it.
       copy_once();
       quickest = std::min(quickest, time(copy_once));
     }

@@ -3,40 +3,42 @@
 #include <algorithm>
 #include <string_view>
 
-#include "backend/cuda/communicator.h"
 #include "backend/cuda/cuda_backend.h"
-#include "backend/cuda/cuda_probe.h"
-#include "backend/cuda/libraries.h"
+#include "backend/cuda/nccl/communicator.h"
+#include "backend/cuda/runtime/libraries.h"
 #include "backend/cuda_module.h"
-#include "system/shared_library.h"
-#include "system/version.h"
+#include "os/shared_library.h"
+#include "os/version.h"
 
+// This is the entry point of the CUDA module, which loads and checks NVIDIA's libraries.
 namespace cnnbench::cuda {
 namespace {
 
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
 
-// cuDNN compiles some engines with NVRTC, which opens its built-ins by name, and in pip's wheels
-// does not look beside itself. Without them there are only fewer engines.
+// cuDNN compiles some engines with NVRTC, which opens its built-ins library by name. In pip's
+// wheels it does not look in its own folder, so we load that library first. If it is missing, cuDNN
+// merely offers fewer engines.
 void load_nvrtc() {
-  const system::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", kCudaMajor));
+  const os::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", kCudaMajor));
   int major = 0;
   int minor = 0;
   if (auto* version = nvrtc.find<int(int*, int*)>("nvrtcVersion")) {
     version(&major, &minor);
-    system::load_beside(nvrtc.file_of("nvrtcVersion"),
-                        fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    os::load_beside(nvrtc.file_of("nvrtcVersion"),
+                    fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
   }
 }
 
-// Each needs those before it. Later releases have more kinds of engines.
+// Lists cuDNN's sublibraries in load order: each needs those before it. Later releases have more
+// engine libraries.
 std::vector<std::string> parts_of_cudnn(const std::string& file) {
   std::vector<std::string> parts;
   for (const char* part :
        {"graph", "engines_precompiled", "engines_runtime_compiled", "heuristic"}) {
     parts.push_back(fmt::format("libcudnn_{}.so.9", part));
   }
-  for (const std::string& name : system::names_beside(file)) {
+  for (const std::string& name : os::names_beside(file)) {
     const size_t version = name.find(".so.9");
     if (name.starts_with("libcudnn_engines_") && version != std::string::npos) {
       const std::string part = name.substr(0, version) + ".so.9";
@@ -48,13 +50,14 @@ std::vector<std::string> parts_of_cudnn(const std::string& file) {
   return parts;
 }
 
-// cuDNN opens its parts by name on first use, so LD_LIBRARY_PATH could hand it those of another
-// build, and it aborts the program if one does not load. Returns what is missing, with the fix.
+// cuDNN opens its sublibraries by name on first use, so LD_LIBRARY_PATH could give it those of
+// another build, and it aborts the program if one does not load. So we load them first. Returns a
+// message that says what is missing and how to fix it, or an empty string.
 std::string load_parts_of_cudnn(const std::string& file) {
   constexpr size_t kEssentialParts = 4;
   const std::vector<std::string> parts = parts_of_cudnn(file);
   for (size_t i = 0; i < parts.size(); ++i) {
-    const system::SharedLibrary part = system::load_beside(file, parts[i]);
+    const os::SharedLibrary part = os::load_beside(file, parts[i]);
     if (!part && i < kEssentialParts) {
       return fmt::format(
           "{} needs {}, which does not load ({}): install what is missing, or all of cuDNN 9 again",
@@ -80,7 +83,7 @@ std::string cudnn_mismatch(const std::string& file, const CudaTarget& target) {
 
 class Module final : public CudaModule {
  public:
-  Module() : cudnn_file_(system::SharedLibrary("libcudnn.so.9").file_of("cudnnGetVersion")) {
+  Module() : cudnn_file_(os::SharedLibrary("libcudnn.so.9").file_of("cudnnGetVersion")) {
     load_nvrtc();
     missing_part_ = load_parts_of_cudnn(cudnn_file_);
   }
@@ -102,7 +105,7 @@ class Module final : public CudaModule {
         .cuda =
             fmt::format("{}.{}, linked into the module", kCudaMajor, CUDART_VERSION % 1000 / 10),
         .cublas = fmt::format("{}, {}", dotted_version(cublasLtGetVersion()),
-                              system::SharedLibrary(cublas_name).file_of("cublasLtGetVersion")),
+                              os::SharedLibrary(cublas_name).file_of("cublasLtGetVersion")),
         .cudnn_problem = missing_part_};
     if (found.cudnn_problem.empty()) {
       found.cudnn = fmt::format("{}, {}", dotted_version(cudnnGetVersion()), cudnn_file_);
@@ -124,5 +127,5 @@ class Module final : public CudaModule {
 extern "C" __attribute__((visibility("default"))) const cnnbench::CudaModule* cnnbench_cuda_module(
     const char* build_identity) {
   static const cnnbench::cuda::Module module;
-  return std::string_view(build_identity) == cnnbench::system::build_identity() ? &module : nullptr;
+  return std::string_view(build_identity) == cnnbench::os::build_identity() ? &module : nullptr;
 }

@@ -9,7 +9,7 @@
 namespace cnnbench::reference {
 namespace {
 
-Geometry geometry_of(const Plan& plan, const step::Convolution& s) {
+Geometry geometry_of(const Plan& plan, const op::Convolution& s) {
   return {s.pass, plan.dims(s.x), plan.dims(s.w), plan.dims(s.y), s.stride, s.padding, s.groups};
 }
 
@@ -21,16 +21,16 @@ void add_scaled(double* sum, const double* values, double factor, int64_t count)
 
 }  // namespace
 
-void Evaluator::evaluate(const step::Convolution& s) {
+void Evaluator::evaluate(const op::Convolution& s) {
   const Geometry g = geometry_of(plan_, s);
   fresh(s.result());
   double* x = values_[s.x].data();
   double* w = values_[s.w].data();
   double* y = values_[s.y].data();
   for (int64_t i = 0; i < g.y.size(); ++i) {
-    if (s.pass == Pass::kForward) {
-      y[i] = output_at(g, x, w, i);
-    } else if (s.pass == Pass::kDataGradient) {
+    if (s.pass == Pass::kFprop) {
+      y[i] = fprop_at(g, x, w, i);
+    } else if (s.pass == Pass::kDgrad) {
       g.for_each_tap(i, [&](int64_t xi, int64_t wi) { add_scaled(x + xi, w + wi, y[i], g.w.c); });
     } else {
       g.for_each_tap(i, [&](int64_t xi, int64_t wi) { add_scaled(w + wi, x + xi, y[i], g.w.c); });
@@ -38,7 +38,7 @@ void Evaluator::evaluate(const step::Convolution& s) {
   }
 }
 
-Values sample(const Plan& plan, const step::Convolution& s,
+Values sample(const Plan& plan, const op::Convolution& s,
               const std::function<const float*(TensorId)>& operand,
               std::span<const int64_t> elements) {
   const Geometry g = geometry_of(plan, s);

@@ -8,8 +8,9 @@
 #include "kernels/random.h"
 #include "plan/plan.h"
 
-// Single elements of a convolution's result, summed in fp64. An Operand gives a tensor's values by
-// their index in logical N, H, W, C order. It may be a pointer, or may compute them on demand.
+// These functions compute single elements of a convolution's result, summed in fp64. An Operand
+// gives a tensor's values by their index in logical N, H, W, C order. It may be a pointer, or may
+// compute them on demand.
 namespace cnnbench::reference {
 
 // An element's place in a tensor.
@@ -26,7 +27,7 @@ struct Geometry {
   Margins padding;
   int groups;
 
-  int64_t filters_a_group() const { return w.n / groups; }
+  int64_t filters_per_group() const { return w.n / groups; }
 
   // The row of x under tap (r, s) of an output, or -1 in the padding.
   int64_t x_row(const Dims& output, int64_t r, int64_t s) const {
@@ -39,7 +40,7 @@ struct Geometry {
   template <class Body>
   void for_each_tap(int64_t y_element, const Body& body) const {
     const Dims at = position(y_element, y);
-    const int64_t first_channel = at.c / filters_a_group() * w.c;
+    const int64_t first_channel = at.c / filters_per_group() * w.c;
     for (int64_t r = 0; r < w.h; ++r) {
       for (int64_t s = 0; s < w.w; ++s) {
         if (const int64_t row = x_row(at, r, s); row >= 0) {
@@ -64,7 +65,7 @@ double dot(const Operand& a, int64_t a_first, const Operand& b, int64_t b_first,
 }
 
 template <class Operand>
-double output_at(const Geometry& g, const Operand& x, const Operand& w, int64_t element) {
+double fprop_at(const Geometry& g, const Operand& x, const Operand& w, int64_t element) {
   double sum = 0;
   g.for_each_tap(element, [&](int64_t xi, int64_t wi) { sum += dot(x, xi, w, wi, g.w.c); });
   return sum;
@@ -77,9 +78,9 @@ inline int64_t output_over(int64_t place, int64_t tap, int stride, int64_t outpu
 }
 
 template <class Operand>
-double data_gradient_at(const Geometry& g, const Operand& w, const Operand& dy, int64_t element) {
+double dgrad_at(const Geometry& g, const Operand& w, const Operand& dy, int64_t element) {
   const Dims at = position(element, g.x);
-  const int64_t first_filter = at.c / g.w.c * g.filters_a_group();
+  const int64_t first_filter = at.c / g.w.c * g.filters_per_group();
   double sum = 0;
   for (int64_t tap = 0; tap < g.w.pixels(); ++tap) {
     const int64_t h = output_over(at.h + g.padding.top, tap / g.w.w, g.stride.height, g.y.h);
@@ -88,7 +89,7 @@ double data_gradient_at(const Geometry& g, const Operand& w, const Operand& dy, 
       continue;
     }
     const int64_t row = ((at.n * g.y.h + h) * g.y.w + v) * g.y.c;
-    for (int64_t k = first_filter; k < first_filter + g.filters_a_group(); ++k) {
+    for (int64_t k = first_filter; k < first_filter + g.filters_per_group(); ++k) {
       sum += double{dy[row + k]} * w[(k * g.w.pixels() + tap) * g.w.c + at.c % g.w.c];
     }
   }
@@ -97,8 +98,8 @@ double data_gradient_at(const Geometry& g, const Operand& w, const Operand& dy, 
 
 // Rows are the outer loop, so that x and dy stream through the cache once for all the elements.
 template <class Operand>
-std::vector<double> sample_weight_gradient(const Geometry& g, const Operand& x, const Operand& dy,
-                                           std::span<const int64_t> elements) {
+std::vector<double> sample_wgrad(const Geometry& g, const Operand& x, const Operand& dy,
+                                 std::span<const int64_t> elements) {
   struct Sample {
     size_t place;
     int64_t filter, channel;
@@ -107,7 +108,7 @@ std::vector<double> sample_weight_gradient(const Geometry& g, const Operand& x, 
   for (size_t i = 0; i < elements.size(); ++i) {
     const Dims at = position(elements[i], g.w);
     samples_of_tap[at.h * g.w.w + at.w].push_back(
-        {i, at.n, at.n / g.filters_a_group() * g.w.c + at.c});
+        {i, at.n, at.n / g.filters_per_group() * g.w.c + at.c});
   }
   std::vector<double> sums(elements.size());
   for (int64_t row = 0; row < g.y.rows(); ++row) {
@@ -125,23 +126,23 @@ std::vector<double> sample_weight_gradient(const Geometry& g, const Operand& x, 
   return sums;
 }
 
-// These elements of the pass's result. The operand that the pass writes is not read.
+// Computes the given elements of the pass's result. The operand that the pass writes is not read.
 template <class Operand>
 std::vector<double> sample(const Geometry& g, const Operand& x, const Operand& w, const Operand& y,
                            std::span<const int64_t> elements) {
-  if (g.pass == Pass::kWeightGradient) {
-    return sample_weight_gradient(g, x, y, elements);
+  if (g.pass == Pass::kWgrad) {
+    return sample_wgrad(g, x, y, elements);
   }
   std::vector<double> values;
   for (const int64_t i : elements) {
-    values.push_back(g.pass == Pass::kForward ? output_at(g, x, w, i)
-                                              : data_gradient_at(g, w, y, i));
+    values.push_back(g.pass == Pass::kFprop ? fprop_at(g, x, w, i) : dgrad_at(g, w, y, i));
   }
   return values;
 }
 
-// Up to `count` seeded elements of a tensor. The first sixteen are the corners, and a quarter of
-// the rest's coordinates are on an edge, which is where padding and partial tiles go wrong.
+// Picks up to `count` pseudo-random elements of a tensor. The first sixteen are the corners. In the
+// others, a quarter of the coordinates are on an edge, which is where padding and partial tiles go
+// wrong.
 inline std::vector<int64_t> sample_elements(const Dims& dims, uint64_t key, int64_t count) {
   std::set<int64_t> elements;
   uint64_t counter = 0;

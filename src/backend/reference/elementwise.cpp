@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/reference/evaluator.h"
+#include "data/image_set.h"
 #include "kernels/random.h"
 #include "kernels/shuffle.h"
 
@@ -31,28 +32,28 @@ void set_each(Values& values, const Value& value) {
 
 }  // namespace
 
-void Evaluator::run(const Action& action) {
+void Evaluator::run(const OpKind& action) {
   std::visit([&](const auto& step) { evaluate(step); }, action);
 }
 
-void Evaluator::evaluate(const step::Activate& s) {
+void Evaluator::evaluate(const op::Activate& s) {
   set_each(fresh(s.y), [&](size_t i) { return activate(s.function, values_[s.x][i]); });
 }
 
-void Evaluator::evaluate(const step::ActivateGradient& s) {
+void Evaluator::evaluate(const op::ActivateGradient& s) {
   set_each(fresh(s.dx),
            [&](size_t i) { return values_[s.dy][i] * slope(s.function, values_[s.y][i]); });
 }
 
-void Evaluator::evaluate(const step::Add& s) {
+void Evaluator::evaluate(const op::Add& s) {
   set_each(fresh(s.y), [&](size_t i) { return values_[s.a][i] + values_[s.b][i]; });
 }
 
-void Evaluator::evaluate(const step::TiedGradient& s) {
-  evaluate(step::Add{s.a, s.b, s.dw});
+void Evaluator::evaluate(const op::TiedGradient& s) {
+  evaluate(op::Add{s.a, s.b, s.dw});
 }
 
-void Evaluator::evaluate(const step::LoadBatch& s) {
+void Evaluator::evaluate(const op::LoadBatch& s) {
   const ImageSet& set = *plan_.training.images;
   const int64_t batch_size = plan_.training.batch_size;
   Values& input = fresh(s.input);
@@ -68,7 +69,7 @@ void Evaluator::evaluate(const step::LoadBatch& s) {
   }
 }
 
-void Evaluator::evaluate(const step::Gather& s) {
+void Evaluator::evaluate(const op::Gather& s) {
   const Dims& out = plan_.dims(s.y);
   Values& y = fresh(s.y);
   for (const auto& [x, offset] : s.parts) {
@@ -81,7 +82,7 @@ void Evaluator::evaluate(const step::Gather& s) {
   }
 }
 
-void Evaluator::evaluate(const step::Dropout& s) {
+void Evaluator::evaluate(const op::Dropout& s) {
   set_each(fresh(s.mask), [&](size_t i) {
     const auto rate = static_cast<float>(s.rate);
     return kernels::dropout_keeps(s.key, step_number, s.first_element + i, rate) ? 1 : 0;
@@ -90,7 +91,7 @@ void Evaluator::evaluate(const step::Dropout& s) {
            [&](size_t i) { return values_[s.x][i] * values_[s.mask][i] / (1 - s.rate); });
 }
 
-void Evaluator::evaluate(const step::DropoutGradient& s) {
+void Evaluator::evaluate(const op::DropoutGradient& s) {
   set_each(fresh(s.dx),
            [&](size_t i) { return values_[s.dy][i] * values_[s.mask][i] / (1 - s.rate); });
 }

@@ -10,8 +10,8 @@ namespace cnnbench::reference {
 
 using Values = std::vector<double>;
 
-// Runs steps in fp64 with plain loops, on tensors in logical order. It shares no arithmetic with
-// the other back ends, so that it can judge them.
+// The evaluator runs ops in fp64 with plain loops, on tensors in logical order. It shares no
+// arithmetic with the other back ends, so that it can judge them.
 class Evaluator {
  public:
   explicit Evaluator(const Plan& plan) : plan_(plan), values_(plan.tensors.size()) {}
@@ -23,40 +23,40 @@ class Evaluator {
   int64_t step_number = 0;
   int64_t updates_done = 0;
 
-  // Reads the action's inputs and sets its outputs. An update may be given any part of its tensors.
-  void run(const Action& action);
+  // Reads the op's inputs and sets its outputs. An update may be given any part of its tensors.
+  void run(const OpKind& action);
 
  private:
   Values& fresh(TensorId id) { return values_[id] = Values(plan_.dims(id).size()); }
 
-  void evaluate(const step::Convolution& s);
-  void evaluate(const step::Bias& s);
-  void evaluate(const step::BiasGradient& s);
-  void evaluate(const step::Statistics& s);
-  void evaluate(const step::Normalize& s);
-  void evaluate(const step::NormalizeGradient& s);
-  void evaluate(const step::Activate& s);
-  void evaluate(const step::ActivateGradient& s);
-  void evaluate(const step::Add& s);
-  void evaluate(const step::Pool& s);
-  void evaluate(const step::PoolGradient& s);
-  void evaluate(const step::Gather& s);
-  void evaluate(const step::Dropout& s);
-  void evaluate(const step::DropoutGradient& s);
-  void evaluate(const step::Lrn& s);
-  void evaluate(const step::LrnGradient& s);
-  void evaluate(const step::Loss& s);
-  void evaluate(const step::LoadBatch& s);
-  void evaluate(const step::SquaredError& s);
-  void evaluate(const step::TiedGradient& s);
-  void evaluate(const step::Update& s);
+  void evaluate(const op::Convolution& s);
+  void evaluate(const op::Bias& s);
+  void evaluate(const op::BiasGradient& s);
+  void evaluate(const op::Statistics& s);
+  void evaluate(const op::Normalize& s);
+  void evaluate(const op::NormalizeGradient& s);
+  void evaluate(const op::Activate& s);
+  void evaluate(const op::ActivateGradient& s);
+  void evaluate(const op::Add& s);
+  void evaluate(const op::Pool& s);
+  void evaluate(const op::PoolGradient& s);
+  void evaluate(const op::Gather& s);
+  void evaluate(const op::Dropout& s);
+  void evaluate(const op::DropoutGradient& s);
+  void evaluate(const op::Lrn& s);
+  void evaluate(const op::LrnGradient& s);
+  void evaluate(const op::Loss& s);
+  void evaluate(const op::LoadBatch& s);
+  void evaluate(const op::SquaredError& s);
+  void evaluate(const op::TiedGradient& s);
+  void evaluate(const op::Update& s);
 
   const Plan& plan_;
   std::vector<Values> values_;
 };
 
-// These elements of a product's result, summed in fp64 from a device's own operands.
-Values sample(const Plan& plan, const step::Convolution& s,
+// Computes the given elements of a convolution's result in fp64, from a device's own operands.
+Values sample(const Plan& plan, const op::Convolution& s,
               const std::function<const float*(TensorId)>& operand,
               std::span<const int64_t> elements);
 

@@ -5,7 +5,7 @@
 
 namespace cnnbench::reference {
 
-void Evaluator::evaluate(const step::Loss& s) {
+void Evaluator::evaluate(const op::Loss& s) {
   const Dims& dims = plan_.dims(s.logits);
   double& loss = fresh(s.loss)[0];
   Values& accuracy = fresh(s.accuracy);
@@ -15,7 +15,7 @@ void Evaluator::evaluate(const step::Loss& s) {
     const auto label = static_cast<int64_t>(values_[s.labels][n]);
     const double largest = *std::max_element(logits.begin(), logits.end());
     double sum = 0;
-    // Ties rank in class order, so that a network that says nothing is not always right.
+    // Ties rank in class order, so that a network whose logits are all equal is not always right.
     int64_t rank = 0;
     for (int64_t c = 0; c < dims.c; ++c) {
       sum += std::exp(logits[c] - largest);
@@ -34,7 +34,7 @@ void Evaluator::evaluate(const step::Loss& s) {
   }
 }
 
-void Evaluator::evaluate(const step::SquaredError& s) {
+void Evaluator::evaluate(const op::SquaredError& s) {
   const int64_t count = plan_.dims(s.y).size();
   double& loss = fresh(s.loss)[0];
   Values& dy = fresh(s.dy);

@@ -5,11 +5,11 @@
 namespace cnnbench::reference {
 namespace {
 
-// Calls body(output, inputs) with the elements of x that each output is the mean of: for a max
-// pool, the first maximum alone.
+// Calls body(output, inputs) with the elements of x that each output is the mean of. For a max
+// pool, that is only the first maximum.
 template <class Body>
-void for_each_output(const step::PoolWindow& window, const Dims& in, const Dims& out,
-                     const Values& x, const Body& body) {
+void for_each_output(const op::PoolWindow& window, const Dims& in, const Dims& out, const Values& x,
+                     const Body& body) {
   std::vector<int64_t> taps;
   for (int64_t i = 0; i < out.size(); ++i) {
     const int64_t row = i / out.c;
@@ -34,7 +34,7 @@ void for_each_output(const step::PoolWindow& window, const Dims& in, const Dims&
 
 }  // namespace
 
-void Evaluator::evaluate(const step::Pool& s) {
+void Evaluator::evaluate(const op::Pool& s) {
   const Values& x = values_[s.x];
   Values& y = fresh(s.y);
   for_each_output(s.window, plan_.dims(s.x), plan_.dims(s.y), x, [&](int64_t i, const auto& taps) {
@@ -44,7 +44,7 @@ void Evaluator::evaluate(const step::Pool& s) {
   });
 }
 
-void Evaluator::evaluate(const step::PoolGradient& s) {
+void Evaluator::evaluate(const op::PoolGradient& s) {
   Values& dx = fresh(s.dx);
   for_each_output(s.window, plan_.dims(s.dx), plan_.dims(s.dy), values_[s.x],
                   [&](int64_t i, const auto& taps) {

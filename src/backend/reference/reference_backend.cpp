@@ -4,8 +4,8 @@
 
 #include "backend/reference/evaluator.h"
 #include "error/error.h"
-#include "system/host.h"
-#include "system/stopwatch.h"
+#include "os/host.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 namespace {
@@ -28,17 +28,17 @@ class ReferenceExecutable : public Executable {
  public:
   explicit ReferenceExecutable(const Plan& plan)
       : plan_(plan), evaluator_(plan), choices_{"NHWC", "fp64", {}, bytes_of_all(plan)} {
-    for (int i = 0; i < std::ssize(plan.steps); ++i) {
-      const Action& action = plan.steps[i].action;
+    for (int i = 0; i < std::ssize(plan.ops); ++i) {
+      const OpKind& action = plan.ops[i].kind;
       const size_t bytes = bytes_of(plan, inputs(action)) + bytes_of(plan, outputs(action));
-      choices_.operations.push_back({{i, i + 1}, "loops", 1, 0, bytes});
+      choices_.fused_ops.push_back({{i, i + 1}, "loops", 1, 0, bytes});
     }
   }
 
   const Choices& choices() const override { return choices_; }
 
   void bind() override {
-    operation_seconds_.resize(choices().operations.size());
+    fused_op_seconds_.resize(choices().fused_ops.size());
     for (TensorId id = 0; id < plan_.tensor_count(); ++id) {
       evaluator_[id].resize(plan_.dims(id).size());
     }
@@ -55,7 +55,7 @@ class ReferenceExecutable : public Executable {
   }
 
   void submit() override {
-    seconds_ = time_each(operation_seconds_, [&](size_t i) { run_operation(i); });
+    seconds_ = time_each(fused_op_seconds_, [&](size_t i) { run_fused_op(i); });
   }
 
   StepResult collect() override {
@@ -63,23 +63,23 @@ class ReferenceExecutable : public Executable {
     return {seconds_, evaluator_[plan_.loss][0], decay_loss_, accuracy[0], accuracy[1]};
   }
 
-  std::vector<double> time_operations() override {
+  std::vector<double> time_fused_ops() override {
     submit();
-    return operation_seconds_;
+    return fused_op_seconds_;
   }
 
-  std::span<const double> last_operation_seconds() const override { return operation_seconds_; }
+  std::span<const double> last_fused_op_seconds() const override { return fused_op_seconds_; }
 
-  void run_operation(size_t index) override {
-    const Action& action = plan_.steps[index].action;
+  void run_fused_op(size_t index) override {
+    const OpKind& action = plan_.ops[index].kind;
     decay_loss_ = index == 0 ? 0 : decay_loss_;
-    if (const auto* update = std::get_if<step::Update>(&action); update && update->decays) {
+    if (const auto* update = std::get_if<op::Update>(&action); update && update->decays) {
       const reference::Values& w = evaluator_[update->parameter];
       const double squares = std::inner_product(w.begin(), w.end(), w.begin(), 0.0);
       decay_loss_ += plan_.training.weight_decay * squares / 2;
     }
     evaluator_.run(action);
-    if (index + 1 == plan_.steps.size()) {
+    if (index + 1 == plan_.ops.size()) {
       evaluator_.updates_done = ++evaluator_.step_number;
     }
   }
@@ -90,7 +90,7 @@ class ReferenceExecutable : public Executable {
   const Plan& plan_;
   reference::Evaluator evaluator_;
   Choices choices_;
-  std::vector<double> operation_seconds_;
+  std::vector<double> fused_op_seconds_;
   double seconds_ = 0;
   double decay_loss_ = 0;
 };
@@ -106,7 +106,7 @@ class ReferenceBackend : public Backend {
     }
   }
 
-  size_t least_memory(const Plan& plan, const PrepareOptions&) const override {
+  size_t min_memory(const Plan& plan, const PrepareOptions&) const override {
     return bytes_of_all(plan);
   }
 
@@ -115,10 +115,10 @@ class ReferenceBackend : public Backend {
   }
 
  private:
-  DeviceInfo device_{.kind = "reference",
-                     .name = "plain loops on " + system::cpu_name(),
-                     .memory_bytes = system::host_memory().total_bytes,
-                     .usable_bytes = system::host_memory().usable_bytes,
+  DeviceInfo device_{.kind = DeviceKind::kReference,
+                     .name = "plain loops on " + os::cpu_name(),
+                     .memory_bytes = os::host_memory().total_bytes,
+                     .usable_bytes = os::host_memory().usable_bytes,
                      .threads = 1};
 };
 

@@ -4,7 +4,8 @@
 
 namespace cnnbench {
 
-// Plain fp64 loops on one thread, unfused and with no reuse of memory.
+// The reference back end runs plain fp64 loops on one thread, with no fusion and no reuse of
+// memory.
 std::unique_ptr<Backend> open_reference_backend();
 
 }  // namespace cnnbench

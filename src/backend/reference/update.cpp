@@ -5,7 +5,7 @@
 
 namespace cnnbench::reference {
 
-void Evaluator::evaluate(const step::Update& s) {
+void Evaluator::evaluate(const op::Update& s) {
   const Training& t = plan_.training;
   const double rate = t.rate_at(step_number);
   const double adam_rate = rate * std::sqrt(1 - std::pow(t.adam_beta2, updates_done + 1)) /

@@ -14,8 +14,8 @@ size_t cublasLtGetCudartVersion() {
   return CUDART_VERSION;
 }
 
-// Every matrix product has one algorithm, which needs no workspace. With none, cuDNN would still
-// leave out its non-fused Winograd engines.
+// Every GEMM gets one algorithm, which needs no workspace. With none, cuDNN would still leave out
+// its non-fused Winograd engines.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,

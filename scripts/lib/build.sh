@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Sourced by the other scripts, in the project's top folder: configures and builds $build_folder.
+
+# shellcheck source=scripts/lib/packages.sh
+source scripts/lib/packages.sh
+# shellcheck source=scripts/lib/toolkits.sh
+source scripts/lib/toolkits.sh
+
+build_folder=build
+
+# configure PRESET: for the toolkits and cards that are here.
+configure() {
+  provide_toolkits
+  configure_with "$1" "$(toolkit_roots)" "$(architectures)"
+}
+
+# configure_with PRESET ROOTS ARCHITECTURES: runs CMake only when they are not those of last time.
+configure_with() {
+  local options=(--preset "$1" "-DCNNBENCH_CUDA_ROOTS=$2" "-DCNNBENCH_CUDA_ARCHITECTURES=$3")
+  options+=("-DCNNBENCH_MPI=$(command -v mpicc >/dev/null && echo ON || echo OFF)")
+  if [[ $(cat "$build_folder/options" 2>/dev/null) != "${options[*]}" ]]; then
+    cmake "${options[@]}" -B "$build_folder" --log-level=NOTICE >&2
+    printf '%s\n' "${options[*]}" >"$build_folder/options"
+  fi
+}
+
+# Prints nothing when there is nothing to do.
+build() {
+  if cmake --build "$build_folder" --target "$@" -- -n 2>&1 | grep -qE 'Building|Compiling|Linking|Re-running'; then
+    cmake --build "$build_folder" --parallel "$(nproc)" --target "$@" >&2
+  else
+    cmake --build "$build_folder" --target "$@" -- --quiet >&2
+  fi
+}
+
+build_gpu_tests() {
+  install_test_packages
+  configure test
+  build cnnbench cuda_modules gpu_tests
+}

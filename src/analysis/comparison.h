@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/causes.h"
+#include "analysis/series.h"
+#include "analysis/speed_ratio.h"
+
+// Decides whether new runs are slower or faster than a base, for `compare` and --baseline.
+namespace cnnbench::analysis {
+
+struct ComparedSide {
+  std::string setup;  // the device and precision; empty where the side lacks the configuration
+  int runs = 0;       // the number of runs that the speed comes from
+  double images_per_sec = 0;
+};
+
+struct ComparedConfiguration {
+  record::Config config;
+  Verdict verdict = Verdict::kUnmatched;
+  ComparedSide base{};
+  ComparedSide now{};
+  std::optional<SpeedRatio> ratio{};
+  bool by_quick_steps = false;  // the ratio and the layers leave out delays on a shared CPU
+  std::vector<Difference> differences{};
+  std::vector<LayerChange> layers{};  // largest slowdown first, or largest saving if surely faster
+  std::vector<std::string> notes{};
+};
+
+struct Comparison {
+  double threshold;  // a fraction
+  std::vector<ComparedConfiguration> configurations;
+
+  // Returns the worst verdict among the configurations.
+  Verdict verdict() const;
+  bool passes(bool strict) const;
+};
+
+// Pairs each configuration of the base with the most similar new one that did the same work.
+// Refuses sides that have no work in common, and a base that has no measured speed.
+Comparison compare(const std::vector<Series>& base, const std::vector<Series>& now,
+                   double threshold);
+
+// Returns the configuration of the base that `compare` would pair with this run. It refuses the
+// same inputs as `compare`.
+const Series& counterpart(const std::vector<Series>& base, const Record& run);
+
+// Compares `first` with its counterpart in `baseline`. While the verdict is undecided it adds runs,
+// up to `max_runs` in all. It stops at a run that is not complete, and leaves that run out.
+Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
+                                 double threshold, size_t max_runs,
+                                 const std::function<Record()>& run_again);
+
+}  // namespace cnnbench::analysis

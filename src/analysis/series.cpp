@@ -1,0 +1,170 @@
+#include "analysis/series.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "error/error.h"
+#include "text/words.h"
+
+namespace cnnbench::analysis {
+namespace {
+
+// Spells the data set's name as the log reader (record/run_log.cpp) does, so that the two match.
+std::string data_label(const record::Config& config) {
+  return config.data_name + (config.data_dir.empty() ? "" : " (real data)");
+}
+
+// Returns a label like "Tesla P40", "2 x Tesla P40", "2 x Tesla P40 + 1 x Tesla T4 on 2 hosts" or
+// "2 x Tesla P40, independent".
+std::string devices_label(const Record& run) {
+  const auto name_of = [](const record::Device& device) {
+    return device.name.empty() ? "unnamed " + device.kind : device.name;
+  };
+  if (run.config.device_count() == 1) {
+    return name_of(run.device);
+  }
+  std::map<std::string, int> counts;
+  std::set<std::string> hosts;
+  for (const record::Replica& replica : run.replicas) {
+    ++counts[name_of(replica.device)];
+    hosts.insert(replica.host);
+  }
+  if (counts.empty()) {
+    counts[name_of(run.device)] = run.config.num_devices;
+  }
+  std::vector<std::string> parts;
+  std::ranges::transform(counts, std::back_inserter(parts), [](const auto& kind) {
+    return fmt::format("{} x {}", kind.second, kind.first);
+  });
+  return join(parts, " + ") + (hosts.size() > 1 ? fmt::format(" on {} hosts", hosts.size()) : "") +
+         (run.config.is_independent() ? ", independent" : "");
+}
+
+auto series_key(const Record& run) {
+  const record::Config& config = run.config;
+  return std::make_tuple(config.model, data_label(config), config.forward_only, config.optimizer,
+                         run.model.parameters, run.model.forward_macs, config.largest_batch,
+                         config.largest_batch ? 0 : config.device_batch_size(), run.device.kind,
+                         run.device.name, config.device_count(), run.device.index,
+                         devices_label(run), config.precision);
+}
+
+// A run that failed may not have got far enough to know its host or threads.
+bool on_same_host(const Record& known, const Record& run) {
+  return run.failure || (known.environment.host_cpu == run.environment.host_cpu &&
+                         known.config.num_intra_threads == run.config.num_intra_threads);
+}
+
+}  // namespace
+
+std::vector<Series> group_runs(std::vector<Record> runs) {
+  std::ranges::stable_sort(runs, {}, [](const Record& run) {
+    return std::make_pair(run.failure.has_value(), run.environment.date);
+  });
+  std::map<decltype(series_key({})), std::vector<Series>> by_key;
+  for (Record& run : runs) {
+    std::vector<Series>& hosts = by_key[series_key(run)];
+    const auto found = std::ranges::find_if(
+        hosts, [&](const Series& series) { return on_same_host(series.example(), run); });
+    Series& series = found == hosts.end() ? hosts.emplace_back() : *found;
+    (run.complete && !run.failure ? series.finished : series.unfinished).push_back(std::move(run));
+  }
+  std::vector<Series> all;
+  for (auto& [key, hosts] : by_key) {
+    std::ranges::move(hosts, std::back_inserter(all));
+  }
+  return all;
+}
+
+std::vector<std::string> work_differences(const Record& a, const Record& b) {
+  std::vector<std::string> differences;
+  const auto check = [&](const char* what, const std::string& left, const std::string& right) {
+    if (left != right && !left.empty() && !right.empty()) {
+      differences.push_back(fmt::format("{} {} against {}", what, left, right));
+    }
+  };
+  const auto count = [](int64_t value) { return value > 0 ? with_commas(value) : ""; };
+  const auto mode = [](const Record& run) {
+    return run.config.forward_only ? "forward only" : "training";
+  };
+  check("model", quote(a.config.model), quote(b.config.model));
+  if (differences.empty()) {
+    check("data set", data_label(a.config), data_label(b.config));
+    check("parameters", count(a.model.parameters), count(b.model.parameters));
+    check("multiply-adds", count(a.model.forward_macs), count(b.model.forward_macs));
+  }
+  if (!a.config.largest_batch || !b.config.largest_batch) {
+    check("batch size", std::to_string(a.config.batch_size), std::to_string(b.config.batch_size));
+  }
+  check("mode", mode(a), mode(b));
+  if (!a.config.forward_only && !b.config.forward_only) {
+    check("optimizer", a.config.optimizer, b.config.optimizer);
+  }
+  return differences;
+}
+
+std::vector<double> speeds_of(const std::vector<Record>& runs) {
+  std::vector<double> speeds(runs.size());
+  std::ranges::transform(runs, speeds.begin(), &Record::images_per_sec);
+  return speeds;
+}
+
+std::string model_label(const record::Config& config) {
+  std::string label = config.model;
+  const std::string data = data_label(config);
+  if (!data.empty() && data != "imagenet" && data != "custom") {
+    label += " on " + data;
+  }
+  if (config.forward_only) {
+    label += ", forward only";
+  } else if (!config.optimizer.empty() && config.optimizer != "sgd") {
+    label += ", " + config.optimizer;
+  }
+  return label;
+}
+
+std::string batch_label(const record::Config& config) {
+  if (config.batch_size == 0) {
+    return "max";
+  }
+  return std::to_string(config.batch_size) + (config.largest_batch ? " (max)" : "");
+}
+
+std::string work_label(const record::Config& config) {
+  return model_label(config) + ", batch " + batch_label(config);
+}
+
+std::string device_label(const Record& run) {
+  const record::Device& device = run.device;
+  std::string label = devices_label(run);
+  if (device.index > 0) {
+    label += fmt::format(" ({}{}:{})", run.config.num_devices > 1 ? "from " : "", device.kind,
+                         device.index);
+  }
+  if (const int threads = run.config.num_intra_threads; threads > 0 && !device.is_gpu()) {
+    label += fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s");
+  }
+  return label;
+}
+
+std::string setup_label(const Record& run) {
+  const std::string& precision = run.config.precision;
+  return device_label(run) + ", " + (precision.empty() ? "precision not stated" : precision);
+}
+
+std::string unfinished_reason(const Record& run) {
+  if (run.failure) {
+    const auto& [status, message] = *run.failure;
+    if (status == static_cast<int>(Status::kOutOfMemory)) {
+      return "does not fit: " + message;
+    }
+    return (status == static_cast<int>(Status::kBadInput) ? "not run: " : "failed: ") + message;
+  }
+  const int64_t planned = run.config.num_batches;
+  return fmt::format("cut short after {}{} timed steps", run.step_seconds.size(),
+                     planned > 0 ? fmt::format(" of {}", planned) : "");
+}
+
+}  // namespace cnnbench::analysis

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "record/record.h"
+
+// Groups runs by configuration, and makes the labels that tables show for them.
+namespace cnnbench::analysis {
+
+using record::Record;
+
+// The runs of one configuration: the same work, precision, device and host. Never empty.
+struct Series {
+  std::vector<Record> finished;    // oldest first
+  std::vector<Record> unfinished;  // failed or cut short
+
+  const Record& example() const { return finished.empty() ? unfinished.back() : finished.back(); }
+};
+
+// The result is ordered by model, batch size, device and precision.
+std::vector<Series> group_runs(std::vector<Record> runs);
+
+// Lists what makes two runs' speeds incomparable, such as "batch size 8 against 64". A setting that
+// either run does not state is assumed to be equal.
+std::vector<std::string> work_differences(const Record& a, const Record& b);
+
+std::vector<double> speeds_of(const std::vector<Record>& runs);
+
+// Returns a label like "resnet50", plus the data set, mode and optimizer if they are unusual.
+std::string model_label(const record::Config& config);
+// Returns "64" or "64 (max)".
+std::string batch_label(const record::Config& config);
+// Returns a label like "resnet50, batch 64".
+std::string work_label(const record::Config& config);
+// Returns a label like "Tesla P40", "Tesla P40 (gpu:1)", "2 x Tesla P40" or "AMD EPYC, 2 threads".
+std::string device_label(const Record& run);
+// Returns a label with the device and the precision.
+std::string setup_label(const Record& run);
+
+// Says why an unfinished run has no result.
+std::string unfinished_reason(const Record& run);
+
+}  // namespace cnnbench::analysis

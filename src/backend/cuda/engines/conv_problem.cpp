@@ -1,0 +1,59 @@
+#include "backend/cuda/engines/conv_problem.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace cnnbench::cuda {
+
+bool ConvProblem::is_gemm() const {
+  return w.pixels() == 1 && groups == 1 && stride == Extent{} && (channels_last || x.pixels() == 1);
+}
+
+ConvProblem ConvProblem::plain() const {
+  ConvProblem problem = *this;
+  problem.epilogue = Epilogue::kNone;
+  return problem;
+}
+
+ConvProblem conv_problem_of(const Plan& plan, const ConvolutionChain& chain,
+                            const std::vector<Storage>& storages, bool channels_last) {
+  const op::Convolution& s = *chain.convolution;
+  ConvProblem problem{s.pass,
+                      plan.training.precision,
+                      channels_last,
+                      storages[s.x].padded,
+                      storages[s.w].padded,
+                      storages[s.y].padded,
+                      s.stride,
+                      s.padding,
+                      s.groups};
+  // In a dense layer a filter is laid out like one image of x, so both tensors are plain matrices.
+  if (is_dense(plan, s)) {
+    problem.x = {.n = problem.x.n, .c = storages[s.x].image_size()};
+    problem.w = {.n = problem.w.n, .c = problem.x.c};
+    problem.stride = {};
+  }
+  if (chain.statistics != nullptr) {
+    problem.epilogue = Epilogue::kStatistics;
+  } else if (chain.folded) {
+    problem.epilogue = Epilogue::kSum;
+  } else if (chain.bias != nullptr) {
+    problem.epilogue = chain.relu != nullptr ? Epilogue::kBiasRelu : Epilogue::kBias;
+  }
+  return problem;
+}
+
+std::string to_string(const ConvProblem& p) {
+  constexpr std::array kPasses = {"forward", "data gradient", "weight gradient"};
+  constexpr std::array kEpilogues = {"", " with bias", " with bias and ReLU", " with statistics",
+                                     " with a sum"};
+  const auto sizes = [](const Dims& d) { return fmt::format("{}x{}x{}x{}", d.n, d.h, d.w, d.c); };
+  return fmt::format("{}{} of {} by {}, stride {}x{}, padding {},{},{},{}, {} {}",
+                     kPasses[static_cast<int>(p.pass)], kEpilogues[static_cast<int>(p.epilogue)],
+                     sizes(p.x), sizes(p.w), p.stride.height, p.stride.width, p.padding.top,
+                     p.padding.bottom, p.padding.left, p.padding.right, to_string(p.precision),
+                     p.channels_last ? "NHWC" : "NCHW");
+}
+
+}  // namespace cnnbench::cuda

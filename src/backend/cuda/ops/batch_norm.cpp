@@ -1,0 +1,187 @@
+#include "backend/cuda/ops/program.h"
+#include "backend/kernel_settings.h"
+#include "backend/norm_buffers.h"
+
+// This file describes the forward and backward chains: a batch norm or a bias, with the ops fused
+// to it.
+namespace cnnbench::cuda {
+namespace {
+
+auto declare_reduction(Program& program, const gpu::Images& images) {
+  const size_t bytes = gpu::partial_bytes(images, program.sm_count);
+  return defer<gpu::Reduction>(program.map.workspace(bytes), program.tickets);
+}
+
+auto declare_persistent_reduction(Program& program) {
+  if (!program.persistent_partials) {
+    program.persistent_partials =
+        program.map.persistent_buffer("the partial sums of persistent batch norm",
+                                      gpu::persistent_partial_bytes(program.sm_count));
+  }
+  return defer<gpu::Reduction>(program.persistent_partials, program.tickets);
+}
+
+void adopt_choice(Program& program, const EngineChooser::NormChoice& choice) {
+  program.work.back().blocks_per_sm = choice.blocks_per_sm;
+  std::string& engine = program.map.fused_op().engine;
+  if (choice.persistent) {
+    engine += choice.persistent->cooperative ? ", persistent and cooperative" : ", persistent";
+  } else if (choice.blocks_per_sm > 1) {
+    engine += fmt::format(", {} blocks per SM", choice.blocks_per_sm);
+  }
+}
+
+// A ReLU's derivative comes from its ReLU mask if our own kernel wrote one, and otherwise from its
+// output.
+auto declare_source(Program& program, const BackwardChain& chain) {
+  MemoryMap& map = program.map;
+  const TensorId y_id = chain.activate != nullptr ? chain.activate->y : kNoTensor;
+  const bool has_mask = y_id != kNoTensor && map.find(y_id, Auxiliary::kReluMask);
+  return defer<gpu::MaskedGradient>(
+      program.operand(chain.dy), program.operand(chain.second_dy), kernel_function(chain.activate),
+      has_mask ? map.auxiliary(y_id, Auxiliary::kReluMask, 0) : Buffer{},
+      program.operand(has_mask ? kNoTensor : y_id));
+}
+
+auto declare_forward(Program& program, const ForwardChain& chain) {
+  MemoryMap& map = program.map;
+  const gpu::Images images = program.layout.images(chain.x);
+  const bool keeps_mask = chain.activate != nullptr && !program.plan.training.forward_only &&
+                          chain.activate->function != Activation::kSigmoid;
+  const Buffer mask =
+      keeps_mask ? map.auxiliary(chain.y, Auxiliary::kReluMask, gpu::relu_mask_bytes(images))
+                 : Buffer{};
+  return defer<gpu::ForwardChain>(images, program.operand(chain.x), program.operand(chain.residual),
+                                  program.operand(chain.y), kernel_function(chain.activate), mask,
+                                  declare_norm(map, chain.normalize, chain.bias),
+                                  declare_norm(map, chain.normalize_residual));
+}
+
+auto declare_backward(Program& program, const BackwardChain& chain) {
+  MemoryMap& map = program.map;
+  return defer<gpu::BackwardChain>(
+      program.layout.images(chain.dy), declare_source(program, chain),
+      map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
+      program.operand(input_of(chain.normalize)), program.operand(input_of(chain.second_normalize)),
+      declare_norm_gradient(map, chain.normalize, chain.bias, chain.folded),
+      declare_norm_gradient(map, chain.second_normalize), program.operand(chain.folded.addend));
+}
+
+// The sums are taken at the pool's output size, since the gradient is zero away from the maxima.
+void describe_norm_pool(Program& program, const BackwardChain& chain) {
+  MemoryMap& map = program.map;
+  const op::PoolGradient& pool = *chain.pool;
+  const gpu::Images images = program.layout.images(chain.dy);
+  const auto gradient = declare_norm_gradient(map, chain.normalize);
+  const auto sums =
+      defer<gpu::BackwardChain>(images, declare_source(program, chain), map.tensor(chain.g),
+                                Operand{map.selected_inputs(pool.y)}, Operand{}, gradient);
+  program.add_kernel(gpu::backward_sums, sums, declare_reduction(program, images));
+  if (chain.normalize->dx != kNoTensor) {
+    program.add_kernel(gpu::norm_pool_backward,
+                       declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y),
+                       gradient);
+  }
+}
+
+// A batch norm can be persistent only if this chain computes both its statistics and its outputs.
+EngineChooser::NormChoice choose_launches(const Program& program, const ForwardChain& chain) {
+  if ((chain.statistics == nullptr && chain.normalize == nullptr) ||
+      program.plan.training.forward_only ||
+      (chain.pool != nullptr && chain.statistics == nullptr)) {
+    return {};
+  }
+  EngineChooser::NormChoice choice =
+      program.choose_norm(chain.x, false, chain.residual != kNoTensor);
+  if (chain.statistics == nullptr || chain.normalize == nullptr || chain.pool != nullptr) {
+    choice.persistent.reset();
+  }
+  return choice;
+}
+
+}  // namespace
+
+Deferred<gpu::Moments> declare_moments(Program& program, const op::Statistics& s) {
+  MemoryMap& map = program.map;
+  return defer<gpu::Moments>(map.tensor(s.mean), map.tensor(s.variance),
+                             map.changed(s.running_mean), map.changed(s.running_variance),
+                             static_cast<float>(s.decay), static_cast<float>(1 - s.decay),
+                             program.control);
+}
+
+void describe(Program& program, const ForwardChain& chain) {
+  const gpu::Images images = program.layout.images(chain.x);
+  const EngineChooser::NormChoice choice = choose_launches(program, chain);
+  adopt_choice(program, choice);
+  if (choice.persistent) {
+    program.add_kernel(gpu::persistent_forward, declare_forward(program, chain),
+                       declare_moments(program, *chain.statistics), *choice.persistent,
+                       declare_persistent_reduction(program));
+    return;
+  }
+  if (chain.statistics != nullptr) {
+    program.add_kernel(gpu::statistics, images, program.operand(chain.x),
+                       declare_moments(program, *chain.statistics),
+                       declare_reduction(program, images));
+  }
+  if (const op::Pool* pool = chain.pool) {
+    program.add_kernel(gpu::norm_pool_forward,
+                       declare_pool(program, pool->window, chain.x, chain.y, pool->y),
+                       declare_norm(program.map, chain.normalize), kernel_function(chain.activate),
+                       program.map.selected_inputs(pool->y));
+  } else if (chain.y != kNoTensor) {
+    program.add_kernel(gpu::forward_chain, declare_forward(program, chain));
+  }
+}
+
+void describe(Program& program, const BackwardChain& chain) {
+  if (chain.pool != nullptr) {
+    describe_norm_pool(program, chain);
+    return;
+  }
+  const gpu::Images images = program.layout.images(chain.dy);
+  const auto arguments = declare_backward(program, chain);
+  const bool has_dx = chain.normalize != nullptr && chain.normalize->dx != kNoTensor;
+  const int norms = chain.second_normalize != nullptr ? 2 : 1;
+  const EngineChooser::NormChoice choice =
+      has_dx ? program.choose_norm(chain.dy, true, chain.g_is_read_later || norms == 2, norms)
+             : EngineChooser::NormChoice{};
+  adopt_choice(program, choice);
+  if (choice.persistent) {
+    program.add_kernel(gpu::persistent_backward, arguments, *choice.persistent,
+                       declare_persistent_reduction(program));
+    return;
+  }
+  program.add_kernel(gpu::backward_sums, arguments, declare_reduction(program, images));
+  if (!has_dx) {
+    return;
+  }
+  // The second pass reads each x again, and reads g if the first pass has stored it.
+  program.map.tensor(input_of(chain.normalize));
+  program.map.tensor(input_of(chain.second_normalize));
+  const auto source =
+      declare_source(program, chain.g_is_read_later ? BackwardChain{.dy = chain.g} : chain);
+  program.add_kernel(gpu::backward_normalize, [=](const Arena& arena) {
+    gpu::BackwardChain second_pass = arguments(arena);
+    second_pass.source = source(arena);
+    return second_pass;
+  });
+}
+
+Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain) {
+  MemoryMap& map = program.map;
+  const op::PoolGradient& pool = *chain.pool;
+  const gpu::Images images = program.layout.images(pool.dy);
+  const size_t bytes = map.storage(pool.dy).bytes();
+  const Buffer g = map.workspace(bytes);
+  map.fused_op().bytes += 2 * bytes;
+  const auto source =
+      defer<gpu::MaskedGradient>(program.operand(pool.dy), Operand{},
+                                 kernel_function(chain.activate), nullptr, program.operand(pool.y));
+  const auto sums = defer<gpu::BackwardChain>(images, source, g, Operand{}, Operand{},
+                                              declare_norm_gradient(map, nullptr, chain.bias));
+  program.add_kernel(gpu::backward_sums, sums, declare_reduction(program, images));
+  return {g};
+}
+
+}  // namespace cnnbench::cuda

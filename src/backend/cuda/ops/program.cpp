@@ -1,0 +1,143 @@
+#include "backend/cuda/ops/program.h"
+
+#include "backend/cuda/ops/aliasing.h"
+
+namespace cnnbench::cuda {
+namespace {
+
+// If one of our kernels follows the bias anyway, that kernel adds the bias at no cost.
+bool kernel_follows(const Plan& plan, const std::vector<std::vector<int>>& ops_reading,
+                    const ConvolutionChain& chain) {
+  if (chain.bias == nullptr || chain.relu != nullptr || ops_reading[chain.bias->y].size() != 1) {
+    return false;
+  }
+  const OpKind& next = plan.ops[ops_reading[chain.bias->y][0]].kind;
+  return std::holds_alternative<op::Activate>(next) || std::holds_alternative<op::Add>(next);
+}
+
+bool may_fuse(const Program& program, const std::vector<std::vector<int>>& ops_reading,
+              const ConvolutionChain& chain) {
+  if (chain.folded) {
+    return may_overwrite(ops_reading, program.map, chain.folded.addend);
+  }
+  // cuDNN adds its statistics up in no fixed order.
+  if (chain.statistics != nullptr) {
+    return !program.settings.deterministic && !is_dense(program.plan, *chain.convolution);
+  }
+  return program.map.alias_of(chain.result()).host == chain.result() &&
+         !kernel_follows(program.plan, ops_reading, chain);
+}
+
+EngineChooser::Choice choose_engine(const Program& program, const ConvolutionChain& chain) {
+  const auto [problem, limit] = request_of(program.plan, program.layout, program.settings, chain);
+  return program.engines->choose(problem, limit);
+}
+
+// Whether the statistics would otherwise share a kernel with the rest of their batch norm.
+bool may_be_persistent(const Plan& plan, const std::vector<int>& ops_reading_x) {
+  const int statistics = ops_reading_x.front();
+  return std::holds_alternative<op::Normalize>(plan.ops[statistics + 1].kind) &&
+         !std::holds_alternative<op::Pool>(plan.ops[statistics + 2].kind);
+}
+
+// A convolution with fused statistics must also be faster than the plain convolution with a
+// persistent batch norm.
+bool is_worth_fusing(const Program& program, const std::vector<std::vector<int>>& ops_reading,
+                     const ConvolutionChain& chain) {
+  const EngineChooser::Choice fused = choose_engine(program, chain);
+  if (!fused.engine || chain.statistics == nullptr ||
+      !may_be_persistent(program.plan, ops_reading[chain.statistics->x])) {
+    return fused.engine.has_value();
+  }
+  const EngineChooser::NormChoice norm = program.choose_norm(chain.statistics->x, false, false);
+  return !norm.persistent ||
+         fused.seconds < choose_engine(program, {chain.convolution}).seconds + norm.sum_seconds;
+}
+
+// Only the wgrad of a parameter may use the side stream. A tied weight's partial gradient may not,
+// since it is read before the update, when the side stream may not have been joined. An engine with
+// a large workspace fills the card by itself, and would hold that memory for longer.
+bool may_use_side_stream(const Program& program, const ConvolutionChain& chain,
+                         const Engine& engine) {
+  constexpr size_t kMaxSideStreamWorkspace = size_t{128} << 20;
+  return program.settings.side_stream_span > 0 &&
+         engine.workspace_bytes <= kMaxSideStreamWorkspace &&
+         program.plan.tensors[chain.result()].role == Role::kParameterGradient;
+}
+
+}  // namespace
+
+Operand Program::operand(TensorId id, double share) {
+  if (id == kNoTensor) {
+    return {};
+  }
+  const Dims& own = map.storage(id).padded;
+  const int64_t others = map.storage(map.alias_of(id).host).padded.c - own.c;
+  return {map.tensor(id, share),
+          static_cast<unsigned>(others * (layout.channels_last ? 1 : own.pixels()))};
+}
+
+// In NCHW a batch norm usually has only one variant, and then nothing is timed.
+EngineChooser::NormChoice Program::choose_norm(TensorId x, bool is_gradient, bool has_shortcut,
+                                               int norms) const {
+  const gpu::Images images = layout.images(x);
+  std::vector<gpu::BlockGroups> persistent = gpu::possible_block_groups(
+      images, is_gradient ? 1 + norms : 1, sm_count, settings.persistent);
+  // A cooperative grid may need every SM, so it would wait for each all-reduce to end.
+  if (is_gradient && settings.runs_beside_nccl) {
+    std::erase_if(persistent, [](gpu::BlockGroups groups) { return groups.cooperative; });
+  }
+  if (engines == nullptr ||
+      (persistent.empty() && !(images.channels_last && settings.small_blocks))) {
+    return {};
+  }
+  return engines->choose({images, plan.training.precision, is_gradient, has_shortcut, settings.pdl,
+                          norms, settings.small_blocks},
+                         persistent);
+}
+
+std::pair<ConvProblem, size_t> request_of(const Plan& plan, const Layout& layout,
+                                          const Settings& settings, const ConvolutionChain& chain) {
+  return {conv_problem_of(plan, chain, layout.storages, layout.channels_last),
+          settings.workspace_limits.at(chain.convolution->result())};
+}
+
+Program describe_program(const Plan& plan, const Layout& layout, int sm_count,
+                         const Settings& settings, EngineChooser* engines) {
+  Program program{plan, layout, sm_count, settings, engines, MemoryMap(plan, layout.storages)};
+  program.control = program.map.persistent_buffer("the step's control", sizeof(gpu::Control));
+  program.tickets =
+      program.map.persistent_buffer("the reductions' tickets", gpu::ticket_bytes(sm_count));
+  program.fingerprint =
+      program.map.persistent_buffer("a fingerprint", gpu::kMaxFingerprintValues * sizeof(float));
+
+  if (settings.fuse && settings.in_place) {
+    alias_concatenations(plan, layout, program.map);
+  }
+
+  const std::vector<std::vector<int>> ops_reading = readers(plan);
+  const auto accepts = [&](const ConvolutionChain& chain) {
+    return settings.epilogues && engines != nullptr && may_fuse(program, ops_reading, chain) &&
+           is_worth_fusing(program, ops_reading, chain);
+  };
+  for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts, settings.folds,
+                                          settings.paired_norms, settings.pooled_norms})) {
+    const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);
+    const Engine engine =
+        chain != nullptr && engines != nullptr ? *choose_engine(program, *chain).engine : Engine{};
+    const bool uses_side_stream = chain != nullptr && may_use_side_stream(program, *chain, engine);
+    program.map.begin_fused_op(fusion.group, uses_side_stream ? settings.side_stream_span : 0);
+    program.map.fused_op().engine = "cnnbench";
+    program.work.push_back({{}, uses_side_stream});
+    std::visit(Match{[&](const ConvolutionChain& work) { describe(program, work, engine); },
+                     [&](const auto& work) { describe(program, work); }},
+               fusion.work);
+  }
+  if (plan.training.forward_only) {
+    describe_end(program, {}, 0);
+  }
+  program.engines = nullptr;
+  return program;
+}
+
+}  // namespace cnnbench::cuda

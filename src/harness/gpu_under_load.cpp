@@ -1,0 +1,173 @@
+#include "harness/gpu_under_load.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "nvidia/nvidia_api.h"
+
+namespace cnnbench {
+namespace {
+
+// These thresholds were not calibrated on real cards, so they only cause warnings.
+constexpr double kNotableShare = 0.1;  // a fraction of the readings
+constexpr double kLowSmClock = 0.5;    // a fraction of the maximum clock
+constexpr double kLowMemoryClock = 0.7;
+constexpr int kWideEnough = 8;  // PCIe lanes; cloud VMs and second slots have x8 by design
+
+double share_with(const std::vector<nvidia::GpuReading>& readings, uint64_t reasons,
+                  uint64_t without = 0) {
+  const auto count = std::ranges::count_if(readings, [&](const nvidia::GpuReading& reading) {
+    const uint64_t bits = reading.clock_reasons.value_or(0);
+    return (bits & reasons) != 0 && (bits & without) == 0;
+  });
+  return static_cast<double>(count) / std::max<size_t>(readings.size(), 1);
+}
+
+std::vector<double> sorted_values(const std::vector<nvidia::GpuReading>& readings,
+                                  std::optional<double> nvidia::GpuReading::*sensor) {
+  std::vector<double> values;
+  for (const nvidia::GpuReading& reading : readings) {
+    if (const std::optional<double> value = reading.*sensor) {
+      values.push_back(*value);
+    }
+  }
+  std::ranges::sort(values);
+  return values;
+}
+
+bool has_lowered_limit(const nvidia::ManagedGpu& gpu) {
+  return gpu.power_limit_watts && gpu.default_power_limit_watts &&
+         *gpu.power_limit_watts < 0.98 * *gpu.default_power_limit_watts;
+}
+
+// Whether another process began to use the card. Processes are counted instead of identified,
+// because in a container NVML reports our own process under a different PID.
+bool was_joined(const nvidia::ManagedGpu& before, const std::vector<nvidia::GpuReading>& readings) {
+  return std::ranges::any_of(readings, [&](const nvidia::GpuReading& reading) {
+    return reading.process_ids.size() > before.reading.process_ids.size() + 1;
+  });
+}
+
+}  // namespace
+
+std::optional<double> GpuUnderLoad::median(
+    std::optional<double> nvidia::GpuReading::*sensor) const {
+  const std::vector<double> values = sorted_values(readings, sensor);
+  return values.empty() ? std::nullopt : std::optional(values[values.size() / 2]);
+}
+
+std::optional<double> GpuUnderLoad::highest(
+    std::optional<double> nvidia::GpuReading::*sensor) const {
+  const std::vector<double> values = sorted_values(readings, sensor);
+  return values.empty() ? std::nullopt : std::optional(values.back());
+}
+
+bool GpuUnderLoad::gives_reasons() const {
+  return std::ranges::any_of(readings, [](const nvidia::GpuReading& reading) {
+    return reading.clock_reasons.has_value();
+  });
+}
+
+nvidia::PcieLink GpuUnderLoad::link() const {
+  nvidia::PcieLink best;
+  for (const nvidia::GpuReading& reading : readings) {
+    best = nvidia::link_bytes_per_sec(reading.link) > nvidia::link_bytes_per_sec(best)
+               ? reading.link
+               : best;
+  }
+  return best;
+}
+
+bool GpuUnderLoad::is_at_ordinary_power_cap() const {
+  return share_with(readings, nvidia::nvml::kPowerCap) >= 0.5 && !has_lowered_limit(before);
+}
+
+// A process that only holds memory takes no time from us, so it excuses no low speed.
+bool GpuUnderLoad::is_shared() const {
+  return before.is_mig || before.virtualization == nvidia::Virtualization::kVirtualGpu ||
+         (nvidia::is_busy(before) && before.busy_percent.value_or(100) >= nvidia::kBusyPercent) ||
+         was_joined(before, readings);
+}
+
+std::string GpuUnderLoad::heat_concern() const {
+  const double share = share_with(readings, nvidia::nvml::kThermal);
+  if (share < kNotableShare && share_with(readings, nvidia::nvml::kHardwareThermal) == 0) {
+    return "";
+  }
+  const std::optional<double> hottest = highest(&nvidia::GpuReading::temperature_c);
+  return fmt::format(
+      "heat slowed the card in {:.3g}% of the readings{}: check fans and airflow; a server card "
+      "has no fan of its own",
+      100 * share, hottest ? fmt::format(", at up to {:.0f} C", *hottest) : "");
+}
+
+std::string GpuUnderLoad::power_concern() const {
+  if (const double share = share_with(readings, nvidia::nvml::kPowerBrake); share > 0) {
+    return fmt::format(
+        "the system applied the power brake in {:.3g}% of the readings: check the power supply, "
+        "the cables, and that the server's firmware knows this card",
+        100 * share);
+  }
+  // This bit is also set for a moment whenever the clocks change.
+  if (const double share =
+          share_with(readings, nvidia::nvml::kHardwareSlowdown, nvidia::nvml::kThermal);
+      share >= kNotableShare) {
+    return fmt::format(
+        "the hardware slowed itself in {:.3g}% of the readings: check the power supply and cooling",
+        100 * share);
+  }
+  if (!has_lowered_limit(before) || share_with(readings, nvidia::nvml::kPowerCap) < kNotableShare) {
+    return "";
+  }
+  return fmt::format(
+      "a power limit of {0:.0f} W held the card back, and its default is {1:.0f} W: 'sudo "
+      "nvidia-smi -i {2} -pl {1:.0f}' restores it",
+      before.power_limit_watts.value_or(0), before.default_power_limit_watts.value_or(0),
+      before.index);
+}
+
+std::string GpuUnderLoad::clock_concern() const {
+  const auto concern = [&](const char* name, auto sensor, std::optional<double> most, double low) {
+    const std::optional<double> usual = median(sensor);
+    if (!usual || !most || *usual >= low * *most) {
+      return std::string();
+    }
+    return fmt::format(
+        "the {} clock stayed at {:.0f} of {:.0f} MHz: unless heat or power is the cause, undo "
+        "clock settings with 'nvidia-smi -rgc' and '-rac', or ask the VM's operator",
+        name, *usual, *most);
+  };
+  const std::string memory = concern("memory", &nvidia::GpuReading::memory_clock_mhz,
+                                     before.max_memory_clock_mhz, kLowMemoryClock);
+  return !memory.empty() || is_at_ordinary_power_cap()
+             ? memory
+             : concern("SM", &nvidia::GpuReading::sm_clock_mhz, before.max_sm_clock_mhz,
+                       kLowSmClock);
+}
+
+std::string GpuUnderLoad::link_concern() const {
+  const nvidia::PcieLink now = link();
+  const nvidia::PcieLink best = before.best_link;
+  if (now.width == 0 || (now.width >= std::min(best.width, kWideEnough) &&
+                         now.generation >= std::min(best.generation, 3))) {
+    return "";
+  }
+  return fmt::format(
+      "{} under load, where {} is possible: check the slot and any riser. It slows real data, "
+      "and not synthetic images/sec",
+      nvidia::link_text(now), nvidia::link_text(best));
+}
+
+std::string GpuUnderLoad::neighbour_concern() const {
+  // NVML's figures are those of the whole card, whose other instances cannot slow this one.
+  if (before.is_mig) {
+    return "";
+  }
+  if (const std::string users = nvidia::other_users(before); !users.empty()) {
+    return "the card was in use before the run, by " + users;
+  }
+  return was_joined(before, readings) ? "another process began to use the card during the run" : "";
+}
+
+}  // namespace cnnbench

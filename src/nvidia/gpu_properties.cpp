@@ -1,0 +1,106 @@
+#include "nvidia/gpu_properties.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "nvidia/nvidia_api.h"
+#include "text/words.h"
+
+namespace cnnbench::nvidia {
+namespace {
+
+constexpr uint64_t kContextBytes = uint64_t{64} << 20;
+constexpr uint64_t kDesktopBytes = uint64_t{2} << 30;
+
+// The 16-bit tensor core FLOPs per SM per clock. GeForce cards reach half of the usual rate with
+// fp32 accumulation, and the GTX 16 series has no tensor cores.
+double tensor_flops_per_clock(const DriverGpu& gpu) {
+  const int capability = gpu.compute_capability;
+  if (capability < 70 || gpu.name.find("GTX") != std::string::npos) {
+    return 0;
+  }
+  if (capability == 80 || capability / 10 == 9 || capability / 10 == 10) {
+    return capability == 80 ? 2048 : (capability < 100 ? 4096 : 8192);
+  }
+  return gpu.name.find("GeForce") != std::string::npos ? 512 : 1024;
+}
+
+}  // namespace
+
+PeakRates peak_rates(const DriverGpu& gpu) {
+  const int capability = gpu.compute_capability;
+  if (capability < 50) {
+    return {};
+  }
+  const int lanes = capability == 60 || capability / 10 == 7 || capability == 80 ? 64 : 128;
+  const double clocks = 1e3 * gpu.clock_khz * gpu.sm_count;
+  const double tensor = clocks * tensor_flops_per_clock(gpu);
+  return {2 * lanes * clocks, capability >= 80 ? tensor / 2 : 0, tensor,
+          2e3 * gpu.memory_clock_khz * gpu.memory_bus_bits / 8};
+}
+
+double link_bytes_per_sec(PcieLink link) {
+  constexpr std::array kBytesPerLane = {0.0, 0.25e9, 0.5e9, 0.985e9, 1.969e9, 3.938e9, 7.563e9};
+  return link.width * kBytesPerLane[std::clamp<int>(link.generation, 0, kBytesPerLane.size() - 1)];
+}
+
+std::string link_text(PcieLink link) {
+  return fmt::format("gen {} x{}", link.generation, link.width);
+}
+
+// NVML's utilization lags, so if no memory is in use it comes from a run that has just ended.
+bool is_busy(const ManagedGpu& gpu) {
+  return !gpu.reading.process_ids.empty() ||
+         (gpu.busy_percent.value_or(0) >= kBusyPercent && gpu.used_bytes >= kContextBytes);
+}
+
+std::string licence_concern(const ManagedGpu& gpu) {
+  return gpu.licence != Licence::kMissing
+             ? ""
+             : "this vGPU has no licence, so it slows sharply about 20 minutes after boot, however "
+               "fast it is now: check nvidia-gridd and its token";
+}
+
+std::string other_users(const ManagedGpu& gpu) {
+  if (!is_busy(gpu) && gpu.used_bytes < kDesktopBytes) {
+    return "";
+  }
+  const std::vector<unsigned>& ids = gpu.reading.process_ids;
+  return fmt::format(
+      "{}, with {}{}",
+      ids.empty() ? "a desktop or a process that is not visible from here"
+                  : fmt::format("PID {}", fmt::join(ids, ", ")),
+      binary_size(gpu.used_bytes),
+      gpu.busy_percent ? fmt::format(" and {:.0f}% of its time", *gpu.busy_percent) : "");
+}
+
+std::string refusal_concern(const ManagedGpu& gpu) {
+  const std::string users = other_users(gpu);
+  if (gpu.compute_mode == ComputeMode::kExclusive) {
+    return fmt::format(
+        "the card is in exclusive mode and busy with {}: wait for that, or take another with "
+        "--device=gpu:N",
+        users.empty() ? "another process" : users);
+  }
+  if (gpu.licence == Licence::kMissing || users.empty()) {
+    return licence_concern(gpu);
+  }
+  return fmt::format("only {} is free, as the card is in use by {}", binary_size(gpu.free_bytes),
+                     users);
+}
+
+std::vector<std::string> throttle_reasons(const GpuReading& reading) {
+  std::vector<std::string> names;
+  for (const auto& [bits, name] : {std::pair{nvml::kPowerCap, "power cap"},
+                                   {nvml::kThermal, "heat"},
+                                   {nvml::kPowerBrake, "power brake"},
+                                   {nvml::kHardwareSlowdown, "hardware slowdown"}}) {
+    if ((reading.clock_reasons.value_or(0) & bits) != 0) {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace cnnbench::nvidia

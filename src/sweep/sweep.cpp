@@ -1,0 +1,416 @@
+#include "sweep/sweep.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "analysis/series.h"
+#include "analysis/statistics.h"
+#include "device/choose_device.h"
+#include "error/error.h"
+#include "models/zoo.h"
+#include "os/host.h"
+#include "os/output_file.h"
+#include "os/process.h"
+#include "os/terminal.h"
+#include "os/text_file.h"
+#include "record/record_json.h"
+#include "text/json_text.h"
+#include "text/words.h"
+
+namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+using record::Record;
+using Kind = DeviceRequest::Kind;
+using Words = std::vector<std::string>;
+
+constexpr int kLargestBatchTries = 4;
+
+Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+struct SweepInterrupted {};
+
+// One configuration, and its runs so far.
+struct Entry {
+  Words flags;       // all flags except the batch size and the number of devices
+  Record blank;      // a record with what is known before the run
+  std::string stem;  // the start of its files' names
+  std::vector<std::optional<Record>> runs{};
+  std::vector<double> seconds{};  // the duration of each run
+  bool given_up = false;          // set if a repeat would fail in the same way
+
+  bool needs(int repeat) const { return !given_up && !runs[repeat]; }
+};
+
+bool has_status(const Record& run, Status status) {
+  return run.failure && run.failure->exit_status == static_cast<int>(status);
+}
+
+// A child prints its error last, after "cnnbench: ". The header's first line has the same prefix,
+// but more spaces follow it.
+record::Failure failure_of(const os::ProcessResult& result) {
+  if (!result.signal.empty()) {
+    return {result.exit_status, "ended by a signal: " + result.signal};
+  }
+  const std::string mark = "cnnbench: ";
+  const size_t at = result.errors.rfind(mark);
+  if (at == std::string::npos || result.errors[at + mark.size()] == ' ') {
+    return {result.exit_status, fmt::format("ended with status {}", result.exit_status)};
+  }
+  const std::string message = result.errors.substr(at + mark.size());
+  return {result.exit_status, message.substr(0, message.find_last_not_of('\n') + 1)};
+}
+
+std::string file_stem(const Record& blank) {
+  const record::Config& config = blank.config;
+  std::string stem =
+      fmt::format("{:.80}_b{}_{}_{}{}{}", config.model,
+                  config.largest_batch ? "max" : std::to_string(config.device_batch_size()),
+                  config.precision.empty() ? "default" : config.precision, blank.device.kind,
+                  blank.device.is_gpu() ? std::to_string(blank.device.index) : "",
+                  config.num_devices > 1 ? fmt::format("_x{}", config.num_devices) : "");
+  const auto unsafe = [](unsigned char letter) {
+    return std::isalnum(letter) == 0 && letter != '.' && letter != '-';
+  };
+  std::ranges::replace_if(stem, unsafe, '_');
+  return stem.starts_with('.') ? "_" + stem : stem;
+}
+
+Record on_devices(Record blank, int count) {
+  if (count > 1) {
+    blank.config.num_devices = count;
+  } else {
+    blank.config.variable_update.clear();
+  }
+  return blank;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 100) {
+    return fmt::format("{:.0f} s", std::max(seconds, 1.0));
+  }
+  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60)
+                        : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+class Sweep {
+ public:
+  Sweep(const SweepSettings& settings, const SweepWatcher& watcher)
+      : settings_(settings), watcher_(watcher) {}
+
+  std::vector<Record> run() {
+    const std::vector<Model> models = find_models();
+    open_folder();
+    try {
+      list_entries(models);
+      keep_finished_runs();
+      for (int repeat = 0; repeat < settings_.repeat; ++repeat) {
+        for (Entry& entry : entries_) {
+          if (entry.needs(repeat)) {
+            run_once(entry, repeat);
+          }
+        }
+      }
+    } catch (const SweepInterrupted&) {
+      watcher_.say("Interrupted. The same command goes on from here.");
+    }
+    return records();
+  }
+
+ private:
+  std::vector<Model> find_models() const {
+    std::vector<Model> models;
+    for (const std::string& name : settings_.models) {
+      Model model = zoo::find_model(name, settings_.shared.data_name);
+      if (std::ranges::count(models, model.name, &Model::name) > 0) {
+        refuse("two of the models are named {}, so their runs would be mixed", quote(model.name));
+      }
+      models.push_back(std::move(model));
+    }
+    return models;
+  }
+
+  // Flags that the files' names do not show must not change between the starts of one sweep.
+  void open_folder() const {
+    std::error_code error;
+    fs::create_directories(settings_.folder, error);
+    if (error) {
+      refuse("cannot make the folder {}: {}", quote(settings_.folder), error.message());
+    }
+    const std::string path = fs::path(settings_.folder) / ".flags";
+    const std::string flags = join(settings_.job_flags + settings_.run_flags, " ");
+    const std::string earlier = fs::exists(path, error) ? read_text_file(path, 1 << 20) : flags;
+    const bool has_records = std::any_of(
+        fs::directory_iterator(settings_.folder, error), {},
+        [](const fs::directory_entry& file) { return file.path().extension() == ".json"; });
+    if (has_records && earlier != flags) {
+      refuse("{} holds a sweep with the flags {}, not {}: use those, or another --out",
+             quote(settings_.folder), quote(earlier), quote(flags));
+    }
+    os::write_file(path, flags);
+  }
+
+  os::ProcessResult call(const Words& words, const std::string& activity) const {
+    if (os::interrupt_signal() != 0) {
+      throw SweepInterrupted{};
+    }
+    auto result =
+        os::run_own_program(words + Words{"--json=-"}, [&] { watcher_.progress(activity); });
+    if (result.exit_status != 0 && os::interrupt_signal() != 0) {
+      throw SweepInterrupted{};
+    }
+    return result;
+  }
+
+  // A child process opens the device, because a CUDA context in this process would take GPU memory
+  // from the runs.
+  Record ask_device(const std::string& device, const Words& flags) const {
+    const DeviceRequest request = parse_device(device);
+    Record blank{.config = settings_.shared};
+    const bool on_host = request.kind == Kind::kCpu || request.kind == Kind::kReference;
+    blank.device.kind = on_host ? device : "gpu";
+    blank.device.index = request.gpu_index;
+    const auto result = call(Words{"plan", "--batch_size=1"} + flags, "Opening " + device);
+    if (result.exit_status != 0) {
+      blank.failure = failure_of(result);
+      return blank;
+    }
+    const Json plan = parse_json(result.output);
+    blank.device = record::read_device(plan.at("device"));
+    blank.config.precision = plan.at("config").at("precision");
+    if (blank.device.kind == "cpu" && blank.config.num_intra_threads == 0) {
+      blank.config.num_intra_threads = os::usable_cores();
+    }
+    return blank;
+  }
+
+  void list_entries(const std::vector<Model>& models) {
+    for (const std::string& device : settings_.devices) {
+      const Record opened = ask_device(device, {"--device=" + device});
+      if (parse_device(device).kind == Kind::kAuto && opened.device.kind == "cpu") {
+        watcher_.say("Note: No NVIDIA GPU was found, so these are the CPU's results.");
+      }
+      for (const std::string& precision : settings_.precisions) {
+        Record blank = opened;
+        Words flags = {"--device=" + device};
+        if (!precision.empty() && precision != opened.config.precision) {
+          flags.push_back("--precision=" + precision);
+          blank.config.precision = precision;
+          blank.failure = opened.failure ? opened.failure : ask_device(device, flags).failure;
+        }
+        if (settings_.only_available_precisions && has_status(blank, Status::kBadInput)) {
+          watcher_.say(fmt::format("Left out: {}.", blank.failure->message));
+          continue;
+        }
+        for (size_t i = 0; i < models.size(); ++i) {
+          for (const int count : settings_.device_counts) {
+            add_entries(models[i], flags + Words{"--model=" + settings_.models[i]},
+                        on_devices(blank, count));
+          }
+        }
+      }
+    }
+  }
+
+  void add_entries(const Model& model, const Words& flags, Record blank) {
+    blank.config.model = model.name;
+    blank.config.data_name = model.data_name;
+    blank.model = {model.graph.parameters(), model.graph.forward_macs()};
+    for (const int64_t batch : settings_.batch_sizes) {
+      blank.config.largest_batch = batch == kLargestBatch;
+      blank.config.batch_size =
+          blank.config.device_count() *
+          (batch == kModelsOwnBatch ? model.default_batch_size : std::max<int64_t>(batch, 0));
+      const std::string stem = file_stem(blank);
+      const auto twin = std::ranges::find(entries_, stem, &Entry::stem);
+      if (twin == entries_.end()) {
+        entries_.push_back({flags + settings_.job_flags, blank, stem});
+        entries_.back().runs.resize(settings_.repeat);
+      } else if (twin->blank.config.model != model.name) {
+        refuse("the models {} and {} would share file names: rename one",
+               quote(twin->blank.config.model), quote(model.name));
+      }
+    }
+  }
+
+  std::string path_of(const std::string& stem, int repeat) const {
+    return fs::path(settings_.folder) / fmt::format("{}_run{}.json", stem, repeat + 1);
+  }
+
+  // Also removes the record of an earlier failure to open the device, whose file name has no
+  // precision.
+  void save(const Entry& entry, int repeat, const Record& run) const {
+    Record unopened = entry.blank;
+    unopened.config.precision.clear();
+    std::error_code absent;
+    fs::remove(path_of(file_stem(unopened), repeat), absent);
+    os::write_file(path_of(entry.stem, repeat), record::record_text(run));
+  }
+
+  std::optional<Record> earlier_run(const std::string& path) const {
+    std::error_code error;
+    try {
+      return fs::exists(path, error) ? std::optional(record::read_record_file(path)) : std::nullopt;
+    } catch (const Error& unreadable) {
+      fs::rename(path, path + ".unreadable", error);
+      watcher_.say(
+          fmt::format("{}. It is renamed to *.unreadable and run again.", unreadable.what()));
+      return std::nullopt;
+    }
+  }
+
+  void keep_finished_runs() {
+    for (Entry& entry : entries_) {
+      for (int repeat = 0; repeat < settings_.repeat; ++repeat) {
+        const std::string path = path_of(entry.stem, repeat);
+        if (std::optional<Record> run = earlier_run(path); run && run->complete) {
+          keep(entry, *run, path);
+          entry.runs[repeat] = std::move(run);
+          ++done_;
+        }
+      }
+    }
+    if (done_ > 0) {
+      watcher_.say(
+          fmt::format("Keeping {} finished run{} in {}. To measure afresh, use another "
+                      "--out.",
+                      done_, done_ == 1 ? "" : "s", quote(settings_.folder)));
+    }
+  }
+
+  static void keep(Entry& entry, const Record& run, const std::string& path) {
+    Words differences = analysis::work_differences(run, entry.blank);
+    if (!entry.blank.device.name.empty() && run.device.name != entry.blank.device.name) {
+      differences.push_back(run.device.name + " against " + entry.blank.device.name);
+    }
+    if (!differences.empty()) {
+      refuse("{} is not a run of this sweep ({}): use another --out", quote(path),
+             join(differences, ", "));
+    }
+    entry.blank.config.batch_size = run.config.batch_size;
+    entry.seconds.push_back(run.setup_seconds + run.warmup_seconds +
+                            run.config.num_batches * run.config.batch_size / run.images_per_sec);
+  }
+
+  Record measure(const Entry& entry, const std::string& activity) const {
+    Record run = entry.blank;
+    const Words batch = {fmt::format("--batch_size={}", run.config.device_batch_size()),
+                         fmt::format("--num_gpus={}", run.config.device_count())};
+    const Words brevity = run.device.is_gpu() ? Words{} : settings_.cpu_run_flags;
+    const auto result = call(entry.flags + batch + brevity + settings_.run_flags, activity);
+    if (result.exit_status != 0) {
+      run.failure = failure_of(result);
+      return run;
+    }
+    run = record::parse_record(result.output);
+    run.config.largest_batch = entry.blank.config.largest_batch;
+    return run;
+  }
+
+  // Free memory moves between the plan and the run, so a batch that no longer fits is cut by 5%.
+  Record measure_largest(Entry& entry, const std::string& activity) const {
+    const auto plan = call(Words{"plan", "--batch_size=1"} + entry.flags, activity);
+    Record run = entry.blank;
+    if (plan.exit_status != 0) {
+      run.failure = failure_of(plan);
+      return run;
+    }
+    int64_t batch = std::max<int64_t>(1, parse_json(plan.output).at("largest_batch_size"));
+    for (int tries = 1;; ++tries) {
+      entry.blank.config.batch_size = batch * entry.blank.config.device_count();
+      run = measure(entry, activity);
+      if (!has_status(run, Status::kOutOfMemory) || batch == 1 || tries == kLargestBatchTries) {
+        return run;
+      }
+      batch = batch * 19 / 20;
+    }
+  }
+
+  void run_once(Entry& entry, int repeat) {
+    const std::string activity =
+        fmt::format("Run {} of {}: {}{}", done_ + 1, done_ + runs_left(), entry.stem, time_left());
+    const Stopwatch stopwatch;
+    Record run = entry.blank;
+    if (!run.failure) {
+      run =
+          run.config.batch_size == 0 ? measure_largest(entry, activity) : measure(entry, activity);
+    }
+    save(entry, repeat, run);
+    entry.given_up = entry.blank.failure || is_beyond_device(run);
+    if (!entry.given_up) {
+      entry.seconds.push_back(stopwatch.seconds());
+    }
+    entry.runs[repeat] = run;
+    ++done_;
+    watcher_.say(fmt::format("[{}/{}{}] {}, {}: {}", done_, done_ + runs_left(), time_left(),
+                             analysis::work_label(run.config), analysis::setup_label(run),
+                             run.complete ? fmt::format("{:.2f} images/sec", run.images_per_sec)
+                                          : analysis::unfinished_reason(run)));
+  }
+
+  int runs_left(const Entry& entry) const {
+    const int count = entry.given_up ? 0 : std::ranges::count_if(entry.runs, std::logical_not());
+    return entry.blank.failure ? std::min(count, 1) : count;
+  }
+
+  int runs_left() const {
+    int count = 0;
+    for (const Entry& entry : entries_) {
+      count += runs_left(entry);
+    }
+    return count;
+  }
+
+  // A configuration that has not run yet is taken to last as long as the others.
+  std::string time_left() const {
+    std::vector<double> known;
+    double seconds = 0;
+    int unknown_runs = 0;
+    for (const Entry& entry : entries_) {
+      if (entry.seconds.empty()) {
+        unknown_runs += entry.blank.failure ? 0 : runs_left(entry);
+      } else {
+        known.push_back(mean(entry.seconds));
+        seconds += known.back() * runs_left(entry);
+      }
+    }
+    if (known.empty() || runs_left() == 0) {
+      return "";
+    }
+    return fmt::format(", about {} left", duration_text(seconds + unknown_runs * mean(known)));
+  }
+
+  std::vector<Record> records() {
+    std::vector<Record> all;
+    for (Entry& entry : entries_) {
+      for (std::optional<Record>& run : entry.runs) {
+        if (run) {
+          all.push_back(std::move(*run));
+        }
+      }
+    }
+    return all;
+  }
+
+  const SweepSettings& settings_;
+  const SweepWatcher& watcher_;
+  std::vector<Entry> entries_;
+  int done_ = 0;
+};
+
+}  // namespace
+
+bool is_beyond_device(const Record& run) {
+  return has_status(run, Status::kOutOfMemory) || has_status(run, Status::kBadInput);
+}
+
+std::vector<Record> run_sweep(const SweepSettings& settings, const SweepWatcher& watcher) {
+  return Sweep(settings, watcher).run();
+}
+
+}  // namespace cnnbench

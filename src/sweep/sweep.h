@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "record/record.h"
+
+namespace cnnbench {
+
+// Special values in SweepSettings::batch_sizes.
+constexpr int64_t kModelsOwnBatch = 0;
+constexpr int64_t kLargestBatch = -1;
+
+struct SweepSettings {
+  std::vector<std::string> models;
+  std::vector<int64_t> batch_sizes;
+  std::vector<std::string> precisions;  // an empty one is the device's default
+  std::vector<std::string> devices;
+  std::vector<int> device_counts{1};
+  int repeat = 1;
+  std::string folder;
+  // If true, a precision that a device lacks is left out. Otherwise it gets a row that says so.
+  bool only_available_precisions = false;
+  // The data set, mode, optimizer, threads and --variable_update that the flags ask for. The
+  // records of failed runs take their configuration from this.
+  record::Config shared{};
+  std::vector<std::string> job_flags{};  // the flags that `plan` takes too
+  std::vector<std::string> run_flags{};
+  std::vector<std::string> cpu_run_flags{};  // added on a CPU
+};
+
+struct SweepWatcher {
+  std::function<void(const std::string& line)> say;
+  std::function<void(const std::string& activity)> progress;
+};
+
+// Whether the run failed for a batch that does not fit, or a precision that the device lacks. That
+// is a finding and not a fault, and a repeat would fail in the same way.
+bool is_beyond_device(const record::Record& run);
+
+// Runs each configuration once, each in its own process, then each again, and so on. Every run,
+// failed or not, is saved in the folder as soon as it ends. Finished runs that are already there
+// are kept. Returns the records, which are fewer after an interrupt.
+std::vector<record::Record> run_sweep(const SweepSettings& settings, const SweepWatcher& watcher);
+
+}  // namespace cnnbench

@@ -1,0 +1,185 @@
+#include <algorithm>
+
+#include "error/current_error.h"
+#include "error/error.h"
+#include "harness/benchmark.h"
+#include "harness/setup.h"
+#include "nvidia/gpu_sampler.h"
+#include "validate/multi_gpu_validation.h"
+#include "validate/validation.h"
+
+// The measuring half of `validate`. validation.h says how to add a check.
+namespace cnnbench {
+namespace {
+
+// The host repeats the checked step in fp64, which at a full batch would take minutes.
+constexpr int64_t kMaxCheckedBatch = 4;
+constexpr double kRunSeconds = 4;
+constexpr double kUsualShareOfGemm = 0.3;
+
+struct GatheringInterrupted {};
+
+class Gathering {
+ public:
+  Gathering(const ChosenDevice& device, const ValidationSettings& settings,
+            const Progress& progress, const std::function<bool()>& interrupted)
+      : device_(device),
+        backend_(*device.backend),
+        settings_(settings),
+        progress_([&](const std::string& activity) {
+          if (interrupted()) {
+            throw GatheringInterrupted{};
+          }
+          progress(activity);
+        }),
+        facts_{.on_gpu = device.gpu != nullptr, .gpu = device.gpu ? *device.gpu : nvidia::Gpu{}} {}
+
+  ValidationFacts gather() {
+    // Ranks take turns, because the check uses all of the host's cores and gigabytes of memory.
+    take_turn_at(settings_.process_group, Stage::kCheck);
+    measure(facts_.step, "Checking a step", [&] { return check_small_step(); });
+    barrier_at(settings_.process_group, Stage::kChecked);
+    measure(facts_.memory, "Testing memory", [&] {
+      return test_memory(*open_probe(device_), settings_.memory_fraction * usable_bytes(),
+                         progress_);
+    });
+    gather_rates();
+    barrier_at(settings_.process_group, Stage::kModel);
+    measure(facts_.run, "Timing the model", [&] { return run_model(); });
+    if (!settings_.floors.baseline.empty() && facts_.run.value) {
+      const record::Record& first = *facts_.run.value;
+      measure(facts_.comparison, "Comparing", [&] { return compare_with_baseline(first); });
+    }
+    gather_burn_in();
+    if (facts_.gpu.nvml) {
+      facts_.gpu_after = nvidia::ask_nvml_about(facts_.gpu.nvml->index);
+    }
+    return facts_;
+  }
+
+ private:
+  size_t usable_bytes() const { return backend_.device().usable_bytes; }
+
+  template <class T>
+  void measure(Measured<T>& fact, const char* activity, const auto& work) {
+    if (!facts_.stopped.empty()) {
+      return;
+    }
+    try {
+      progress_(activity);
+      fact.value = work();
+    } catch (const GatheringInterrupted&) {
+      facts_.stopped = "interrupted";
+    } catch (const std::exception&) {
+      const Error error = current_error(/*memory_advice=*/"");
+      fact = {.problem = error.what(), .status = error.status()};
+    }
+    if (fact.status == Status::kDevice) {
+      facts_.stopped = "not run, since the device had failed";
+    }
+  }
+
+  CheckResult check_small_step() const {
+    Training training = settings_.training;
+    training.batch_size = std::min(training.batch_size, kMaxCheckedBatch);
+    return check_step(backend_, settings_.model.graph, training, {.progress = progress_});
+  }
+
+  std::unique_ptr<nvidia::GpuSampler> start_sampler() const {
+    return facts_.gpu.nvml ? std::make_unique<nvidia::GpuSampler>(facts_.gpu.nvml->index) : nullptr;
+  }
+
+  // If the libraries lack a precision other than fp32, it is skipped as if the card lacked it.
+  GemmRate gemm_rate(Precision precision) const {
+    try {
+      return measure_gemm(backend_, precision, progress_);
+    } catch (const Unsupported& error) {
+      if (precision == Precision::kFp32) {
+        throw;
+      }
+      refuse("{}", error.what());
+    }
+  }
+
+  void gather_rates() {
+    for (size_t i = 0; i < kGemmPrecisions.size(); ++i) {
+      measure(facts_.gemm[i], "Timing products", [&] { return gemm_rate(kGemmPrecisions[i]); });
+    }
+    measure(facts_.memory_bytes_per_sec, "Timing memory",
+            [&] { return memory_bytes_per_sec(*open_probe(device_), usable_bytes()); });
+    if (!facts_.on_gpu) {
+      return;
+    }
+    // Ranks take turns, because GPUs behind one PCIe switch share its link to the host.
+    take_turn_at(settings_.process_group, Stage::kCopies);
+    const auto sampler = start_sampler();
+    measure(facts_.host_copies, "Timing copies",
+            [&] { return measure_host_copies(*open_probe(device_), usable_bytes()); });
+    if (sampler) {
+      facts_.copy_readings = sampler->finish();
+    }
+  }
+
+  // This rate only sizes later work. Without a measurement it is zero, which gives the smallest
+  // size.
+  double gemm_flops_per_sec() const {
+    const auto* at = std::ranges::find(kGemmPrecisions, settings_.training.precision);
+    return facts_.gemm.at(at - kGemmPrecisions.begin()).value.value_or(GemmRate{}).flops_per_sec;
+  }
+
+  record::Record run_model() const {
+    const Graph& graph = settings_.model.graph;
+    BenchmarkSettings run{.training = settings_.training, .prepare = {.progress = progress_}};
+    int64_t& batch_size = run.training.batch_size;
+    const int64_t largest =
+        settings_.may_shrink_batch ? largest_batch(backend_, graph, run.training, {}) : batch_size;
+    while (batch_size > std::max<int64_t>(largest, 1)) {
+      batch_size /= 2;
+    }
+    const double step_flops = 6.0 * std::max<int64_t>(graph.forward_macs(), 1) * batch_size;
+    run.num_batches = static_cast<int64_t>(std::clamp(
+        kRunSeconds * kUsualShareOfGemm * gemm_flops_per_sec() / step_flops, 10.0, 200.0));
+    if (!facts_.on_gpu) {
+      run.num_warmup_batches = 2;
+    }
+    const std::string activity = "Timing " + settings_.model.name;
+    return run_benchmark(backend_, settings_.model, run,
+                         {.stepped = [&](const StepResult&) { progress_(activity); }});
+  }
+
+  analysis::Comparison compare_with_baseline(const record::Record& first) const {
+    const Floors& floors = settings_.floors;
+    return analysis::compare_until_decided(floors.baseline, first, floors.threshold,
+                                           floors.max_runs, [&] { return run_model(); });
+  }
+
+  void gather_burn_in() {
+    std::unique_ptr<nvidia::GpuSampler> sampler;
+    measure(facts_.burn_in, "Preparing the burn-in", [&] {
+      return burn_in(backend_,
+                     size_burn_in(backend_, settings_.training.precision, gemm_flops_per_sec()),
+                     settings_.burn_in_seconds, progress_, [&] {
+                       barrier_at(settings_.process_group, Stage::kBurnIn);
+                       sampler = start_sampler();
+                     });
+    });
+    if (sampler) {
+      facts_.readings = sampler->finish();
+    }
+  }
+
+  const ChosenDevice& device_;
+  Backend& backend_;
+  const ValidationSettings& settings_;
+  Progress progress_;
+  ValidationFacts facts_;
+};
+
+}  // namespace
+
+ValidationFacts gather_facts(const ChosenDevice& device, const ValidationSettings& settings,
+                             const Progress& progress, const std::function<bool()>& interrupted) {
+  return Gathering(device, settings, progress, interrupted).gather();
+}
+
+}  // namespace cnnbench
