@@ -52,7 +52,7 @@ std::vector<Engine> engines_for(const std::optional<Problem>& problem) {
     std::erase(engines, Engine::kTensorCore);
   }
   if (state().quirks.lists_naive_engine) {
-    std::ranges::rotate(engines, engines.end() - 1);
+    std::rotate(engines.begin(), engines.end() - 1, engines.end());
   }
   return engines;
 }
