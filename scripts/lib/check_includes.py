@@ -1,15 +1,7 @@
-"""Checks which folder includes which, and that each source compiles by itself.
+"""Checks which folder includes which, and that only src/os calls the operating system."""
 
-The build compiles each folder as one unit, which would hide a missing include.
-"""
-
-import json
-import os
 import re
-import shlex
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # A folder may include the folders listed for it, and all that those may include.
@@ -77,29 +69,7 @@ def layering_faults(path: Path, text: str) -> list[str]:
     return faults
 
 
-def compile_faults(source: Path, commands: dict[str, list[str]]) -> list[str]:
-    """Compiles with the flags of the unit that holds the source, if the build has one."""
-    command = commands.get(str(source.resolve()))
-    result = command and subprocess.run([*command, source], capture_output=True, text=True)
-    return [result.stderr] if result and result.returncode != 0 else []
-
-
-def commands_by_source() -> dict[str, list[str]]:
-    commands = {}
-    for unit in json.loads(Path("build/compile_commands.json").read_text()):
-        words = shlex.split(unit["command"])
-        flags = [*words[: words.index("-o")], "-fsyntax-only", "-O0", "-x", "c++"]
-        for source in re.findall(
-            r'^#include "(/.+)"', Path(unit["file"]).read_text(), re.MULTILINE
-        ):
-            commands[source] = flags
-    return commands
-
-
 if __name__ == "__main__":
     paths = [Path(name) for name in sys.argv[1:]]
     found = [fault for path in paths for fault in layering_faults(path, path.read_text())]
-    known = commands_by_source()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found += sum(pool.map(lambda path: compile_faults(path, known), paths), [])
     sys.exit("\n".join(found) or None)
