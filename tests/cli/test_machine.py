@@ -121,6 +121,9 @@ class Memory(MadeUpMachine):
         self.assert_refused(["--model=vgg11", "--device=cpu"], "Not even one image", status=4)
 
     def test_check_counts_the_memory_that_comparing_takes(self):
-        largest = self.json("plan", *JOB, "--device=cpu")["largest_batch_size"]
-        flags = ["check", *JOB, "--device=cpu", f"--batch_size={largest}"]
+        # The largest batch whose step fits depends on the width of the processor's vectors.
+        check = ["check", *JOB, "--device=cpu"]
+        refusal = self.cnnbench(*check, "--batch_size=100", status=4).stderr
+        largest = re.search(r"largest that fits is --batch_size=(\d+)", refusal)[1]
+        flags = [*check, f"--batch_size={largest}"]
         self.assert_refused(flags, f"checking a batch of {largest}", status=4)
