@@ -109,7 +109,9 @@ void read_some(pollfd& stream, std::string& text) {
 
 }  // namespace
 
-unsigned process_id() { return static_cast<unsigned>(getpid()); }
+unsigned process_id() {
+  return static_cast<unsigned>(getpid());
+}
 
 ProcessResult run_own_program(const std::vector<std::string>& arguments,
                               const std::function<void()>& waiting) {
