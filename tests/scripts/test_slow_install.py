@@ -10,6 +10,12 @@ PLAN = "plan", "--card=h100", "--model=lenet", "--use_fp16"
 
 
 class Install(InstalledTest):
+    def cuda_files(self, program, major, **environment):
+        """plan loads cuDNN's engines beside a stub of cuBLASLt, and --version the real one."""
+        environment["CNNBENCH_CUDA_MAJOR"] = major
+        planning = self.loaded_files(program, *PLAN, **environment)
+        return planning | self.loaded_files(program, f"--version=cuda{major}", **environment)
+
     def test_a_clone_is_installed_and_deleted(self):
         self.execute("git", "clone", "--quiet", TOP.as_uri(), "clone")
         self.execute("cmake", "-S", "clone", "--preset", "release", "-DCNNBENCH_CUDA_ROOTS=")
@@ -26,7 +32,7 @@ class Install(InstalledTest):
             self.skipTest("no toolkit was fetched")
         self.assertNotIn("Warning", self.execute("cmake", "--install", BUILD, "--prefix", "to"))
         for major in fetched:
-            loaded = self.loaded_files("to/bin/cnnbench", *PLAN, CNNBENCH_CUDA_MAJOR=major)
+            loaded = self.cuda_files("to/bin/cnnbench", major)
             folders = {file.parent for file in loaded if re.match("libcu|libnv", file.name)}
             self.assertEqual(folders, {self.folder / f"to/lib/cnnbench/cuda{major}"})
 
@@ -47,8 +53,7 @@ class Install(InstalledTest):
                     shutil.copy(prefix / "lib/cnnbench/libz.so.1", decoys / name)
                 name = os.path.splitext(name)[0]
         for major in MAJORS:
-            environment = {"CNNBENCH_CUDA_MAJOR": major, "LD_LIBRARY_PATH": str(decoys)}
-            loaded = self.loaded_files(prefix / "bin/cnnbench", *PLAN, **environment)
+            loaded = self.cuda_files(prefix / "bin/cnnbench", major, LD_LIBRARY_PATH=str(decoys))
             self.assertEqual([file for file in loaded if prefix not in file.parents], [])
             own = set(prefix.glob(f"lib/cnnbench/cuda{major}/*"))
             self.assertLessEqual({file.name for file in own - loaded}, {"libnccl.so.2"})
