@@ -12,6 +12,8 @@ class EveryModel(CardTest):
                         self.assert_every_product_has_an_engine(plan)
 
     def test_resnet_takes_compiled_engines_for_its_statistics_in_tf32(self):
+        # A plan prefers a persistent batch norm, which finds its own statistics, wherever one fits.
+        self.environment["CNNBENCH_WITHOUT"] = "one_launch"
         plan = self.plan("h100", "resnet50_v1.5", "--batch_size=8", with_doubles=True)
         self.assert_every_product_has_an_engine(plan)
         steps = [operation["steps"] for operation in plan["operations"]]
