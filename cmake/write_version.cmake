@@ -12,7 +12,7 @@ endif()
 # A module and the program share the types of the modules' interfaces, so the build's identity is the
 # hash of those headers and of all that they include.
 set(pending "${SOURCE}/src/backend/cuda_module.h" "${SOURCE}/src/data/image_set.h"
-            "${SOURCE}/src/distributed/mpi_process_group.h")
+            "${SOURCE}/src/distributed/mpi_process_group.h" "${SOURCE}/src/backend/cpu/on_demand/cpu_module.h")
 set(seen "")
 while(pending)
   list(POP_FRONT pending header)

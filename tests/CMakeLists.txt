@@ -1,6 +1,10 @@
-find_package(benchmark REQUIRED)
-find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+if(WIN32)
+  include(windows/Wine.cmake)
+else()
+  find_package(benchmark REQUIRED)
+  find_package(GTest REQUIRED)
+endif()
 
 # A test whose suite's name starts with Slow runs only under scripts/test --full.
 function(cnnbench_add_gtest name)
@@ -20,15 +24,24 @@ target_compile_options(test_support PUBLIC -O0)
 
 # The folders mirror src.
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver|windows)/")
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE cnnbench_commands test_support)
 target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
 cnnbench_add_gtest(unit unit_tests)
 
+if(WIN32)
+  add_subdirectory(windows)
+  # The quick part of the tests for Windows leaves these out, since they take minutes to compile.
+  set_target_properties(unit_tests test_support googletest PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(unit PROPERTIES LABELS slow)
+  return()
+endif()
+
 # Python drives the program as a user's script would. A file named test_slow_* is slow, and runs
 # with PyTorch at hand, or with a browser for the report's page.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py)
+list(FILTER scripts EXCLUDE REGEX "^windows/")
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" "_\\1" name "${script}")
   set(python "${Python3_EXECUTABLE}")

@@ -91,7 +91,7 @@ struct RowCache {
     extern __shared__ uint4 row_cache[];
     return row_cache;
 #else
-    return standin::dynamic_shared_memory();
+    return host_shared_memory();
 #endif
   }
 };
@@ -167,7 +167,7 @@ class GroupSums {
       }
 #ifndef __CUDACC__
       if (waits) {
-        standin::wait_for_other_blocks();
+        host_wait_for_other_blocks();
       }
 #endif
     }

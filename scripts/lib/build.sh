@@ -17,7 +17,7 @@ configure() {
 # configure_with PRESET ROOTS ARCHITECTURES: runs CMake only when they are not those of last time.
 configure_with() {
   local options=(--preset "$1" "-DCNNBENCH_CUDA_ROOTS=$2" "-DCNNBENCH_CUDA_ARCHITECTURES=$3")
-  options+=("-DCNNBENCH_MPI=$(command -v mpicc >/dev/null && echo ON || echo OFF)")
+  [[ $1 == windows* ]] || options+=("-DCNNBENCH_MPI=$(command -v mpicc >/dev/null && echo ON || echo OFF)")
   if [[ $(cat "$build_folder/options" 2>/dev/null) != "${options[*]}" ]]; then
     cmake "${options[@]}" -B "$build_folder" --log-level=NOTICE >&2
     printf '%s\n' "${options[*]}" >"$build_folder/options"
@@ -37,4 +37,12 @@ build_gpu_tests() {
   install_test_packages
   configure test
   build cnnbench cuda_modules gpu_tests
+}
+
+# The same programs in $build_folder/by_name, with modules that launch kernels as on Windows.
+build_modules_by_name() {
+  local folder=$build_folder/by_name
+  cmake --preset release -B "$folder" --log-level=NOTICE -DCNNBENCH_KERNELS_BY_NAME=ON \
+    "-DCNNBENCH_CUDA_ROOTS=$(toolkit_roots)" "-DCNNBENCH_CUDA_ARCHITECTURES=$(architectures)" >&2 &&
+    build_folder=$folder build cuda_modules && cp "$build_folder"/{cnnbench,gpu_tests} "$folder"
 }

@@ -1,4 +1,4 @@
-"""Checks which folder includes which, and that only src/os calls the operating system."""
+"""Checks which folder includes which, and that only src/os calls a system."""
 
 import re
 import sys
@@ -9,27 +9,32 @@ MAY_INCLUDE = {
     "kernels": "",
     "kernels/cpu": "kernels",
     "kernels/cuda": "kernels",
+    "kernels/cuda/by_name": "kernels/cuda",
     "error": "",
     "text": "error",
     "os": "text",
+    "os/linux": "os",
+    "os/windows": "os",
+    "os/windows/openmp": "",
     "nvidia": "os",
     "cli": "os",
     "graph": "os",
     "models": "graph",
     "plan": "graph",
-    "data": "kernels text",
+    "data": "kernels os",
     "distributed": "plan",
     "distributed/mpi": "distributed",
     "backend": "data distributed",
     "backend/reference": "backend",
     "backend/cpu": "backend kernels/cpu",
+    "backend/cpu/on_demand": "backend/cpu",
     "backend/cuda/planning": "",
     "backend/cuda/runtime": "backend kernels/cuda",
     "backend/cuda/engines": "backend/cuda/runtime",
     "backend/cuda/ops": "backend/cuda/engines",
     "backend/cuda/autotune": "backend/cuda/ops backend/reference",
     "backend/cuda/nccl": "backend/cuda/ops",
-    "backend/cuda": "backend/cuda/autotune backend/cuda/nccl nvidia",
+    "backend/cuda": "backend/cuda/autotune backend/cuda/nccl",
     "device": "backend/cpu backend/reference nvidia",
     "record": "os",
     "analysis": "record",
@@ -42,8 +47,8 @@ MAY_INCLUDE = {
     "micro": "commands",
 }
 OS_CALL = re.compile(
-    r"#include <(sys/|unistd|dlfcn|fcntl|c?signal|sched|poll|spawn|iconv|malloc|pthread|windows)"
-    r"|\b(getenv|setenv|popen|std::system)\("
+    r"#include <(sys/|unistd|dlfcn|fcntl|c?signal|sched|poll|spawn|iconv|malloc|pthread|windows"
+    r"|filesystem|fstream)|\b(getenv|setenv|popen|std::system|fopen|gzopen|fmt::print)\("
 )
 
 
@@ -64,8 +69,8 @@ def layering_faults(path: Path, text: str) -> list[str]:
         for header in re.findall(r'^#include "(.+)"', text, re.MULTILINE)
         if folder_of(Path(header)) not in reachable(folder)
     ]
-    if folder != "os" and (call := OS_CALL.search(text)):
-        faults.append(f"{path}: only src/os may call the operating system ({call[0]})")
+    if not folder.startswith("os/") and (call := OS_CALL.search(text)):
+        faults.append(f"{path}: only a system's folder in src/os may call that system ({call[0]})")
     return faults
 
 

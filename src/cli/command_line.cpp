@@ -118,7 +118,7 @@ Flags shared_flags(CommandLine& line) {
   // A value of --version is internal: it asks a child process about one CUDA module.
   version.check = [](const auto& module) { read_choice("version", module, {"cuda12", "cuda13"}); };
   return {may_be_empty(help), may_be_empty(full), version, file,
-          choice_flag("generate", line.generate, {"man", "bash", "zsh", "fish"},
+          choice_flag("generate", line.generate, {"man", "bash", "zsh", "fish", "powershell"},
                       "print the man page or a shell's completion")};
 }
 

@@ -5,7 +5,7 @@
 namespace cnnbench::cli {
 
 enum class Help { kShort, kFull };
-enum class Generated { kManPage, kBash, kZsh, kFish };
+enum class Generated { kManPage, kBash, kZsh, kFish, kPowerShell };
 
 // The chosen command, and the flags that every command takes.
 struct CommandLine {

@@ -115,7 +115,63 @@ std::string fish_lines(const std::string& start, const Command& command) {
   return text;
 }
 
+std::string powershell_quoted(const std::string& text) {
+  return "'" + join(split(text, '\''), "''") + "'";
+}
+
+// Windows PowerShell 5 runs this too. Where it returns nothing, PowerShell offers file names.
+constexpr const char* kPowerShellScript =
+    R"ps(Register-ArgumentCompleter -Native -CommandName {0}, {0}.exe -ScriptBlock {{
+  param($word, $command, $cursor)
+  $commands = @{{
+{1}  }}
+  $before = @($command.CommandElements | Where-Object {{ $_.Extent.EndOffset -lt $cursor }})
+  $name = if ($before.Count -gt 1 -and $commands.Contains("$($before[1])")) {{ "$($before[1])" }} else {{ '' }}
+  $flags = $commands[$name]
+  $flag, $value = $word -split '=', 2
+  $offers = if ($null -ne $value -and $flags.Contains("$flag=")) {{
+    $help, $values, $paths = $flags["$flag="]
+    $value = $value.Trim("'", '"')
+    $values = @(-split $values | Where-Object {{ $_.StartsWith($value) }})
+    if ($paths) {{
+      $values += [Management.Automation.CompletionCompleters]::CompleteFilename($value) |
+        Where-Object {{ $paths -eq 'files' -or $_.ResultType -eq 'ProviderContainer' }} |
+        ForEach-Object CompletionText
+    }}
+    $values | ForEach-Object {{ , ("$flag=$_", $help) }}
+  }} elseif ($word.StartsWith('-')) {{
+    $flags.Keys | Where-Object {{ $_.StartsWith($word) }} | Sort-Object | ForEach-Object {{ , ($_, $flags[$_][0]) }}
+  }} elseif ($before.Count -eq 1) {{
+    $commands.Keys | Where-Object {{ $_ -and $_.StartsWith($word) }} | Sort-Object | ForEach-Object {{ , ($_, $_) }}
+  }}
+  if ($offers -and $offers[0] -is [string]) {{ $offers = , $offers }}
+  foreach ($offer in $offers) {{
+    [Management.Automation.CompletionResult]::new($offer[0], $offer[0], 'ParameterValue', $offer[1])
+  }}
+}}
+)ps";
+
+// Each flag has its help, its values, and the kind of path that it takes.
+std::string powershell_table(const std::string& name, const Command& command) {
+  std::string text = fmt::format("    '{}' = @{{\n", name);
+  for (const Flag& flag : offered_flags(command)) {
+    text +=
+        fmt::format("      '--{}{}' = {}, '{}', '{}'\n", flag.name, flag.takes_value() ? "=" : "",
+                    powershell_quoted(flag.help), flag.takes_value() ? offered_values(flag) : "",
+                    flag.completes_files ? "files" : (flag.completes_folders ? "folders" : ""));
+  }
+  return text + "    }\n";
+}
+
 }  // namespace
+
+std::string powershell_completion(const Program& program) {
+  std::string tables = powershell_table("", program.commands[0]);
+  for (const Command& command : program.subcommands()) {
+    tables += powershell_table(command.name, command);
+  }
+  return fmt::format(fmt::runtime(kPowerShellScript), program.name, tables);
+}
 
 std::string bash_completion(const Program& program) {
   std::string cases;

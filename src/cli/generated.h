@@ -12,5 +12,6 @@ std::string man_page(const Program& program);
 std::string bash_completion(const Program& program);
 std::string zsh_completion(const Program& program);
 std::string fish_completion(const Program& program);
+std::string powershell_completion(const Program& program);
 
 }  // namespace cnnbench::cli

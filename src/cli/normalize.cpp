@@ -5,7 +5,8 @@
 
 #include "cli/pasted_text.h"
 #include "error/error.h"
-#include "os/system_files.h"
+#include "os/environment.h"
+#include "os/system.h"
 #include "os/text_file.h"
 #include "text/words.h"
 
@@ -20,8 +21,10 @@ constexpr int kMaxFlagFiles = 64;
 
 // A shell leaves the tilde of --flagfile=~/flags as it is, and Abseil expands it.
 std::string with_home_folder(const std::string& path) {
-  const std::string home = os::environment("HOME");
-  return path.starts_with("~/") && !home.empty() ? home + path.substr(1) : path;
+  const std::string home = os::environment(os::kSystem.home_variable);
+  return (path.starts_with("~/") || path.starts_with("~\\")) && !home.empty()
+             ? home + path.substr(1)
+             : path;
 }
 
 std::vector<Word> flag_file_words(const std::string& path, int depth) {

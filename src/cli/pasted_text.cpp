@@ -121,7 +121,9 @@ std::vector<std::string> words_of_line(std::string_view line) {
   line = after_marks(before_spaces(line), kSpaces);
   std::vector<std::string> words;
   if (!line.starts_with('#') && !line.starts_with("//")) {
-    line.remove_suffix(line.ends_with(" \\") ? 1 : 0);
+    // These continue a line in a Unix shell, in PowerShell and in cmd.
+    line.remove_suffix(line.ends_with(" \\") || line.ends_with(" `") || line.ends_with(" ^") ? 1
+                                                                                             : 0);
     append_words(words, line, false);
   }
   return words;

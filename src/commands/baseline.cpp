@@ -1,8 +1,8 @@
 #include "commands/baseline.h"
 
 #include <algorithm>
-#include <filesystem>
 
+#include "os/files.h"
 #include "os/terminal.h"
 #include "report/comparison_text.h"
 #include "report/table_formats.h"
@@ -27,11 +27,12 @@ double read_threshold(const std::string& typed) {
 record::RunFiles read_runs(const std::vector<std::string>& paths, const NamedPaths& outputs) {
   record::RunFiles files = record::read_run_files(paths);
   for (const std::string& message : files.unreadable) {
-    fmt::print(stderr, "cnnbench: left out {}\n", report::printable(message));
+    print_message("left out " + report::printable(message));
   }
   for (const auto& [name, path] : outputs) {
+    const std::string output = os::file_identity(path);
     for (const std::string& file : files.paths) {
-      if (std::error_code absent; std::filesystem::equivalent(file, path, absent)) {
+      if (!output.empty() && os::file_identity(file) == output) {
         refuse("{} would replace {}, which holds a run that is being read", name, quote(file));
       }
     }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "commands/baseline.h"
 #include "commands/job.h"
@@ -7,6 +6,7 @@
 #include "device/rank_device.h"
 #include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
+#include "os/files.h"
 #include "record/record_json.h"
 #include "report/run_text.h"
 
@@ -65,9 +65,7 @@ BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job)
                              .variable_update = recorded_name(options.job.device.variable_update)};
   if (!settings.trace_path.empty() && job.training.replica == 0) {
     // tf_cnn_benchmarks makes the trace's folder too.
-    const std::filesystem::path folder = std::filesystem::path(settings.trace_path).parent_path();
-    std::error_code reported_below;
-    std::filesystem::create_directories(folder, reported_below);
+    os::make_folders(os::folder_of(settings.trace_path));
     require_writable(options.trace_file);
   }
   return settings;

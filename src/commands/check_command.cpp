@@ -24,7 +24,7 @@ Json check_json(const Job& job, const CheckResult& result) {
   return {{"format", record::kFormat},
           {"verdict", result.passed() ? "pass" : "fail"},
           {"config", config_json(job, result.layout)},
-          {"device", record::as_json(device_record(job.backend().device()))},
+          {"device", record::as_json(device_record(job.backend().device(), job.device.gpu.get()))},
           {"failures", result.failures},
           {"notes", result.notes},
           {"layers", layers}};

@@ -5,7 +5,11 @@ namespace cnnbench::commands {
 namespace {
 
 // Returns the device that a run would use, or null, and a sentence that explains the choice.
-std::pair<Json, std::string> default_device(const nvidia::GpuMachine& machine) {
+std::pair<Json, std::string> default_device(const nvidia::GpuMachine& machine,
+                                            const CpuSurvey& cpu) {
+  if (!machine.shows_a_gpu() && !cpu.problem.empty()) {
+    return {Json(), "A run fails, since no NVIDIA GPU was found and the CPU is not usable."};
+  }
   if (!machine.shows_a_gpu()) {
     return {"cpu",
             "A run takes the CPU, since no NVIDIA GPU was found; 'cnnbench doctor' says more."};
@@ -21,9 +25,9 @@ std::pair<Json, std::string> default_device(const nvidia::GpuMachine& machine) {
 int run_devices_command(const NamedPath& json) {
   const Output output(json);
   const nvidia::GpuMachine machine = nvidia::survey_gpus();
-  const DeviceInfo cpu = choose_device({DeviceRequest::Kind::kCpu}).backend->device();
-  const auto [device, sentence] = default_device(machine);
-  output.deliver(report::devices_printout(cpu, machine, device, sentence));
+  const CpuSurvey cpu = survey_cpu();
+  const auto [device, sentence] = default_device(machine, cpu);
+  output.deliver(report::devices_printout(cpu.device, cpu.problem, machine, device, sentence));
   return 0;
 }
 

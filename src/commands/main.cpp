@@ -1,6 +1,7 @@
 #include "commands/commands.h"
+#include "os/environment.h"
 
 int main(int argc, char** argv) {
   using namespace cnnbench::commands;
-  return run_program(main_program(), {argv + 1, argv + argc});
+  return run_program(main_program(), cnnbench::os::program_arguments(argc, argv));
 }

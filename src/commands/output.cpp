@@ -3,22 +3,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
 #include <map>
 
+#include "os/files.h"
 #include "os/output_file.h"
+#include "os/terminal.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
-namespace {
-
-// Returns an empty path if `path` is empty or cannot be resolved.
-std::filesystem::path resolved(const std::string& path) {
-  std::error_code unreadable;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, unreadable), unreadable);
-}
-
-}  // namespace
 
 Flag json_flag(NamedPath& target) {
   return output_flag("json", target, "write the result as JSON");
@@ -31,12 +23,12 @@ void require_writable(const NamedPath& output) {
 }
 
 void require_distinct_paths(const NamedPaths& inputs, const NamedPaths& outputs) {
-  std::map<std::filesystem::path, std::string> name_of_file;
+  std::map<std::string, std::string> name_of_file;
   for (const auto& [name, path] : inputs) {
-    name_of_file.emplace(resolved(path), name);
+    name_of_file.emplace(os::file_identity(path), name);
   }
   for (const auto& [name, path] : outputs) {
-    const auto [first, is_new] = name_of_file.emplace(resolved(path), name);
+    const auto [first, is_new] = name_of_file.emplace(os::file_identity(path), name);
     if (!is_new && !first->first.empty()) {
       refuse("{} and {} both name {}", first->second, name, quote(path));
     }
@@ -57,9 +49,13 @@ void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, con
 }
 
 void print_to(std::FILE* stream, const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
+  if (!os::write_text(stream, text)) {
     refuse("cannot write the output: {}", std::strerror(errno));
   }
+}
+
+void print_message(const std::string& message) {
+  os::write_text(stderr, "cnnbench: " + message + "\n");
 }
 
 void write_output(const NamedPath& output, const std::string& text) {

@@ -28,6 +28,9 @@ void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, con
 // The text is flushed at once, so that a pipe sees each line as it is measured.
 void print_to(std::FILE* stream, const std::string& text);
 
+// Prints a line on standard error, after the program's name. A failure to print it is ignored.
+void print_message(const std::string& message);
+
 // Writes to the file, or to standard output for "-". Does nothing if no path was given.
 void write_output(const NamedPath& output, const std::string& text);
 

@@ -87,7 +87,7 @@ Json plan_json(const Job& job, const Plan& plan, const Choices& choices, int64_t
   };
   return {{"format", record::kFormat},
           {"config", config_json(job, choices.layout)},
-          {"device", record::as_json(device_record(job.backend().device()))},
+          {"device", record::as_json(device_record(job.backend().device(), job.device.gpu.get()))},
           {"steps", plan.ops.size()},
           {"launches", total("launches")},
           {"flops", total("flops")},

@@ -8,6 +8,7 @@
 #include "error/current_error.h"
 #include "os/process.h"
 #include "os/shared_library.h"
+#include "os/system.h"
 #include "os/version.h"
 
 // Lists the commands, runs the chosen one, and prints --version and errors.
@@ -20,7 +21,7 @@ std::string version_row(const std::string& name, const std::string& text) {
 
 // If NVRTC is installed, the CUDA module has already loaded it.
 std::string nvrtc_text(int cuda_major) {
-  const os::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", cuda_major));
+  const os::SharedLibrary nvrtc(os::nvrtc_library(cuda_major));
   auto* version = nvrtc.find<int(int*, int*)>("nvrtcVersion");
   int major = 0;
   int minor = 0;
@@ -58,8 +59,9 @@ std::string version_text(const std::string& module) {
     return module_rows(std::stoi(module.substr(module.size() - 2)));
   }
   std::string text = fmt::format("cnnbench {}\n", os::version());
-  const ChosenDevice cpu = choose_device({DeviceRequest::Kind::kCpu});
-  for (const auto& [name, version] : cpu.backend->device().libraries) {
+  const CpuSurvey cpu = survey_cpu();
+  text += cpu.problem.empty() ? "" : version_row("oneDNN", cpu.problem);
+  for (const auto& [name, version] : cpu.device.libraries) {
     text += version_row(name, version);
   }
   text += version_row("MPI", describe_mpi());
@@ -91,7 +93,7 @@ int run_program(const cli::Program& program, const Words& words) {
       print_to(stdout, version_text(*line.version));
     } else if (line.generate) {
       const std::array kinds = {cli::man_page, cli::bash_completion, cli::zsh_completion,
-                                cli::fish_completion};
+                                cli::fish_completion, cli::powershell_completion};
       print_to(stdout, kinds.at(static_cast<size_t>(*line.generate))(program));
     } else {
       return line.command->run();
@@ -99,7 +101,7 @@ int run_program(const cli::Program& program, const Words& words) {
     return 0;
   } catch (const std::exception&) {
     const Error error = current_error();
-    std::fprintf(stderr, "cnnbench: %s\n", error.what());
+    print_message(error.what());
     return static_cast<int>(error.status());
   }
 }

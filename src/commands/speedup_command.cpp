@@ -190,7 +190,7 @@ int run_speedup_command(const SpeedupOptions& options) {
   const Words notes = files[kDevice].empty() ? measure_sides(options, sides) : Words();
   const int signal = os::interrupt_signal();
   if (sides[kBaseline].empty() && sides[kDevice].empty()) {
-    fmt::print(stderr, "Interrupted before either side was finished.\n");
+    print_to(stderr, "Interrupted before either side was finished.\n");
     return 128 + signal;
   }
   analysis::Speedup speedup = analysis::compare_sides(sides);

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "commands/commands.h"
+#include "commands/output.h"
 #include "distributed/mpi_process_group.h"
 #include "text/words.h"
 
@@ -126,8 +127,7 @@ void refuse_or_ignore(const std::vector<TfFlag>& flags) {
   }
   std::ranges::sort(ignored);
   if (!ignored.empty() && is_first_launched()) {
-    fmt::print(stderr, "cnnbench: ignoring what only concerns TensorFlow: {}\n",
-               join(ignored, ", "));
+    print_message("ignoring what only concerns TensorFlow: " + join(ignored, ", "));
   }
 }
 

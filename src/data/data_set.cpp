@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <filesystem>
 #include <map>
 
 #include "data/image_files.h"
 #include "error/error.h"
+#include "os/files.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -28,11 +28,11 @@ class Listing {
  public:
   // Also lists the subfolders that torchvision and CIFAR-10's archive put the files in.
   explicit Listing(const std::string& folder) : folder_(folder) {
-    if (const std::error_code error = add(folder)) {
-      refuse("cannot read the folder {}: {}", quote(folder), error.message());
+    if (const std::string problem = add(folder); !problem.empty()) {
+      refuse("cannot read the folder {}: {}", quote(folder), problem);
     }
     for (const char* inner : {"raw", "cifar-10-batches-bin"}) {
-      add(std::filesystem::path(folder) / inner);
+      add(os::joined(folder, inner));
     }
   }
 
@@ -62,18 +62,16 @@ class Listing {
  private:
   // If a file also exists gzipped, the shorter name is taken. Hidden files are skipped, because
   // macOS leaves a hidden companion beside each file.
-  std::error_code add(const std::filesystem::path& folder) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-      const std::string name = entry->path().filename().string();
-      const std::string path = entry->path().string();
-      if (std::error_code unknown; !name.starts_with('.') && entry->is_regular_file(unknown)) {
+  std::string add(const std::string& folder) {
+    const os::FolderListing listing = os::list_folder(folder);
+    for (const auto& [name, kind, is_link] : listing.entries) {
+      const std::string path = os::joined(folder, name);
+      if (!name.starts_with('.') && kind == os::FileKind::kFile) {
         std::string& kept = paths_.emplace(plain_file_name(name), path).first->second;
         kept = std::pair(path.size(), path) < std::pair(kept.size(), kept) ? path : kept;
       }
     }
-    return error;
+    return listing.problem;
   }
 
   std::string folder_;

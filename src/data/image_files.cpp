@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "error/error.h"
+#include "os/files.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -19,7 +20,7 @@ using Bytes = std::vector<uint8_t>;
 class DataFile {
  public:
   explicit DataFile(const std::string& path)
-      : name_(quote(path)), file_(gzopen(path.c_str(), "rb"), gzclose) {
+      : name_(quote(path)), file_(gzdopen(os::descriptor_to_read(path), "rb"), gzclose) {
     if (!file_) {
       refuse("cannot read {}: {}", name_, std::strerror(errno));
     }

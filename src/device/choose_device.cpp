@@ -9,6 +9,7 @@
 #include "error/error.h"
 #include "nvidia/gpu_diagnosis.h"
 #include "nvidia/gpu_properties.h"
+#include "os/host.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -28,6 +29,10 @@ ChosenDevice open_card(const DeviceRequest& request) {
 ChosenDevice open_gpu_or_fall_back(const DeviceRequest& request) {
   const nvidia::GpuMachine machine = nvidia::survey_gpus();
   if (!machine.shows_a_gpu() && request.kind == Kind::kAuto) {
+    if (const std::string problem = survey_cpu().problem; !problem.empty()) {
+      fail(Status::kDevice, "no NVIDIA GPU was found ('cnnbench doctor' says more), and {}",
+           problem);
+    }
     return {open_cpu_backend(request.threads),
             "No NVIDIA GPU was found, so this is the CPU's result."};
   }
@@ -36,7 +41,7 @@ ChosenDevice open_gpu_or_fall_back(const DeviceRequest& request) {
   } catch (const Error& error) {
     fail(error.status(), "{}{}. --device=cpu runs on the CPU",
          machine.driver.gpus.empty() && machine.shows_a_gpu()
-             ? fmt::format("this machine has {}, but ", machine.hardware_sign)
+             ? fmt::format("this machine has {}, but ", machine.system.hardware_sign)
              : "",
          error.what());
   }
@@ -74,6 +79,14 @@ ChosenDevice choose_device(const DeviceRequest& request) {
   }
   return request.kind == Kind::kReference ? ChosenDevice{open_reference_backend()}
                                           : open_gpu_or_fall_back(request);
+}
+
+CpuSurvey survey_cpu() {
+  try {
+    return {open_cpu_backend()->device()};
+  } catch (const Error& error) {
+    return {{DeviceKind::kCpu, os::cpu_name()}, error.what()};
+  }
 }
 
 const CudaModule& reach_gpu(const nvidia::GpuMachine& machine, int index,

@@ -41,6 +41,14 @@ struct ChosenDevice {
 // does not work is an error, never a slow run.
 ChosenDevice choose_device(const DeviceRequest& request);
 
+// Describes the CPU. Where its back end does not load, only the name is set, and `problem` says
+// why.
+struct CpuSurvey {
+  DeviceInfo device;
+  std::string problem{};
+};
+CpuSurvey survey_cpu();
+
 // Called for each nvidia::Link that works, in order, with a description of what was found.
 using LinkWatcher = std::function<void(const std::string& found)>;
 

@@ -1,32 +1,33 @@
 #include "device/module_loader.h"
 
+#include <algorithm>
 #include <climits>
-#include <filesystem>
 
 #include "error/error.h"
+#include "os/environment.h"
+#include "os/files.h"
 #include "os/shared_library.h"
-#include "os/system_files.h"
+#include "os/system.h"
 #include "os/version.h"
 #include "text/words.h"
 
 namespace cnnbench {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Returns the folders of CNNBENCH_CUDA_LIBS. For pip's wheels, the variable may name site-packages
 // or its nvidia folder.
-std::vector<fs::path> library_folders() {
-  std::vector<fs::path> folders;
-  std::error_code absent;
-  for (const std::string& root : split(os::environment("CNNBENCH_CUDA_LIBS"), ':')) {
+std::vector<std::string> library_folders() {
+  std::vector<std::string> folders;
+  for (const std::string& root :
+       split(os::environment("CNNBENCH_CUDA_LIBS"), os::kSystem.list_separator)) {
     if (root.empty()) {
       continue;
     }
-    folders.emplace_back(root);
-    for (const fs::path& wheels : {fs::path(root), fs::path(root) / "nvidia"}) {
-      for (const fs::directory_entry& wheel : fs::directory_iterator(wheels, absent)) {
-        folders.push_back(wheel.path() / "lib");
+    folders.push_back(root);
+    for (const std::string& wheels : {root, os::joined(root, "nvidia")}) {
+      for (const std::string& wheel : os::names_in(wheels)) {
+        std::ranges::move(os::wheel_library_folders(os::joined(wheels, wheel)),
+                          std::back_inserter(folders));
       }
     }
   }
@@ -36,25 +37,22 @@ std::vector<fs::path> library_folders() {
 // The loader reuses a library that is already loaded under the name that a module or cuDNN asks
 // for. Every cuDNN 9 has the same name, so one is taken only from beside this major's cuBLAS.
 void preload_libraries(int major) {
-  const std::vector<fs::path> folders = library_folders();
+  const std::vector<std::string> folders = library_folders();
   const auto preload = [&](const std::string& name) {
-    std::error_code absent;
-    for (const fs::path& folder : folders) {
-      if (fs::exists(folder / name, absent) && os::SharedLibrary(folder / name)) {
-        return true;
-      }
-    }
-    return false;
+    return std::ranges::any_of(folders, [&](const std::string& folder) {
+      const std::string path = os::joined(folder, name);
+      return os::exists(path) && os::SharedLibrary(path);
+    });
   };
-  if (preload(fmt::format("libcublasLt.so.{}", major))) {
-    preload(fmt::format("libcublas.so.{}", major));
-    preload(fmt::format("libnvrtc.so.{}", major));
-    preload("libcudnn.so.9");
+  if (preload(os::cuda_library("cublasLt", major))) {
+    preload(os::cuda_library("cublas", major));
+    preload(os::nvrtc_library(major));
+    preload(os::cuda_library("cudnn", 9));
   }
 }
 
-std::string module_name(int major) {
-  return fmt::format("libcnnbench_cuda{}.so", major);
+std::string module_of(int major) {
+  return fmt::format("cuda{}", major);
 }
 
 struct Attempt {
@@ -63,10 +61,11 @@ struct Attempt {
 };
 
 Attempt try_module(int major) {
-  const fs::path path = os::module_file(module_name(major));
+  const std::string path = os::module_file(module_of(major));
   if (path.empty()) {
-    return {.problem = module_name(major) + " is not beside the program or in ../lib/cnnbench"};
+    return {.problem = os::why_no_module(module_of(major))};
   }
+  os::search_beside(path);
   preload_libraries(major);
   const os::SharedLibrary library(path);
   if (!library) {
@@ -75,8 +74,7 @@ Attempt try_module(int major) {
   CudaModuleEntry* entry = library.find<CudaModuleEntry>(kCudaModuleEntry);
   const CudaModule* module = entry != nullptr ? entry(os::build_identity()) : nullptr;
   if (module == nullptr) {
-    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together",
-         path.string());
+    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together", path);
   }
   return {{module, path}};
 }
@@ -108,17 +106,15 @@ LoadedModule load_cuda_module(const CudaTarget& target) {
     problems.push_back(fmt::format("CUDA {}: {}", major, attempt.problem));
   }
   fail(Status::kDevice,
-       "no CUDA module for {} loads ({}). In the source folder, 'CNNBENCH_FETCH_CUDA={} "
-       "scripts/run' "
-       "fetches the toolkit and cuDNN and builds it. If the libraries are elsewhere, as in pip "
-       "wheels, name their folder in CNNBENCH_CUDA_LIBS",
-       target.name, join(problems, "; "), majors[0]);
+       "no CUDA module for {} loads ({}). {}. If the libraries are elsewhere, as in pip wheels, "
+       "name their folder in CNNBENCH_CUDA_LIBS",
+       target.name, join(problems, "; "), os::how_to_get_cuda(majors[0]));
 }
 
-// A loaded library stands in for any other with its soname. See planning/cublaslt_stub.cpp.
+// planning/cublaslt_stub.cpp says why the stub is needed.
 LoadedModule load_cuda_module_for_planning(const CudaTarget& target) {
   for (const int major : usable_cuda_majors(target)) {
-    const std::string stub = os::module_file(fmt::format("libcnnbench_cuda{}_planning.so", major));
+    const std::string stub = os::cublas_stub_file(major);
     if (!stub.empty()) {
       const os::SharedLibrary stays_loaded(stub);
     }
@@ -128,7 +124,7 @@ LoadedModule load_cuda_module_for_planning(const CudaTarget& target) {
 
 std::vector<int> installed_cuda_majors() {
   std::vector<int> majors = usable_cuda_majors(any_cuda_target());
-  std::erase_if(majors, [](int major) { return os::module_file(module_name(major)).empty(); });
+  std::erase_if(majors, [](int major) { return os::module_file(module_of(major)).empty(); });
   return majors;
 }
 

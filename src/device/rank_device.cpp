@@ -2,8 +2,8 @@
 
 #include "nvidia/gpu_diagnosis.h"
 #include "nvidia/gpu_properties.h"
+#include "os/environment.h"
 #include "os/host.h"
-#include "os/system_files.h"
 #include "text/words.h"
 
 namespace cnnbench {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "os/channel.h"
+#include "os/environment.h"
 #include "os/process.h"
-#include "os/system_files.h"
 #include "os/terminal.h"
 #include "text/words.h"
 
@@ -85,7 +85,7 @@ class Launcher {
       }
       if (os::interrupt_signal() != 0 && !std::exchange(passed_on, true)) {
         for (const Rank& rank : ranks_) {
-          rank.process->signal(os::interrupt_signal());
+          rank.process->interrupt(os::interrupt_signal());
         }
       }
     }

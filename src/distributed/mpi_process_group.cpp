@@ -1,13 +1,15 @@
 #include "distributed/mpi_process_group.h"
 
+#include "os/environment.h"
 #include "os/shared_library.h"
-#include "os/system_files.h"
+#include "os/system.h"
 #include "os/version.h"
+#include "text/words.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr const char* kMpiModule = "libcnnbench_mpi.so";
+constexpr const char* kMpiModule = "mpi";
 
 struct Launch {
   int processes = 1;
@@ -19,9 +21,9 @@ Launch read_launch() {
   for (const auto& [size, rank] : {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
                                    {"PMI_SIZE", "PMI_RANK"},
                                    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}}) {
-    if (const auto count = os::leading_number(os::environment(size))) {
+    if (const auto count = leading_number(os::environment(size))) {
       return {static_cast<int>(std::clamp(*count, 1.0, 1e9)),
-              os::leading_number(os::environment(rank)).value_or(0) == 0};
+              leading_number(os::environment(rank)).value_or(0) == 0};
     }
   }
   return {};
@@ -38,6 +40,10 @@ bool is_first_launched() {
 }
 
 std::unique_ptr<ProcessGroup> join_mpi_process_group() {
+  if (os::kSystem.why_no_mpi != nullptr) {
+    fail(Status::kDevice, "a job of {} processes needs MPI, and {}", launched_processes(),
+         os::kSystem.why_no_mpi);
+  }
   const std::string file = os::module_file(kMpiModule);
   const os::SharedLibrary module(file);
   if (file.empty() || !module) {
@@ -45,7 +51,8 @@ std::unique_ptr<ProcessGroup> join_mpi_process_group() {
          "a job of {} processes needs MPI, which does not load ({}). Build cnnbench where the "
          "launcher's MPI is installed with its headers, as by 'apt install libopenmpi-dev'. "
          "--num_gpus uses one machine's GPUs without MPI",
-         launched_processes(), file.empty() ? "there is no libcnnbench_mpi.so" : module.problem());
+         launched_processes(),
+         file.empty() ? "there is no " + os::module_name(kMpiModule) : module.problem());
   }
   MpiModuleEntry* entry = module.find<MpiModuleEntry>(kMpiModuleEntry);
   std::unique_ptr<ProcessGroup> process_group(entry != nullptr ? entry(os::build_identity())

@@ -33,7 +33,7 @@ record::Record blank_record(const DeviceInfo& device, const Model& model, const 
                             const BenchmarkSettings& settings) {
   record::Record record;
   record.config = config_record(model, settings, device.threads);
-  record.device = device_record(device);
+  record.device = device_record(device, settings.gpu);
   record.environment = {os::version(), os::cpu_name(), os::operating_system(),
                         fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                         device.libraries};
@@ -235,12 +235,12 @@ class Run {
 
 }  // namespace
 
-record::Device device_record(const DeviceInfo& device) {
+record::Device device_record(const DeviceInfo& device, const nvidia::Gpu* gpu) {
   const int capability = device.compute_capability;
   return {to_string(device.kind), device.name,
           device.index,           device.memory_bytes,
           device.instruction_set, capability == 0 ? "" : nvidia::capability_text(capability),
-          device.sm_count};
+          device.sm_count,        gpu != nullptr ? gpu->driver_model() : ""};
 }
 
 record::Record run_benchmark(Backend& backend, const Model& model,

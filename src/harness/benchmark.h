@@ -53,6 +53,6 @@ record::Record run_benchmark(Backend& backend, const Model& model,
                              const BenchmarkSettings& settings,
                              const BenchmarkWatcher& watcher = {});
 
-record::Device device_record(const DeviceInfo& device);
+record::Device device_record(const DeviceInfo& device, const nvidia::Gpu* gpu = nullptr);
 
 }  // namespace cnnbench

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nvidia/nvidia_api.h"
+#include "os/system.h"
 
 namespace cnnbench {
 namespace {
@@ -120,11 +121,11 @@ std::string GpuUnderLoad::power_concern() const {
   if (!has_lowered_limit(before) || share_with(readings, nvidia::nvml::kPowerCap) < kNotableShare) {
     return "";
   }
+  const double usual = before.default_power_limit_watts.value_or(0);
   return fmt::format(
-      "a power limit of {0:.0f} W held the card back, and its default is {1:.0f} W: 'sudo "
-      "nvidia-smi -i {2} -pl {1:.0f}' restores it",
-      before.power_limit_watts.value_or(0), before.default_power_limit_watts.value_or(0),
-      before.index);
+      "a power limit of {:.0f} W held the card back, and its default is {:.0f} W: {} restores it",
+      before.power_limit_watts.value_or(0), usual,
+      os::as_administrator(fmt::format("nvidia-smi -i {} -pl {:.0f}", before.index, usual)));
 }
 
 std::string GpuUnderLoad::clock_concern() const {

@@ -1,6 +1,7 @@
 #include "commands/job.h"
 #include "harness/benchmark.h"
 #include "micro/figures.h"
+#include "os/environment.h"
 #include "os/version.h"
 #include "record/record_json.h"
 #include "text/table.h"
@@ -160,5 +161,5 @@ int main(int argc, char** argv) {
   const cli::Command command = commands::with_tf_flags(
       {"", "Times each distinct convolution, GEMM and kernel of a training step by itself.",
        micro_flags(options), [&] { return run_micro(options); }});
-  return commands::run_program({"cnnbench-micro", {command}}, {argv + 1, argv + argc});
+  return commands::run_program({"cnnbench-micro", {command}}, os::program_arguments(argc, argv));
 }

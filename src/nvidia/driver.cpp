@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstdlib>
-
 #include "nvidia/nvidia_api.h"
-#include "os/system_files.h"
+#include "os/environment.h"
+#include "os/system.h"
 #include "text/words.h"
 
 namespace cnnbench::nvidia {
@@ -37,6 +35,13 @@ DriverGpu ask_cuda_about(const os::SharedLibrary& cuda, int index) {
   cu::Uuid uuid{};
   size_t memory_bytes = 0;
   cu::kMemory(cuda, &memory_bytes, device);
+  uint64_t luid = 0;
+  unsigned node_mask = 0;
+  const char* driver_model = "";
+  if (os::kSystem.has_driver_models) {
+    cu::kLuid(cuda, reinterpret_cast<char*>(&luid), &node_mask, device);
+    driver_model = attribute(cu::kIsTcc) != 0 ? "TCC" : "WDDM";
+  }
   return {text(cu::kName),
           10 * attribute(cu::kCapabilityMajor) + attribute(cu::kCapabilityMinor),
           index,
@@ -46,21 +51,18 @@ DriverGpu ask_cuda_about(const os::SharedLibrary& cuda, int index) {
           attribute(cu::kClockKhz),
           attribute(cu::kMemoryClockKhz),
           attribute(cu::kMemoryBusBits),
-          memory_bytes};
-}
-
-bool has_name_starting(const std::string& folder, const std::string& start) {
-  return std::ranges::any_of(os::folder_names(folder),
-                             [&](const std::string& name) { return name.starts_with(start); });
+          memory_bytes,
+          driver_model,
+          luid};
 }
 
 }  // namespace
 
 Driver ask_driver() {
-  const os::SharedLibrary cuda("libcuda.so.1");
+  const os::SharedLibrary cuda(os::cuda_driver_library());
   Driver driver{.file = cuda.file_of(cu::kInit.name)};
   if (driver.file.empty()) {
-    return {.load_problem = cuda ? "libcuda.so.1 lacks cuInit" : cuda.problem()};
+    return {.load_problem = cuda ? os::cuda_driver_library() + " lacks cuInit" : cuda.problem()};
   }
   // Drivers before 535 would otherwise put all of cuDNN's code into the card's memory.
   os::default_environment("CUDA_MODULE_LOADING", "LAZY");
@@ -78,43 +80,6 @@ Driver ask_driver() {
     driver.gpus.push_back(ask_cuda_about(cuda, index));
   }
   return driver;
-}
-
-// A container may be given only one of the two files.
-std::string driver_release() {
-  if (std::string release = os::first_line("/sys/module/nvidia/version"); !release.empty()) {
-    return release;
-  }
-  for (const std::string& word : split(os::field("/proc/driver/nvidia/version", "NVRM"), ' ')) {
-    if (word.size() > 4 && word.find_first_not_of("0123456789.") == std::string::npos) {
-      return word;
-    }
-  }
-  return "";
-}
-
-std::vector<std::string> nvidia_pci_addresses() {
-  std::vector<std::string> addresses = os::folder_names("/sys/bus/pci/devices");
-  std::erase_if(addresses, [](const std::string& address) {
-    const std::string folder = "/sys/bus/pci/devices/" + address;
-    // Class 03 is display and 3D controllers. NVIDIA also makes bridges and audio devices.
-    return os::first_line(folder + "/vendor") != "0x10de" ||
-           !os::first_line(folder + "/class").starts_with("0x03");
-  });
-  return addresses;
-}
-
-std::string nvidia_hardware_sign() {
-  if (const std::vector<std::string> addresses = nvidia_pci_addresses(); !addresses.empty()) {
-    return "an NVIDIA card at PCI address " + addresses[0];
-  }
-  if (has_name_starting("/dev", "nvidia")) {
-    return "NVIDIA device files in /dev";
-  }
-  if (has_name_starting("/usr/lib/wsl/lib", "libcuda.so")) {
-    return "an NVIDIA driver from Windows, under WSL2";
-  }
-  return has_name_starting("/proc/driver", "nvidia") ? "NVIDIA's kernel module loaded" : "";
 }
 
 std::string plain_pci_address(const std::string& address) {

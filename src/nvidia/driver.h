@@ -19,10 +19,13 @@ struct DriverGpu {
   int memory_clock_khz = 0;
   int memory_bus_bits = 0;
   uint64_t memory_bytes = 0;
+  // These exist only on Windows, and a card under TCC has no LUID.
+  std::string driver_model{};
+  uint64_t luid = 0;
 };
 
 struct Driver {
-  std::string file{};          // the path of libcuda.so.1; empty if it does not load
+  std::string file{};          // the path of the driver's library; empty if it does not load
   std::string load_problem{};  // the dynamic loader's message
   int start_status = 0;        // the result of cuInit
   std::string start_status_name{};
@@ -30,16 +33,6 @@ struct Driver {
   std::vector<DriverGpu> gpus{};
 };
 Driver ask_driver();
-
-// Returns the kernel module's release, such as "580.65.06", or "" if it is not loaded.
-std::string driver_release();
-
-// Describes the evidence that this machine has NVIDIA hardware, working or not. The result is empty
-// if there is none.
-std::string nvidia_hardware_sign();
-
-// The addresses of NVIDIA's GPUs on the PCI bus.
-std::vector<std::string> nvidia_pci_addresses();
 
 // Converts CUDA's or NVML's spelling of a PCI address to the kernel's, such as "0000:3b:00.0".
 std::string plain_pci_address(const std::string& address);

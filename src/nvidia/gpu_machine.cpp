@@ -1,97 +1,12 @@
 #include "nvidia/gpu_machine.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cmath>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
+#include "os/environment.h"
 #include "os/process.h"
-#include "os/system_files.h"
-#include "text/words.h"
 
 namespace cnnbench::nvidia {
 namespace {
-
-bool system_has(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(os::system_path(path), ignored);
-}
-
-std::string linked_name(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink(os::system_path(path), ignored).filename().string();
-}
-
-// In pci.ids a vendor's line is followed by one indented line for each of its devices.
-std::string listed_name(int device_id) {
-  const std::string key = fmt::format("\t{:04x}  ", device_id);
-  for (const char* path : {"/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids"}) {
-    std::ifstream file(os::system_path(path));
-    bool is_nvidia = false;
-    for (std::string line; std::getline(file, line);) {
-      if (is_nvidia && line.starts_with(key)) {
-        return line.substr(key.size());
-      }
-      is_nvidia = line.starts_with("10de") || (is_nvidia && line.find_first_of("\t#") == 0);
-    }
-  }
-  return fmt::format("NVIDIA device 10de:{:04x}", device_id);
-}
-
-// The speeds are 2.5, 5, 8, 16, 32 and 64 GT/s.
-PcieLink link_in(const std::string& prefix) {
-  const double speed = os::leading_number(os::first_line(prefix + "_link_speed")).value_or(0);
-  const double width = os::leading_number(os::first_line(prefix + "_link_width")).value_or(0);
-  if (!(speed >= 2 && speed <= 1024 && width >= 1 && width <= 32)) {
-    return {};
-  }
-  return {static_cast<int>(std::log2(speed)), static_cast<int>(width)};
-}
-
-// Each line holds a PCI BAR's start, end and flags. A GPU has three memory BARs, and a BAR that got
-// no address space starts at 0.
-bool lacks_memory_window(const std::vector<std::string>& lines) {
-  constexpr size_t kWindowLines = 6;
-  constexpr uint64_t kIsMemory = 0x200;
-  int windows = 0;
-  for (size_t i = 0; i < std::min(lines.size(), kWindowLines); ++i) {
-    const std::vector<std::string> words = split(lines[i], ' ');
-    const uint64_t flags = std::strtoull(words.back().c_str(), nullptr, 16);
-    windows += std::strtoull(words[0].c_str(), nullptr, 16) != 0 && (flags & kIsMemory) != 0;
-  }
-  return lines.size() >= kWindowLines && windows < 3;
-}
-
-PciCard read_card(const std::string& address) {
-  const std::string folder = "/sys/bus/pci/devices/" + address;
-  const auto id =
-      static_cast<uint16_t>(std::strtoul(os::first_line(folder + "/device").c_str(), nullptr, 16));
-  const std::string name =
-      os::field("/proc/driver/nvidia/gpus/" + address + "/information", "Model");
-  return {address,
-          id,
-          name.empty() || name == "Unknown" ? listed_name(id) : name,
-          linked_name(folder + "/driver"),
-          lacks_memory_window(os::read_lines(folder + "/resource")),
-          link_in(folder + "/current"),
-          link_in(folder + "/max")};
-}
-
-// A container's device rules give EPERM, and the file's own mode gives EACCES.
-ControlFile try_control_file() {
-  const int error = os::try_to_open("/dev/nvidiactl");
-  if (error == 0) {
-    return ControlFile::kOpens;
-  }
-  if (error == EPERM || error == EACCES) {
-    return error == EPERM ? ControlFile::kBlocked : ControlFile::kNoPermission;
-  }
-  return ControlFile::kMissing;
-}
 
 template <class T>
 std::optional<T> first_where(const std::vector<T>& all, const auto& matches) {
@@ -125,6 +40,12 @@ std::string Gpu::address() const {
   return nvml ? nvml->address : pci.value_or(PciCard{}).address;
 }
 
+// CUDA cannot tell MCDM from WDDM.
+std::string Gpu::driver_model() const {
+  return nvml && !nvml->driver_model.empty() ? nvml->driver_model
+                                             : cuda.value_or(DriverGpu{}).driver_model;
+}
+
 std::vector<Gpu> GpuMachine::gpus() const {
   std::vector<Gpu> all;
   all.reserve(driver.gpus.size());
@@ -138,11 +59,16 @@ std::vector<Gpu> GpuMachine::gpus() const {
     }
   }
   for (Gpu& gpu : all) {
-    gpu.pci =
-        first_where(cards, [&](const PciCard& card) { return card.address == gpu.address(); });
+    gpu.pci = first_where(system.cards,
+                          [&](const PciCard& card) { return card.address == gpu.address(); });
   }
-  for (const PciCard& card : cards) {
-    if (!first_where(all, [&](const Gpu& gpu) { return gpu.address() == card.address; })) {
+  for (const PciCard& card : system.cards) {
+    // In a VM, Windows may give a card another address than the driver does. A card that works is
+    // then already in the list.
+    const bool is_listed = system.on_windows && card.problem_code == 0 &&
+                           card.driver == kWindowsDriver && !nvml.gpus.empty();
+    if (!is_listed &&
+        !first_where(all, [&](const Gpu& gpu) { return gpu.address() == card.address; })) {
       all.push_back({.pci = card});
     }
   }
@@ -156,20 +82,10 @@ GpuMachine survey_gpus() {
   }
   // These are read after CUDA and NVML have started, because that may load the kernel module and
   // create its files.
-  machine.hardware_sign = nvidia_hardware_sign();
-  if (machine.hardware_sign.empty() && !machine.nvml.gpus.empty()) {
-    machine.hardware_sign = "a GPU that nvidia-smi lists";
+  machine.system = os::gpu_facts();
+  if (machine.system.hardware_sign.empty() && !machine.nvml.gpus.empty()) {
+    machine.system.hardware_sign = "a GPU that nvidia-smi lists";
   }
-  std::ranges::transform(nvidia_pci_addresses(), std::back_inserter(machine.cards), read_card);
-  machine.kernel_release = driver_release();
-  machine.has_open_kernel_module =
-      os::first_line("/proc/driver/nvidia/version").find("Open Kernel") != std::string::npos;
-  machine.control_file = try_control_file();
-  machine.in_container = system_has("/.dockerenv") || system_has("/run/.containerenv") ||
-                         system_has("/run/secrets/kubernetes.io") || system_has("/.singularity.d");
-  machine.in_wsl = system_has("/dev/dxg") || system_has("/usr/lib/wsl/lib") ||
-                   lower_case(os::first_line("/proc/sys/kernel/osrelease")).find("microsoft") !=
-                       std::string::npos;
   machine.visible_devices = os::find_environment("CUDA_VISIBLE_DEVICES");
   return machine;
 }

@@ -7,15 +7,10 @@
 // these facts.
 namespace cnnbench::nvidia {
 
-struct PciCard {
-  std::string address;
-  int device_id = 0;
-  std::string name{};
-  std::string driver{};  // the kernel module that is bound to the card; empty for none
-  bool lacks_memory_window = false;
-  PcieLink link{};
-  PcieLink best_link{};
-};
+using os::PciCard;
+
+// NVIDIA's kernel driver has this name on Windows.
+constexpr const char* kWindowsDriver = "nvlddmkm";
 
 // One GPU as CUDA, NVML and the PCI bus see it. Up to two of the three views may be missing.
 struct Gpu {
@@ -25,18 +20,12 @@ struct Gpu {
 
   std::string name() const;
   std::string address() const;
+  // "TCC", "WDDM" or "MCDM" on Windows, and otherwise empty.
+  std::string driver_model() const;
 };
 
-enum class ControlFile { kMissing, kOpens, kNoPermission, kBlocked };
-
 struct GpuMachine {
-  std::string hardware_sign{};
-  std::vector<PciCard> cards{};
-  std::string kernel_release{};  // the release of NVIDIA's kernel module
-  bool has_open_kernel_module = false;
-  ControlFile control_file = ControlFile::kMissing;  // /dev/nvidiactl
-  bool in_container = false;
-  bool in_wsl = false;
+  os::GpuFacts system{};
   std::optional<std::string> visible_devices{};  // CUDA_VISIBLE_DEVICES
   Driver driver{};
   Management nvml{};
@@ -45,9 +34,11 @@ struct GpuMachine {
   // because each numbers the GPUs differently.
   std::vector<Gpu> gpus() const;
   // Whether there is any sign of a GPU, working or not.
-  bool shows_a_gpu() const { return !driver.gpus.empty() || !hardware_sign.empty(); }
+  bool shows_a_gpu() const { return !driver.gpus.empty() || !system.hardware_sign.empty(); }
   // The release of the kernel module, or under WSL2 of Windows' driver. It is empty if unknown.
-  std::string release() const { return kernel_release.empty() ? nvml.release : kernel_release; }
+  std::string release() const {
+    return system.kernel_release.empty() ? nvml.release : system.kernel_release;
+  }
 };
 
 // This creates no CUDA context, so any use of a card that it finds is by another process.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nvidia/nvidia_api.h"
+#include "os/system.h"
 #include "text/words.h"
 
 namespace cnnbench::nvidia {
@@ -56,14 +57,17 @@ bool is_busy(const ManagedGpu& gpu) {
 }
 
 std::string licence_concern(const ManagedGpu& gpu) {
-  return gpu.licence != Licence::kMissing
-             ? ""
-             : "this vGPU has no licence, so it slows sharply about 20 minutes after boot, however "
-               "fast it is now: check nvidia-gridd and its token";
+  return gpu.licence != Licence::kMissing ? ""
+                                          : fmt::format(
+                                                "this vGPU has no licence, so it slows sharply "
+                                                "about 20 minutes after boot, however "
+                                                "fast it is now: check {} and its token",
+                                                os::kSystem.licence_service);
 }
 
+// Windows moves an idle desktop's memory off the card when a run needs it.
 std::string other_users(const ManagedGpu& gpu) {
-  if (!is_busy(gpu) && gpu.used_bytes < kDesktopBytes) {
+  if (!is_busy(gpu) && (gpu.used_bytes < kDesktopBytes || gpu.driver_model == "WDDM")) {
     return "";
   }
   const std::vector<unsigned>& ids = gpu.reading.process_ids;
@@ -88,6 +92,19 @@ std::string refusal_concern(const ManagedGpu& gpu) {
   }
   return fmt::format("only {} is free, as the card is in use by {}", binary_size(gpu.free_bytes),
                      users);
+}
+
+// A run keeps only a few MiB of pinned buffers in the host's memory.
+std::string spill_concern(const os::VideoMemory& memory) {
+  constexpr uint64_t kOwnHostBytes = uint64_t{256} << 20;
+  const uint64_t beyond = memory.card_bytes - std::min(memory.card_bytes, memory.card_budget_bytes);
+  if (beyond == 0 && memory.host_bytes <= kOwnHostBytes) {
+    return "";
+  }
+  return fmt::format(
+      "Windows put about {} of this run into system memory, which is many times slower than the "
+      "card's own: use a smaller --batch_size, or close other programs",
+      binary_size(std::max(beyond, memory.host_bytes)));
 }
 
 std::vector<std::string> throttle_reasons(const GpuReading& reading) {

@@ -34,6 +34,7 @@ constexpr int kUnknown = 999;
 
 constexpr int kClockKhz = 13;
 constexpr int kSmCount = 16;
+constexpr int kIsTcc = 35;
 constexpr int kMemoryClockKhz = 36;
 constexpr int kMemoryBusBits = 37;
 constexpr int kCapabilityMajor = 75;
@@ -49,6 +50,7 @@ constexpr NvidiaCall<int*, int> kDevice{"cuDeviceGet"};
 constexpr NvidiaCall<char*, int, int> kName{"cuDeviceGetName"};
 constexpr NvidiaCall<char*, int, int> kAddress{"cuDeviceGetPCIBusId"};
 constexpr NvidiaCall<Uuid*, int> kUuid{"cuDeviceGetUuid_v2"};
+constexpr NvidiaCall<char*, unsigned*, int> kLuid{"cuDeviceGetLuid"};
 constexpr NvidiaCall<size_t*, int> kMemory{"cuDeviceTotalMem_v2"};
 constexpr NvidiaCall<int*, int, int> kAttribute{"cuDeviceGetAttribute"};
 
@@ -68,6 +70,9 @@ constexpr int kProhibited = 2;
 constexpr int kExclusiveProcess = 3;
 constexpr int kPassthrough = 1;
 constexpr int kVirtualGpu = 2;
+constexpr int kWddm = 0;
+constexpr int kTcc = 1;
+constexpr int kMcdm = 2;
 
 constexpr uint64_t kPowerCap = 0x4;
 constexpr uint64_t kHardwareSlowdown = 0x8;
@@ -127,6 +132,11 @@ constexpr NvidiaCall<Device, Memory*> kMemory{"nvmlDeviceGetMemoryInfo_v2"};
 constexpr NvidiaCall<Device, Utilization*> kUtilization{"nvmlDeviceGetUtilizationRates"};
 constexpr NvidiaCall<Device, unsigned*, Process*> kProcesses{
     "nvmlDeviceGetComputeRunningProcesses_v3"};
+constexpr NvidiaCall<Device, unsigned*, Process*> kGraphicsProcesses{
+    "nvmlDeviceGetGraphicsRunningProcesses_v3"};
+constexpr NvidiaCall<Device, unsigned*, unsigned*> kDriverModel{"nvmlDeviceGetDriverModel_v2"};
+// Before driver 555 there is only this version, which does not know MCDM.
+constexpr NvidiaCall<Device, unsigned*, unsigned*> kOldDriverModel{"nvmlDeviceGetDriverModel"};
 constexpr Figure kComputeMode{"nvmlDeviceGetComputeMode"};
 constexpr Figure kVirtualization{"nvmlDeviceGetVirtualizationMode"};
 constexpr NvidiaCall<Device, Features*> kLicences{"nvmlDeviceGetGridLicensableFeatures_v4"};

@@ -6,6 +6,7 @@
 
 #include "nvidia/driver.h"
 #include "nvidia/nvidia_api.h"
+#include "os/system.h"
 
 namespace cnnbench::nvidia {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 constexpr unsigned kMaxProcesses = 512;
 
 struct StartedNvml {
-  os::SharedLibrary library{"libnvidia-ml.so.1"};
+  os::SharedLibrary library{os::nvml_library()};
   int status = nvml::kInit(library);
 };
 
@@ -47,13 +48,35 @@ std::string nvml_text(const auto& call, auto... arguments) {
   return letters.data();
 }
 
-std::vector<unsigned> process_ids(nvml::Device device) {
+std::vector<unsigned> listed_processes(const auto& call, nvml::Device device) {
   // The buffer has twice the size, because some drivers of release 535 write longer entries.
   std::vector<nvml::Process> processes(size_t{2} * kMaxProcesses);
   unsigned count = kMaxProcesses;
-  std::vector<unsigned> ids(ask(nvml::kProcesses, device, &count, processes.data()) ? count : 0);
+  std::vector<unsigned> ids(ask(call, device, &count, processes.data()) ? count : 0);
   for (size_t i = 0; i < ids.size(); ++i) {
     ids[i] = processes[i].pid;
+  }
+  return ids;
+}
+
+std::string driver_model_of(nvml::Device device) {
+  unsigned now = 0;
+  unsigned after_restart = 0;
+  if (!ask(nvml::kDriverModel, device, &now, &after_restart) &&
+      !ask(nvml::kOldDriverModel, device, &now, &after_restart)) {
+    return "";
+  }
+  return now == nvml::kWddm ? "WDDM"
+                            : (now == nvml::kTcc ? "TCC" : (now == nvml::kMcdm ? "MCDM" : ""));
+}
+
+// Under WDDM every program with a window counts as computing too, as "C+G" in nvidia-smi.
+std::vector<unsigned> process_ids(nvml::Device device) {
+  std::vector<unsigned> ids = listed_processes(nvml::kProcesses, device);
+  if (driver_model_of(device) == "WDDM") {
+    for (const unsigned drawing : listed_processes(nvml::kGraphicsProcesses, device)) {
+      std::erase(ids, drawing);
+    }
   }
   return ids;
 }
@@ -98,6 +121,7 @@ void add_modes(nvml::Device device, ManagedGpu& gpu) {
     gpu.virtualization =
         mode == nvml::kPassthrough ? Virtualization::kPassthrough : Virtualization::kVirtualGpu;
   }
+  gpu.driver_model = driver_model_of(device);
   gpu.licence = licence_of(device, mode == nvml::kVirtualGpu);
   unsigned now = 0;
   unsigned after_reset = 0;

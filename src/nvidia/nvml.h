@@ -5,13 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "os/gpu_facts.h"
+
 // Queries NVML, NVIDIA's management library. It may be absent, and a card may lack any figure.
 namespace cnnbench::nvidia {
 
-struct PcieLink {
-  int generation = 0;  // zero for unknown
-  int width = 0;
-};
+using os::PcieLink;
 
 // The sensors at one moment.
 struct GpuReading {
@@ -53,6 +52,7 @@ struct ManagedGpu {
   ComputeMode compute_mode = ComputeMode::kDefault;
   Virtualization virtualization = Virtualization::kNone;
   Licence licence = Licence::kNotNeeded;
+  std::string driver_model{};  // see Gpu::driver_model
   bool is_mig = false;
   std::optional<bool> has_ecc_on{};
   std::optional<EccErrors> ecc_errors{};  // since the driver was loaded

@@ -25,6 +25,10 @@ class Channel {
   std::optional<std::string> receive() const;
 
  private:
+  // These return false if the other end has closed.
+  bool send_all(const void* data, size_t bytes) const;
+  bool receive_all(void* data, size_t bytes) const;
+
   int descriptor_;
 };
 

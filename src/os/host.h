@@ -33,8 +33,8 @@ size_t peak_resident_bytes();
 // /dev/shm, and little locked memory where there is InfiniBand.
 std::vector<std::string> limits_on_nccl();
 
-// The folder of the running program, with links resolved.
-std::string executable_folder();
+// The file of the running program, with links resolved.
+std::string executable_file();
 
 // The folder for cached files. It is empty if none is configured and the user has no home.
 std::string cache_folder();

@@ -22,7 +22,7 @@ class OutputFile {
   void commit();
 
  private:
-  [[noreturn]] void refuse_with_cause() const;
+  [[noreturn]] void refuse_because(const std::string& cause) const;
 
   std::string path_;
   std::string target_;     // the path with links resolved

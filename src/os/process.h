@@ -1,12 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace cnnbench::os {
 
 unsigned process_id();
+
+// Gives the CPU up for about a tenth of a millisecond.
+void pause_briefly();
 
 struct ProcessResult {
   int exit_status = 0;   // 128 + the signal, if a signal ended the process
@@ -24,20 +28,22 @@ ProcessResult run_own_program(const std::vector<std::string>& arguments,
 // its environment, and one extra open descriptor. It outlives neither this object nor this process.
 class OwnProgram {
  public:
-  OwnProgram(const std::vector<std::string>& arguments, std::vector<std::string> environment,
+  OwnProgram(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
              int descriptor);
   OwnProgram(const OwnProgram&) = delete;
   OwnProgram& operator=(const OwnProgram&) = delete;
   ~OwnProgram();
 
   // These do nothing once the child has been waited for.
-  void signal(int number) const;
+  void interrupt(int signal) const;
   void kill() const;
 
   ProcessResult wait();
 
+  struct Child;
+
  private:
-  int id_;  // the child's PID; zero once it has been waited for
+  std::unique_ptr<Child> child_;
 };
 
 }  // namespace cnnbench::os

@@ -13,7 +13,7 @@ class SharedLibrary {
   explicit SharedLibrary(const std::string& name);
 
   explicit operator bool() const { return handle_ != nullptr; }
-  // The dynamic loader's message, if the library did not load.
+  // Why the library did not load. It names any other library that is missing.
   const std::string& problem() const { return problem_; }
 
   // Returns null if the library lacks the symbol.
@@ -32,15 +32,31 @@ class SharedLibrary {
   std::string problem_;
 };
 
-// Returns the path of one of our own modules, or "" if it is missing. Modules are beside the
-// program in a build, and in ../lib/cnnbench when installed.
-std::string module_file(const std::string& name);
+// Our own modules are called "cuda12", "cuda13", "mpi" and, on Windows, "cpu". module_file returns
+// a module's path, or "" if it is missing. why_no_module says where it should have been.
+std::string module_name(const std::string& module);
+std::string module_file(const std::string& module);
+std::string why_no_module(const std::string& module);
 
-// The names in the folder that holds `file`, sorted.
-std::vector<std::string> names_beside(const std::string& file);
+// Returns the path of our stub of cuBLASLt, or "" if it is missing. Once it is loaded, it stands in
+// for the real library.
+std::string cublas_stub_file(int cuda_major);
+
+// Lets the libraries that a module loads later be found in the module's folder.
+void search_beside(const std::string& file);
+
+// The folders in which one of pip's NVIDIA wheels keeps its libraries.
+std::vector<std::string> wheel_library_folders(const std::string& wheel);
 
 // Loads `name`, or else `name` with a longer version, from the folder that holds `file`, so that a
 // later search for it finds that copy. Where the folder has neither, the system searches.
 SharedLibrary load_beside(const std::string& file, const std::string& name);
 
 }  // namespace cnnbench::os
+
+// This marks a module's entry point.
+#ifdef _WIN32
+#define CNNBENCH_EXPORT extern "C" __attribute__((dllexport))
+#else
+#define CNNBENCH_EXPORT extern "C" __attribute__((visibility("default")))
+#endif

@@ -1,37 +1,32 @@
 #include "os/terminal.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <csignal>
+#include <utility>
 
 namespace cnnbench::os {
 namespace {
-
-constexpr const char* kClearLine = "\r\033[K";
 
 std::atomic<int> noted_signal = 0;
 std::atomic<double> noted_seconds = 0;
 const Stopwatch kSinceStart;
 
-// `timeout` and job control can deliver one interrupt twice, so a repeat counts only after a pause.
-void note_signal(int signal) {
-  if (noted_signal.exchange(signal) == 0) {
-    noted_seconds = kSinceStart.seconds();
-  } else if (kSinceStart.seconds() > noted_seconds + 0.2) {
-    _exit(128 + signal);
-  }
+// The line is covered with spaces, because a Windows console shows escape sequences as they are.
+std::string blank_line(size_t width) {
+  return "\r" + std::string(width, ' ') + "\r";
 }
 
 }  // namespace
 
-void catch_interrupts() {
-  struct sigaction action = {};
-  action.sa_handler = note_signal;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
+// `timeout` and job control can deliver one interrupt twice, so a repeat counts only after a pause.
+void note_interrupt(int signal) {
+  if (noted_signal == 0) {
+    noted_seconds = kSinceStart.seconds();
+  } else if (kSinceStart.seconds() > noted_seconds + 0.2) {
+    exit_at_once(128 + signal);
+  }
+  noted_signal = signal;
 }
 
 int interrupt_signal() {
@@ -39,19 +34,20 @@ int interrupt_signal() {
 }
 
 void ProgressLine::show(const std::string& activity) {
+  constexpr size_t kMaxColumns = 79;
   const double seconds = stopwatch_.seconds();
-  if (seconds < next_update_seconds_ || isatty(STDERR_FILENO) == 0) {
+  if (seconds < next_update_seconds_ || !is_terminal(stderr)) {
     return;
   }
-  fmt::print(stderr, "{}[{:.0f} s] {:.68}", kClearLine, seconds, activity);
+  const std::string line = fmt::format("[{:.0f} s] {:.68}", seconds, activity);
+  write_text(stderr,
+             blank_line(std::exchange(shown_bytes_, std::min(line.size(), kMaxColumns))) + line);
   next_update_seconds_ = seconds + 0.1;
-  visible_ = true;
 }
 
 void ProgressLine::clear() {
-  if (visible_) {
-    std::fputs(kClearLine, stderr);
-    visible_ = false;
+  if (shown_bytes_ > 0) {
+    write_text(stderr, blank_line(std::exchange(shown_bytes_, 0)));
   }
 }
 

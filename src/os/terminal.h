@@ -1,16 +1,31 @@
 #pragma once
 
+#include <cstdio>
 #include <string>
+#include <string_view>
 
 #include "os/stopwatch.h"
 
 namespace cnnbench::os {
 
-// From now on the first SIGINT or SIGTERM is only noted, and a later one ends the program.
-void catch_interrupts();
+// Writes UTF-8 text to standard output or standard error at once, with the system's line ends. It
+// returns false and sets errno after a failure.
+bool write_text(std::FILE* stream, std::string_view text);
+bool is_terminal(std::FILE* stream);
 
-// Returns the signal that catch_interrupts noted, or zero.
+// These are SIGINT and SIGTERM. On Windows they stand for Ctrl-C and for a console that closes.
+constexpr int kInterruptSignal = 2;
+constexpr int kTerminationSignal = 15;
+
+// From now on both signals go to note_interrupt.
+void catch_interrupts();
+// The first signal is only noted, and a later one ends the program.
+void note_interrupt(int signal);
+// Returns the signal that was noted, or zero.
 int interrupt_signal();
+
+// Ends the process without running any destructor or exit handler.
+[[noreturn]] void exit_at_once(int status);
 
 // One line on standard error that is rewritten in place. It shows only on a terminal, and only
 // after the first half second.
@@ -27,7 +42,7 @@ class ProgressLine {
  private:
   Stopwatch stopwatch_;
   double next_update_seconds_ = 0.5;
-  bool visible_ = false;
+  size_t shown_bytes_ = 0;
 };
 
 }  // namespace cnnbench::os

@@ -1,21 +1,21 @@
 #include "os/text_file.h"
 
-#include <iconv.h>
-
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <locale>
 #include <memory>
 
 #include "error/error.h"
+#include "os/files.h"
 #include "text/words.h"
 
 namespace cnnbench {
 namespace {
 
 std::string read_bytes(const std::string& path, size_t limit_bytes) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(os::open_to_read(path), std::fclose);
   std::string bytes;
   std::array<char, 65536> block{};
   while (file && bytes.size() <= limit_bytes) {
@@ -34,23 +34,23 @@ std::string read_bytes(const std::string& path, size_t limit_bytes) {
   return bytes;
 }
 
-std::string from_utf16(std::string bytes, const std::string& path) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter == reinterpret_cast<iconv_t>(-1)) {
-    refuse("{} is UTF-16, which this system cannot convert: save it as UTF-8", quote(path));
+// The conversion stops before the first unit that is not whole or has lost its partner.
+std::string from_utf16(const std::string& bytes, const std::string& path) {
+  const size_t high = bytes[0] == '\xFF' ? 1 : 0;
+  std::u16string units;
+  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
+    units += static_cast<char16_t>(uint8_t(bytes[i + high]) << 8 | uint8_t(bytes[i + 1 - high]));
   }
-  std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) {
-    refuse("{} is damaged UTF-16 at byte {}", quote(path), bytes.size() - in_left);
+  std::u8string text(3 * units.size(), u8'\0');
+  std::mbstate_t state{};
+  const char16_t* read = units.data();
+  char8_t* written = text.data();
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, read, read + units.size(), read, written, written + text.size(), written);
+  if (const size_t used = 2 + 2 * (read - units.data()); used != bytes.size()) {
+    refuse("{} is damaged UTF-16 at byte {}", quote(path), used);
   }
-  text.resize(text.size() - out_left);
-  return text;
+  return {text.data(), written};
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ std::string from_utf16(std::string bytes, const std::string& path) {
 std::string read_text_file(const std::string& path, size_t limit_bytes) {
   std::string bytes = read_bytes(path, limit_bytes);
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return from_utf16(std::move(bytes), path);
+    return from_utf16(bytes, path);
   }
   if (bytes.find('\0') != std::string::npos) {
     refuse("{} is not text, or is UTF-16 with no byte order mark: save it as UTF-8", quote(path));

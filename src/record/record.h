@@ -71,6 +71,7 @@ struct Device {
   std::string instruction_set;
   std::string compute_capability;
   int sm_count = 0;
+  std::string driver_model{};  // of a GPU on Windows: TCC, WDDM or MCDM
 
   bool is_gpu() const { return kind == "gpu"; }
 };

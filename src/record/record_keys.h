@@ -63,6 +63,7 @@ void list_keys(Device& device, const auto& key) {
   key("instruction_set", device.instruction_set, Presence::kIfSet);
   key("compute_capability", device.compute_capability, Presence::kIfSet);
   key("multiprocessors", device.sm_count, Presence::kIfSet);
+  key("driver_model", device.driver_model, Presence::kIfSet);
 }
 
 void list_keys(Replica& replica, const auto& key) {

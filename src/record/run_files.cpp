@@ -1,10 +1,10 @@
 #include "record/run_files.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "error/error.h"
+#include "os/files.h"
 #include "os/text_file.h"
 #include "record/record_json.h"
 #include "record/run_log.h"
@@ -13,31 +13,35 @@
 namespace cnnbench::record {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string extension_of(const fs::path& path) {
-  return lower_case(path.extension().string());
+std::string extension_of(const std::string& path) {
+  const std::string name = os::name_of(path);
+  return lower_case(name.substr(std::min(name.rfind('.'), name.size())));
 }
 
-std::vector<std::string> files_in(const std::string& folder) {
+// Hidden entries and links to folders are passed over.
+std::vector<std::string> files_in(const std::string& top) {
   const std::set<std::string> extensions = {".json", ".log", ".txt", ".out"};
   std::vector<std::string> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code dangling;
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(dangling) &&
-               extensions.contains(extension_of(entry->path()))) {
-      files.push_back(entry->path().string());
+  for (std::vector folders = {top}; !folders.empty();) {
+    const std::string folder = folders.back();
+    folders.pop_back();
+    const os::FolderListing listing = os::list_folder(folder);
+    if (!listing.problem.empty()) {
+      refuse("cannot read all of {}: {}", quote(top), listing.problem);
+    }
+    for (const auto& [name, kind, is_link] : listing.entries) {
+      if (name.starts_with('.')) {
+        continue;
+      }
+      if (kind == os::FileKind::kFolder && !is_link) {
+        folders.push_back(os::joined(folder, name));
+      } else if (kind == os::FileKind::kFile && extensions.contains(extension_of(name))) {
+        files.push_back(os::joined(folder, name));
+      }
     }
     if (files.size() > kMaxRunFiles) {
-      refuse("{} holds more than {} files", quote(folder), with_commas(kMaxRunFiles));
+      refuse("{} holds more than {} files", quote(top), with_commas(kMaxRunFiles));
     }
-  }
-  if (error) {
-    refuse("cannot read all of {}: {}", quote(folder), error.message());
   }
   std::ranges::sort(files);
   return files;
@@ -45,16 +49,16 @@ std::vector<std::string> files_in(const std::string& folder) {
 
 std::vector<std::string> distinct_files(const std::vector<std::string>& paths) {
   std::vector<std::string> files;
-  std::set<fs::path> seen;
+  std::set<std::string> seen;
   for (const std::string& path : paths) {
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (error) {
-      refuse("cannot read {}: {}", quote(path), error.message());
+    const auto [kind, problem] = os::file_status(path);
+    if (kind == os::FileKind::kMissing) {
+      refuse("cannot read {}: {}", quote(path), problem);
     }
-    for (const std::string& file : fs::is_directory(status) ? files_in(path) : std::vector{path}) {
-      const fs::path full = fs::canonical(file, error);
-      if (error || seen.insert(full).second) {
+    for (const std::string& file :
+         kind == os::FileKind::kFolder ? files_in(path) : std::vector{path}) {
+      if (const std::string identity = os::file_identity(file);
+          identity.empty() || seen.insert(identity).second) {
         files.push_back(file);
       }
     }

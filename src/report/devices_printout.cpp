@@ -37,8 +37,13 @@ void add_sizes(size_t bytes, size_t free_bytes, Sheet& sheet) {
             {{"memory_bytes", bytes}, {"free_bytes", free_bytes}});
 }
 
-Sheet cpu_sheet(const DeviceInfo& cpu) {
-  Sheet sheet{{{"device", "cpu"}, {"kind", "cpu"}, {"name", cpu.name}, {"usable", true}}};
+Sheet cpu_sheet(const DeviceInfo& cpu, const std::string& problem) {
+  Sheet sheet{
+      {{"device", "cpu"}, {"kind", "cpu"}, {"name", cpu.name}, {"usable", problem.empty()}}};
+  if (!problem.empty()) {
+    sheet.add("Not usable", problem, {{"problem", problem}});
+    return sheet;
+  }
   sheet.add("Threads", fmt::format("{}, with {}", cpu.threads, cpu.instruction_set),
             {{"threads", cpu.threads}, {"instruction_set", cpu.instruction_set}});
   add_sizes(cpu.memory_bytes, cpu.usable_bytes, sheet);
@@ -89,7 +94,7 @@ void add_link(const Gpu& gpu, Sheet& sheet) {
   const nvidia::PcieLink best = by_nvml ? gpu.nvml->best_link : card.best_link;
   if (now.width > 0) {
     sheet.add("PCIe link",
-              fmt::format("{} now, of {}{}", link_text(now), link_text(best),
+              fmt::format("{} now, of {}{}", nvidia::link_text(now), nvidia::link_text(best),
                           now.generation < best.generation ? " (an idle link slows down)" : ""),
               {{"pcie_generation", now.generation},
                {"pcie_width", now.width},
@@ -149,6 +154,12 @@ Sheet gpu_sheet(const GpuMachine& machine, const Gpu& gpu) {
     const std::string driver = gpu.pci->driver.empty() ? "none" : gpu.pci->driver;
     sheet.add("Driver", driver, {{"driver", driver}});
   }
+  if (const std::string model = gpu.driver_model(); !model.empty()) {
+    sheet.add("Driver model", model, {{"driver_model", model}});
+  }
+  if (const int code = gpu.pci ? gpu.pci->problem_code : 0; code != 0) {
+    sheet.add("Device Manager", fmt::format("problem code {}", code), {{"problem_code", code}});
+  }
   if (gpu.nvml) {
     add_state(*gpu.nvml, sheet);
   } else if (gpu.cuda && !machine.nvml.problem.empty()) {
@@ -159,9 +170,10 @@ Sheet gpu_sheet(const GpuMachine& machine, const Gpu& gpu) {
 
 }  // namespace
 
-Printout devices_printout(const DeviceInfo& cpu, const GpuMachine& machine,
-                          const Json& default_device, const std::string& summary) {
-  const Sheet host = cpu_sheet(cpu);
+Printout devices_printout(const DeviceInfo& cpu, const std::string& cpu_problem,
+                          const GpuMachine& machine, const Json& default_device,
+                          const std::string& summary) {
+  const Sheet host = cpu_sheet(cpu, cpu_problem);
   std::string text = host.text();
   Json devices = Json::array({host.json});
   for (const Gpu& gpu : machine.gpus()) {

@@ -20,8 +20,10 @@ std::string notes_text(const std::vector<std::string>& notes);
 Printout models_printout(const std::vector<Model>& models);
 
 // `default_device` is the one that a run takes, or null, and `summary` says so in a sentence.
-Printout devices_printout(const DeviceInfo& cpu, const nvidia::GpuMachine& machine,
-                          const Json& default_device, const std::string& summary);
+// `cpu_problem` is empty unless the CPU back end does not load.
+Printout devices_printout(const DeviceInfo& cpu, const std::string& cpu_problem,
+                          const nvidia::GpuMachine& machine, const Json& default_device,
+                          const std::string& summary);
 
 // These make the text from the command's JSON and from the few facts that the JSON lacks.
 Printout check_printout(const Json& check, const std::string& processor,

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 
 #include "analysis/series.h"
 #include "analysis/statistics.h"
 #include "device/choose_device.h"
 #include "error/error.h"
 #include "models/zoo.h"
+#include "os/files.h"
 #include "os/host.h"
 #include "os/output_file.h"
 #include "os/process.h"
@@ -21,7 +21,6 @@
 namespace cnnbench {
 namespace {
 
-namespace fs = std::filesystem;
 using record::Record;
 using Kind = DeviceRequest::Kind;
 using Words = std::vector<std::string>;
@@ -137,17 +136,15 @@ class Sweep {
 
   // Flags that the files' names do not show must not change between the starts of one sweep.
   void open_folder() const {
-    std::error_code error;
-    fs::create_directories(settings_.folder, error);
-    if (error) {
-      refuse("cannot make the folder {}: {}", quote(settings_.folder), error.message());
+    if (const std::string problem = os::make_folders(settings_.folder); !problem.empty()) {
+      refuse("cannot make the folder {}: {}", quote(settings_.folder), problem);
     }
-    const std::string path = fs::path(settings_.folder) / ".flags";
+    const std::string path = os::joined(settings_.folder, ".flags");
     const std::string flags = join(settings_.job_flags + settings_.run_flags, " ");
-    const std::string earlier = fs::exists(path, error) ? read_text_file(path, 1 << 20) : flags;
-    const bool has_records = std::any_of(
-        fs::directory_iterator(settings_.folder, error), {},
-        [](const fs::directory_entry& file) { return file.path().extension() == ".json"; });
+    const std::string earlier = os::exists(path) ? read_text_file(path, 1 << 20) : flags;
+    const bool has_records =
+        std::ranges::any_of(os::names_in(settings_.folder),
+                            [](const std::string& name) { return name.ends_with(".json"); });
     if (has_records && earlier != flags) {
       refuse("{} holds a sweep with the flags {}, not {}: use those, or another --out",
              quote(settings_.folder), quote(earlier), quote(flags));
@@ -239,7 +236,7 @@ class Sweep {
   }
 
   std::string path_of(const std::string& stem, int repeat) const {
-    return fs::path(settings_.folder) / fmt::format("{}_run{}.json", stem, repeat + 1);
+    return os::joined(settings_.folder, fmt::format("{}_run{}.json", stem, repeat + 1));
   }
 
   // Also removes the record of an earlier failure to open the device, whose file name has no
@@ -247,17 +244,15 @@ class Sweep {
   void save(const Entry& entry, int repeat, const Record& run) const {
     Record unopened = entry.blank;
     unopened.config.precision.clear();
-    std::error_code absent;
-    fs::remove(path_of(file_stem(unopened), repeat), absent);
+    os::remove_file(path_of(file_stem(unopened), repeat));
     os::write_file(path_of(entry.stem, repeat), record::record_text(run));
   }
 
   std::optional<Record> earlier_run(const std::string& path) const {
-    std::error_code error;
     try {
-      return fs::exists(path, error) ? std::optional(record::read_record_file(path)) : std::nullopt;
+      return os::exists(path) ? std::optional(record::read_record_file(path)) : std::nullopt;
     } catch (const Error& unreadable) {
-      fs::rename(path, path + ".unreadable", error);
+      os::rename_file(path, path + ".unreadable");
       watcher_.say(
           fmt::format("{}. It is renamed to *.unreadable and run again.", unreadable.what()));
       return std::nullopt;

@@ -59,9 +59,11 @@ class LimitCheck : public nlohmann::json_sax<Json> {
   std::vector<std::set<std::string>> keys_;
 };
 
+// Letters beyond ASCII are escaped. Windows PowerShell reads a program's output in the console's
+// code page, which would damage them and the quotes after them.
 std::string one_line(const Json& value) {
   if (!value.is_structured()) {
-    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return value.dump(-1, ' ', true, Json::error_handler_t::replace);
   }
   std::vector<std::string> parts;
   for (const auto& [key, member] : value.items()) {

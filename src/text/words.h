@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 // The text without the spaces at its two ends.
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
+
+// Returns the number that `text` starts with.
+std::optional<double> leading_number(const std::string& text);
 
 // Prepares a user's text for a one-line message: quotes it, cuts it short and escapes control
 // characters.

@@ -144,7 +144,7 @@ ChosenDevice walk_chain(const DeviceRequest& request, report::Findings& findings
     finish_broken_chain(findings);
     return device;
   }
-  findings.device = device_record(device.backend->device());
+  findings.device = device_record(device.backend->device(), device.gpu.get());
   return device;
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/statistics.h"
 #include "harness/gpu_under_load.h"
+#include "os/system.h"
 #include "text/words.h"
 #include "validate/validation.h"
 
@@ -258,10 +259,11 @@ class Judge {
   Finding judge_copies(const HostCopies& copies) const {
     const auto [from, to] = copies;
     const nvidia::PcieLink link = busy_link().width > 0 ? busy_link() : before_.best_link;
-    Finding finding = judge_rate(
-        "bytes_per_sec", std::min(from, to),
-        fmt::format("{} to the card and {} back", bytes_text(from), bytes_text(to)),
-        {link_bytes_per_sec(link), "what " + link_text(link) + " carries", kLowLinkShare});
+    Finding finding =
+        judge_rate("bytes_per_sec", std::min(from, to),
+                   fmt::format("{} to the card and {} back", bytes_text(from), bytes_text(to)),
+                   {nvidia::link_bytes_per_sec(link),
+                    "what " + nvidia::link_text(link) + " carries", kLowLinkShare});
     finding.figures.emplace_back("from_host_bytes_per_sec", from);
     finding.figures.emplace_back("to_host_bytes_per_sec", to);
     return finding;
@@ -320,8 +322,9 @@ class Judge {
 
   void add_causes() {
     const Finding unread =
-        facts_.gpu.nvml ? no_load()
-                        : skipped(stop_reason("NVML (libnvidia-ml.so.1) does not see this card"));
+        facts_.gpu.nvml
+            ? no_load()
+            : skipped(stop_reason("NVML (" + os::nvml_library() + ") does not see this card"));
     const bool was_read = !facts_.readings.empty();
     add("heat", was_read ? judge_heat() : unread);
     add("power", was_read ? judge_power() : unread);
@@ -370,12 +373,12 @@ class Judge {
       return skipped("the card does not give its link");
     }
     if (link.width < floors_.pcie_width) {
-      return failed(fmt::format("{} under load, narrower than --min_pcie_width={}", link_text(link),
-                                floors_.pcie_width));
+      return failed(fmt::format("{} under load, narrower than --min_pcie_width={}",
+                                nvidia::link_text(link), floors_.pcie_width));
     }
-    return warned_if(
-        GpuUnderLoad{before_, link_readings()}.link_concern(),
-        fmt::format("{} under load, of {}", link_text(link), link_text(before_.best_link)));
+    return warned_if(GpuUnderLoad{before_, link_readings()}.link_concern(),
+                     fmt::format("{} under load, of {}", nvidia::link_text(link),
+                                 nvidia::link_text(before_.best_link)));
   }
 
   Finding judge_neighbours() const {

@@ -54,7 +54,25 @@ def nvml_gpu(index, address, uuid, name="Tesla P40"):
     return {"nvmlDeviceGet" + key.format(index): value for key, value in answers.items()}
 
 
-class GpuMachineTest(ProgramTest):
+class GpuChecks(ProgramTest):
+    """Sets what the stand-in driver answers, and reads the checks of doctor and validate."""
+
+    def answer(self, **answers):
+        self.environment |= {name: str(value) for name, value in answers.items()}
+
+    def checks(self, *arguments, status=0):
+        result = self.json(*arguments, status=status)
+        self.assertEqual(result["verdict"] == "pass", status == 0)
+        self.assertEqual(result["exit_status"], status)
+        return {check["name"]: check for check in result["checks"]}
+
+    def assert_check(self, check, status, *phrases):
+        self.assertEqual(check["status"], status, check)
+        for phrase in phrases:
+            self.assertIn(phrase, check["detail"])
+
+
+class GpuMachineTest(GpuChecks):
     """Each test starts with one working card, and a copy of the program with no real module."""
 
     def setUp(self):
@@ -80,9 +98,6 @@ class GpuMachineTest(ProgramTest):
         self.write("sys/module/nvidia/version", RELEASE)
         self.write("dev/nvidiactl", "")
         self.write("proc/meminfo", "MemTotal: 400000 kB\nMemAvailable: 100000 kB")
-
-    def answer(self, **answers):
-        self.environment |= {name: str(value) for name, value in answers.items()}
 
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -112,14 +127,3 @@ class GpuMachineTest(ProgramTest):
             stdout=subprocess.PIPE,
             text=True,
         )
-
-    def checks(self, *arguments, status=0):
-        result = self.json(*arguments, status=status)
-        self.assertEqual(result["verdict"] == "pass", status == 0)
-        self.assertEqual(result["exit_status"], status)
-        return {check["name"]: check for check in result["checks"]}
-
-    def assert_check(self, check, status, *phrases):
-        self.assertEqual(check["status"], status, check)
-        for phrase in phrases:
-            self.assertIn(phrase, check["detail"])

@@ -172,7 +172,7 @@ class Doctor(GpuMachineTest):
         self.assert_check(checks["context"], "fail", "CUDA failed")
 
     def test_the_real_module_names_a_missing_part_of_cudnn(self):
-        self.use_real_module(edit=lambda code: code.replace(b"libcudnn_{}", b"libabsen_{}"))
+        self.use_real_module(edit=lambda code: code.replace(b"cudnn_{}", b"absen_{}"))
         self.assert_broken("cudnn", "libcudnn.so.9", "needs libabsen_graph.so.9")
 
 

@@ -19,15 +19,24 @@ add_subdirectory(../standin standin)
 
 # The unchanged back end and kernels, built for the host.
 list(FILTER cuda_host_sources EXCLUDE REGEX "/module\\.cpp$")
-set_source_files_properties("${cuda_kernels}" PROPERTIES COMPILE_OPTIONS -O1)
-add_library(cuda_on_standin OBJECT ${cuda_host_sources} "${cuda_kernels}")
+add_library(cuda_on_standin OBJECT ${cuda_host_sources})
 target_compile_options(cuda_on_standin PRIVATE -O0)
 target_link_libraries(cuda_on_standin PUBLIC cuda_standin cnnbench_backend)
+# nvcc's own launch has no code of ours, so the tests launch by name wherever the toolkit can.
+get_target_property(version ${module} TOOLKIT_VERSION)
+if(version VERSION_LESS 12.8)
+  add_library(kernels_on_standin OBJECT "${cuda_kernels}")
+  target_compile_options(kernels_on_standin PRIVATE -O1)
+else()
+  add_kernels_by_name(kernels_on_standin ${module})
+  target_sources(kernels_on_standin PRIVATE kernel_handles.cpp)
+endif()
+target_link_libraries(kernels_on_standin PUBLIC cuda_standin)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/card_test\\.cpp$")
 add_executable(cuda_standin_tests ${sources})
-target_link_libraries(cuda_standin_tests PRIVATE cuda_on_standin cnnbench_micro test_support)
+target_link_libraries(cuda_standin_tests PRIVATE cuda_on_standin kernels_on_standin cnnbench_micro test_support)
 foreach(shard 0 1)
   cnnbench_add_gtest(cuda_standin_${shard} cuda_standin_tests)
   set_tests_properties(cuda_standin_${shard} cuda_standin_${shard}_slow
@@ -37,4 +46,4 @@ endforeach()
 
 # The same as a module, with a stand-in for NCCL, for tests/cli/test_several_gpus.py.
 add_library(standin_team MODULE multi_gpu/module.cpp multi_gpu/nccl.cpp)
-target_link_libraries(standin_team PRIVATE cuda_on_standin)
+target_link_libraries(standin_team PRIVATE cuda_on_standin kernels_on_standin)

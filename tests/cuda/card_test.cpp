@@ -1,5 +1,6 @@
 #include "device/choose_device.h"
 #include "nvidia/driver.h"
+#include "os/gpu_facts.h"
 #include "tests/cuda/ways.h"
 
 namespace cnnbench {
@@ -9,7 +10,7 @@ namespace {
 class RealCard : public testing::TestWithParam<support::Case> {
  protected:
   void SetUp() override {
-    if (nvidia::ask_driver().gpus.empty() && nvidia::nvidia_hardware_sign().empty()) {
+    if (nvidia::ask_driver().gpus.empty() && os::gpu_facts().hardware_sign.empty()) {
       GTEST_SKIP() << "This machine has no NVIDIA GPU.";
     }
   }

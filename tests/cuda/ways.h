@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "os/system_files.h"
+#include "os/environment.h"
 #include "tests/support/agreement.h"
 
 namespace cnnbench::support {

@@ -50,6 +50,7 @@ TEST(CudaHeader, HasOurValues) {
   EXPECT_EQ(cu::kUnknown, CUDA_ERROR_UNKNOWN);
   EXPECT_EQ(cu::kClockKhz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   EXPECT_EQ(cu::kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(cu::kIsTcc, CU_DEVICE_ATTRIBUTE_TCC_DRIVER);
   EXPECT_EQ(cu::kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   EXPECT_EQ(cu::kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
   EXPECT_EQ(cu::kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -65,6 +66,7 @@ TEST(CudaHeader, HasOurFunctions) {
   EXPECT_CALL_IS(cu::kName, cuDeviceGetName);
   EXPECT_CALL_IS(cu::kAddress, cuDeviceGetPCIBusId);
   EXPECT_CALL_IS(cu::kUuid, cuDeviceGetUuid_v2);
+  EXPECT_CALL_IS(cu::kLuid, cuDeviceGetLuid);
   EXPECT_CALL_IS(cu::kMemory, cuDeviceTotalMem_v2);
   EXPECT_CALL_IS(cu::kAttribute, cuDeviceGetAttribute);
 }
@@ -81,6 +83,9 @@ TEST(NvmlHeader, HasOurValues) {
   EXPECT_EQ(nvml::kExclusiveProcess, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
   EXPECT_EQ(nvml::kPassthrough, NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH);
   EXPECT_EQ(nvml::kVirtualGpu, NVML_GPU_VIRTUALIZATION_MODE_VGPU);
+  EXPECT_EQ(nvml::kWddm, NVML_DRIVER_WDDM);
+  EXPECT_EQ(nvml::kTcc, NVML_DRIVER_WDM);
+  EXPECT_EQ(nvml::kMcdm, NVML_DRIVER_MCDM);
   EXPECT_EQ(nvml::kPowerCap, nvmlClocksEventReasonSwPowerCap);
   EXPECT_EQ(nvml::kHardwareSlowdown, nvmlClocksThrottleReasonHwSlowdown);
   EXPECT_EQ(nvml::kSoftwareThermal, nvmlClocksEventReasonSwThermalSlowdown);
@@ -100,6 +105,8 @@ TEST(NvmlHeader, HasOurFunctions) {
   EXPECT_CALL_IS(nvml::kMemory, nvmlDeviceGetMemoryInfo_v2);
   EXPECT_CALL_IS(nvml::kUtilization, nvmlDeviceGetUtilizationRates);
   EXPECT_CALL_IS(nvml::kProcesses, nvmlDeviceGetComputeRunningProcesses_v3);
+  EXPECT_CALL_IS(nvml::kGraphicsProcesses, nvmlDeviceGetGraphicsRunningProcesses_v3);
+  EXPECT_CALL_IS(nvml::kDriverModel, nvmlDeviceGetDriverModel_v2);
   EXPECT_CALL_IS(nvml::kComputeMode, nvmlDeviceGetComputeMode);
   EXPECT_CALL_IS(nvml::kVirtualization, nvmlDeviceGetVirtualizationMode);
   EXPECT_CALL_IS(nvml::kLicences, nvmlDeviceGetGridLicensableFeatures_v4);

@@ -1,4 +1,4 @@
-// libcuda.so.1 and libnvidia-ml.so.1 in one. Every answer comes from an environment variable
+// The driver's CUDA library and NVML in one. Every answer comes from an environment variable
 // named for the function and its arguments, as nvmlDeviceGetClockInfo_0_1=1500. Answers that are
 // parted by '|' serve one call each, and the last serves the rest. With no variable, the call is
 // not supported.
@@ -107,6 +107,9 @@ int cuDeviceGetUuid_v2(cu::Uuid* uuid, int device) {
   uuid->back() = last;
   return result;
 }
+int cuDeviceGetLuid(char* luid, unsigned* /*node_mask*/, int device) {
+  return numbers(key(__func__, intptr_t{device}), reinterpret_cast<uint64_t*>(luid));
+}
 int cuDeviceTotalMem_v2(size_t* bytes, int device) {
   return numbers(key(__func__, intptr_t{device}), bytes);
 }
@@ -146,6 +149,10 @@ int nvmlDeviceGetComputeRunningProcesses_v3(nvml::Device device, unsigned* count
                                             nvml::Process* processes) {
   return numbers(key(__func__, device), count, &processes[0].pid, &processes[1].pid);
 }
+int nvmlDeviceGetGraphicsRunningProcesses_v3(nvml::Device device, unsigned* count,
+                                             nvml::Process* processes) {
+  return numbers(key(__func__, device), count, &processes[0].pid, &processes[1].pid);
+}
 int nvmlDeviceGetGridLicensableFeatures_v4(nvml::Device device, nvml::Features* list) {
   list->licensable = 1;
   list->count = 1;
@@ -175,6 +182,7 @@ FIGURE(nvmlDeviceGetMaxPcieLinkWidth)
 FIGURE_OF(nvmlDeviceGetClockInfo)
 FIGURE_OF(nvmlDeviceGetMaxClockInfo)
 FIGURE_OF(nvmlDeviceGetTemperature)
+MODE(nvmlDeviceGetDriverModel)
 MODE(nvmlDeviceGetMigMode)
 MODE(nvmlDeviceGetEccMode)
 

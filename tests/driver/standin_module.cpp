@@ -1,9 +1,11 @@
-// A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it.
+// A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it, and
+// STANDIN_MEMORY_BYTES gives it less memory than the host has.
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda_module.h"
 #include "error/error.h"
+#include "os/environment.h"
 #include "os/shared_library.h"
-#include "os/system_files.h"
+#include "text/words.h"
 
 namespace cnnbench {
 namespace {
@@ -14,6 +16,9 @@ class CpuAsGpu : public Backend {
     device_.kind = DeviceKind::kGpu;
     device_.name = "Stand-in GPU";
     device_.index = index;
+    if (const auto bytes = leading_number(os::environment("STANDIN_MEMORY_BYTES"))) {
+      device_.memory_bytes = device_.usable_bytes = static_cast<size_t>(*bytes);
+    }
   }
 
   const DeviceInfo& device() const override { return device_; }
@@ -81,8 +86,7 @@ class StandinModule final : public CudaModule {
 }  // namespace
 }  // namespace cnnbench
 
-extern "C" __attribute__((visibility("default"))) const cnnbench::CudaModule* cnnbench_cuda_module(
-    const char* /*build_identity*/) {
+CNNBENCH_EXPORT const cnnbench::CudaModule* cnnbench_cuda_module(const char* /*build_identity*/) {
   static const cnnbench::StandinModule module;
   return &module;
 }

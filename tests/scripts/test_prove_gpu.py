@@ -25,7 +25,9 @@ class ProveGpu(ScriptTest):
     def test_it_goes_on_past_a_failure_and_keeps_the_parts_of_earlier_runs(self):
         self.mock("bin/cnnbench", PROGRAM)
         self.mock("bin/gpu_tests", "exit 0")
+        self.mock("bin/by_name/gpu_tests", "echo no such kernel; exit 1")
         summary = self.prove(status=1)
+        self.assertRegex(summary, r"(?s)FAIL +by_name/shard_0 +no such kernel.*pass +cases/shard_0")
         self.assertRegex(summary, r"FAIL +check/vgg16_bf16 +FAIL: layer conv3")
         self.assertEqual(summary.count("pass  check/"), 11)
         self.assertRegex(summary, r"pass +speed/resnet50_v1.5_256")

@@ -84,8 +84,12 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   return runtime_call(__func__, [&] {
     require_device(device);
+    if (attr == cudaDevAttrKernelExecTimeout) {
+      *value = state().card.watchdog_us > 0 ? 1 : 0;
+      return;
+    }
     require(attr == cudaDevAttrClockRate || attr == cudaDevAttrMemoryClockRate,
-            cudaErrorInvalidValue, "the stand-in knows only the clock rates");
+            cudaErrorInvalidValue, "the stand-in knows no such attribute");
     *value = attr == cudaDevAttrClockRate ? kSmClockKhz : kMemoryClockKhz;
   });
 }

@@ -87,9 +87,7 @@ Attributes read_attributes(const cudaLaunchConfig_t& config) {
 
 }  // namespace
 
-cudaError_t launch_kernel(const cudaLaunchConfig_t* config, const void* kernel,
-                          std::function<void()> thread_body,
-                          const std::vector<const void*>& pointer_arguments) {
+cudaError_t launch_kernel(const cudaLaunchConfig_t* config, const void* kernel, BoundKernel bound) {
   return runtime_call("cudaLaunchKernelEx", [&] {
     const dim3 grid = config->gridDim;
     const dim3 block = config->blockDim;
@@ -100,12 +98,12 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, const void* kernel,
     require(shared_bytes <= static_cast<std::size_t>(shared_limit(kernel)), cudaErrorInvalidValue,
             "the kernel has not been allowed so much shared memory");
     const Attributes attributes = read_attributes(*config);
-    for (const void* pointer : pointer_arguments) {
+    for (const void* pointer : bound.pointer_arguments) {
       require(pointer == nullptr || on_device(pointer, 0), cudaErrorIllegalAddress,
               "a kernel argument points outside device memory");
     }
     submit(config->stream,
-           {[=, body = std::move(thread_body)] {
+           {[=, body = std::move(bound.thread_body)] {
               run_grid(grid, block, shared_bytes, attributes, body);
             },
             std::max(kLaunchUs + state().card.block_us * static_cast<double>(volume(grid)), 2.0) -

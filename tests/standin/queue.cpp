@@ -13,7 +13,8 @@ namespace {
 
 struct Queue {
   std::vector<TaskPtr> pending;
-  double host_us = 0;  // the end of the last thing that the host waited for
+  double host_us = 0;   // the end of the last thing that the host waited for
+  double batch_us = 0;  // the work since the host last asked about any
 
   // Unlinks the tasks first, or freeing a long chain would recurse once a task.
   void clear() {
@@ -21,7 +22,7 @@ struct Queue {
       task->needs.clear();
     }
     pending.clear();
-    host_us = 0;
+    host_us = batch_us = 0;
   }
   ~Queue() { clear(); }
 };
@@ -114,11 +115,18 @@ TaskPtr enqueue(Work work, std::vector<TaskPtr> needs, std::uint64_t branch) {
     start_us = std::max(start_us, need->end_us);
   }
   const double end_us = start_us + work.cost_us;
+  queue().batch_us += work.cost_us;
+  double& longest_us = state().counters.longest_batch_us;
+  longest_us = std::max(longest_us, queue().batch_us);
+  if (const double limit = state().card.watchdog_us; limit > 0 && queue().batch_us > limit) {
+    state().sticky_error = cudaErrorLaunchTimeout;
+  }
   return queue().pending.emplace_back(
       std::make_shared<Task>(Task{std::move(work), std::move(needs), branch, end_us}));
 }
 
 void poll(const TaskPtr& task) {
+  queue().batch_us = 0;
   if (task && !task->done) {
     decline_if(!std::exchange(task->polled, true) || std::isinf(task->end_us), cudaErrorNotReady);
     wait_for(task);
@@ -132,6 +140,7 @@ void require_no_hang(const TaskPtr& task) {
 
 void wait_for(const TaskPtr& task) {
   require_no_hang(task);
+  queue().batch_us = 0;
   if (task && !task->done) {
     run_up_to(task.get());
     queue().host_us = std::max(queue().host_us, task->end_us);

@@ -7,7 +7,8 @@
 #include "backend/cuda/autotune/memory_fit.h"
 #include "backend/cuda/cuda_executable.h"
 #include "backend/cuda/nccl/communicator.h"
-#include "nvidia/driver.h"
+#include "backend/cuda/runtime/watchdog.h"
+#include "os/gpu_facts.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
@@ -97,8 +98,9 @@ DeviceInfo ask_card(int index) {
   check(cudaSetDevice(index), "opening the GPU");
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
+  look_for_watchdog(index, 10 * properties.major + properties.minor);
   NamedValues libraries = library_versions();
-  if (const std::string release = nvidia::driver_release(); !release.empty()) {
+  if (const std::string release = os::nvidia_driver_release(); !release.empty()) {
     libraries.insert(libraries.begin(), {"driver", release});
   }
   return {.kind = DeviceKind::kGpu,

@@ -7,6 +7,7 @@
 #include "backend/cuda/nccl/gradient_reducer.h"
 #include "backend/cuda/runtime/captured_graph.h"
 #include "backend/cuda/runtime/cold_timer.h"
+#include "backend/cuda/runtime/watchdog.h"
 #include "os/stopwatch.h"
 
 namespace cnnbench::cuda {
@@ -128,6 +129,7 @@ class CudaExecutable : public ArenaExecutable {
                       [] { return make_event(Timing::kOn); });
       timed_step_.emplace(stream(),
                           [this](bool captured) { queue_->enqueue_between(borders_, captured); });
+      split_if_too_long(*timed_step_, step_seconds_);
     }
     begin_step();
     timed_step_->launch();

@@ -47,7 +47,7 @@ class CardProbe : public Probe {
     const DeviceMemory memory = allocate(2 * x.size_bytes(), "exp");
     auto* values = static_cast<float*>(memory.get());
     upload(values, x.data(), x.size_bytes(), stream_.get());
-    const double seconds = time([&] {
+    const double seconds = time_on(stream_.get(), [&] {
       for (int repeat = 0; repeat < repeats; ++repeat) {
         check(gpu::exponentiate(values, values + x.size(), x.size(), queue()), "launching exp");
       }
@@ -83,15 +83,6 @@ class CardProbe : public Probe {
   // These kernels size their grids by their data, and not by the count of SMs.
   gpu::Queue queue() const { return {stream_.get(), 1}; }
 
-  template <class Enqueue>
-  double time(const Enqueue& enqueue) {
-    record(start_, stream_.get());
-    enqueue();
-    record(end_, stream_.get());
-    wait_for(end_);
-    return seconds_between(start_, end_);
-  }
-
   double quickest_copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, int repeats) {
     double quickest = INFINITY;
     const auto copy_once = [&] {
@@ -100,14 +91,12 @@ class CardProbe : public Probe {
     for (int repeat = 0; repeat < repeats; ++repeat) {
       // The timed copy is queued behind another, so that it does not wait for the host to start it.
       copy_once();
-      quickest = std::min(quickest, time(copy_once));
+      quickest = std::min(quickest, time_on(stream_.get(), copy_once));
     }
     return quickest;
   }
 
   Stream stream_ = make_stream();
-  Event start_ = make_event(Timing::kOn);
-  Event end_ = make_event(Timing::kOn);
   DeviceMemory counter_ = allocate(sizeof(unsigned), "a counter");
 };
 

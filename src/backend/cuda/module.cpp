@@ -7,7 +7,9 @@
 #include "backend/cuda/nccl/communicator.h"
 #include "backend/cuda/runtime/libraries.h"
 #include "backend/cuda_module.h"
+#include "os/files.h"
 #include "os/shared_library.h"
+#include "os/system.h"
 #include "os/version.h"
 
 // This is the entry point of the CUDA module, which loads and checks NVIDIA's libraries.
@@ -20,13 +22,12 @@ constexpr int kCudaMajor = CUDART_VERSION / 1000;
 // wheels it does not look in its own folder, so we load that library first. If it is missing, cuDNN
 // merely offers fewer engines.
 void load_nvrtc() {
-  const os::SharedLibrary nvrtc(fmt::format("libnvrtc.so.{}", kCudaMajor));
+  const os::SharedLibrary nvrtc(os::nvrtc_library(kCudaMajor));
   int major = 0;
   int minor = 0;
   if (auto* version = nvrtc.find<int(int*, int*)>("nvrtcVersion")) {
     version(&major, &minor);
-    os::load_beside(nvrtc.file_of("nvrtcVersion"),
-                    fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    os::load_beside(nvrtc.file_of("nvrtcVersion"), os::nvrtc_builtins_library(major, minor));
   }
 }
 
@@ -36,21 +37,19 @@ std::vector<std::string> parts_of_cudnn(const std::string& file) {
   std::vector<std::string> parts;
   for (const char* part :
        {"graph", "engines_precompiled", "engines_runtime_compiled", "heuristic"}) {
-    parts.push_back(fmt::format("libcudnn_{}.so.9", part));
+    parts.push_back(os::cuda_library(fmt::format("cudnn_{}", part), 9));
   }
-  for (const std::string& name : os::names_beside(file)) {
-    const size_t version = name.find(".so.9");
-    if (name.starts_with("libcudnn_engines_") && version != std::string::npos) {
-      const std::string part = name.substr(0, version) + ".so.9";
-      if (std::ranges::count(parts, part) == 0) {
-        parts.push_back(part);
-      }
+  for (const std::string& name : os::names_in(os::folder_of(file))) {
+    const std::string stem = os::cuda_library_stem(name, 9);
+    if (const std::string part = os::cuda_library(stem, 9);
+        stem.starts_with("cudnn_engines_") && std::ranges::count(parts, part) == 0) {
+      parts.push_back(part);
     }
   }
   return parts;
 }
 
-// cuDNN opens its sublibraries by name on first use, so LD_LIBRARY_PATH could give it those of
+// cuDNN opens its sublibraries by name on first use, so the search path could give it those of
 // another build, and it aborts the program if one does not load. So we load them first. Returns a
 // message that says what is missing and how to fix it, or an empty string.
 std::string load_parts_of_cudnn(const std::string& file) {
@@ -83,7 +82,8 @@ std::string cudnn_mismatch(const std::string& file, const CudaTarget& target) {
 
 class Module final : public CudaModule {
  public:
-  Module() : cudnn_file_(os::SharedLibrary("libcudnn.so.9").file_of("cudnnGetVersion")) {
+  Module()
+      : cudnn_file_(os::SharedLibrary(os::cuda_library("cudnn", 9)).file_of("cudnnGetVersion")) {
     load_nvrtc();
     missing_part_ = load_parts_of_cudnn(cudnn_file_);
   }
@@ -100,10 +100,10 @@ class Module final : public CudaModule {
   std::unique_ptr<Probe> probe() const override { return open_probe(); }
 
   CudaLibraries libraries(const CudaTarget& target) const override {
-    const std::string cublas_name = fmt::format("libcublasLt.so.{}", kCudaMajor);
+    const std::string cublas_name = os::cuda_library("cublasLt", kCudaMajor);
     CudaLibraries found{
-        .cuda =
-            fmt::format("{}.{}, linked into the module", kCudaMajor, CUDART_VERSION % 1000 / 10),
+        .cuda = fmt::format("{}.{}, {}", kCudaMajor, CUDART_VERSION % 1000 / 10,
+                            os::kSystem.cuda_runtime),
         .cublas = fmt::format("{}, {}", dotted_version(cublasLtGetVersion()),
                               os::SharedLibrary(cublas_name).file_of("cublasLtGetVersion")),
         .cudnn_problem = missing_part_};
@@ -124,8 +124,7 @@ class Module final : public CudaModule {
 }  // namespace
 }  // namespace cnnbench::cuda
 
-extern "C" __attribute__((visibility("default"))) const cnnbench::CudaModule* cnnbench_cuda_module(
-    const char* build_identity) {
+CNNBENCH_EXPORT const cnnbench::CudaModule* cnnbench_cuda_module(const char* build_identity) {
   static const cnnbench::cuda::Module module;
   return std::string_view(build_identity) == cnnbench::os::build_identity() ? &module : nullptr;
 }

@@ -1,10 +1,10 @@
 #include "backend/reference/convolution.h"
 
-#include <omp.h>
-
 #include <algorithm>
+#include <future>
 
 #include "backend/reference/evaluator.h"
+#include "os/host.h"
 
 namespace cnnbench::reference {
 namespace {
@@ -44,12 +44,17 @@ Values sample(const Plan& plan, const op::Convolution& s,
   const Geometry g = geometry_of(plan, s);
   const auto input = [&](TensorId id) { return id == s.result() ? nullptr : operand(id); };
   Values values(elements.size());
-  const size_t share = elements.size() / omp_get_max_threads() + 1;
-#pragma omp parallel for
+  // These threads are not OpenMP's, which on Windows needs a runtime that may be missing.
+  static const int kThreads = os::usable_cores();
+  const size_t share = elements.size() / kThreads + 1;
+  std::vector<std::future<void>> parts;
   for (size_t first = 0; first < elements.size(); first += share) {
-    const auto part = elements.subspan(first, std::min(share, elements.size() - first));
-    std::ranges::copy(sample(g, input(s.x), input(s.w), input(s.y), part), &values[first]);
+    parts.push_back(std::async(std::launch::async, [&, first] {
+      const auto part = elements.subspan(first, std::min(share, elements.size() - first));
+      std::ranges::copy(sample(g, input(s.x), input(s.w), input(s.y), part), &values[first]);
+    }));
   }
+  std::ranges::for_each(parts, &std::future<void>::get);
   return values;
 }
 

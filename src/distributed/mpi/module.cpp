@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "distributed/process_group.h"
+#include "os/shared_library.h"
 #include "os/stopwatch.h"
 #include "os/version.h"
 
@@ -175,8 +176,7 @@ class MpiProcessGroup : public ProcessGroup {
 }  // namespace
 }  // namespace cnnbench
 
-extern "C" __attribute__((visibility("default"))) cnnbench::ProcessGroup* cnnbench_mpi_team(
-    const char* build_identity) {
+CNNBENCH_EXPORT cnnbench::ProcessGroup* cnnbench_mpi_team(const char* build_identity) {
   return std::string_view(build_identity) == cnnbench::os::build_identity()
              ? new cnnbench::MpiProcessGroup
              : nullptr;

@@ -6,7 +6,8 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda_module.h"
-#include "os/system_files.h"
+#include "os/environment.h"
+#include "os/shared_library.h"
 
 namespace cnnbench {
 namespace {
@@ -38,8 +39,7 @@ class ModuleOnStandin final : public CudaModule {
 }  // namespace
 }  // namespace cnnbench
 
-extern "C" __attribute__((visibility("default"))) const cnnbench::CudaModule* cnnbench_cuda_module(
-    const char* /*build_identity*/) {
+CNNBENCH_EXPORT const cnnbench::CudaModule* cnnbench_cuda_module(const char* /*build_identity*/) {
   static const cnnbench::ModuleOnStandin module;
   return &module;
 }

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "backend/cuda/nccl/nccl_api.h"
-#include "os/system_files.h"
+#include "os/environment.h"
 #include "tests/standin/allocation.h"
 #include "tests/standin/state.h"
 #include "tests/standin/stream.h"

@@ -15,6 +15,10 @@
 
 #include "standin/kernel.h"
 
+#ifdef CNNBENCH_KERNELS_BY_NAME
+#include "kernels/cuda/by_name/kernel_library.h"
+#endif
+
 // NOLINTBEGIN: the names and signatures are NVIDIA's.
 
 // The toolkit's headers already define __global__, __device__, __host__ and __forceinline__ for a
@@ -89,6 +93,13 @@ inline float4 __ldcg(const float4* address) {
   return *address;
 }
 
+inline void* host_shared_memory() {
+  return standin::dynamic_shared_memory();
+}
+inline void host_wait_for_other_blocks() {
+  standin::wait_for_other_blocks();
+}
+
 using std::isnan;
 
 inline float rsqrtf(float x) {
@@ -121,16 +132,43 @@ const void* pointer_in(const T& argument) {
   }
 }
 
+// Copies a launch's arguments, as the runtime does before the launch returns.
+template <typename... Params>
+BoundKernel bind_kernel(void (*host_copy)(), void** arguments) {
+  static_assert((sizeof(Params) + ... + 0) <= 4096, "kernel parameters end at 4 KiB before Volta");
+  const auto kernel = reinterpret_cast<void (*)(Params...)>(host_copy);
+  return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return [&](Params... copies) {
+      return BoundKernel{[=] { kernel(copies...); }, {pointer_in(copies)...}};
+    }(*static_cast<Params*>(arguments[kIndex])...);
+  }
+  (std::index_sequence_for<Params...>());
+}
+
 }  // namespace standin
+
+#ifdef CNNBENCH_KERNELS_BY_NAME
+
+// The product's own launch by name is used, and tests/cuda/kernel_handles.cpp is the runtime for
+// it.
+template <typename... Params, typename... Args>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...),
+                               const Args&... args) {
+  standin::kernel_binders[reinterpret_cast<void (*)()>(kernel)] = standin::bind_kernel<Params...>;
+  return cnnbench::kernels::cuda::by_name::launch_kernel(config, kernel, args...);
+}
+
+#else
 
 template <typename... Params, typename... Args>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...),
-                               Args&&... args) {
-  static_assert((sizeof(Params) + ... + 0) <= 4096, "kernel parameters end at 4 KiB before Volta");
+                               const Args&... args) {
   return [&](Params... copies) {
-    return standin::launch_kernel(config, reinterpret_cast<const void*>(kernel),
-                                  [=] { kernel(copies...); }, {standin::pointer_in(copies)...});
-  }(std::forward<Args>(args)...);
+    void* pointers[] = {&copies..., nullptr};
+    return standin::launch_kernel(
+        config, reinterpret_cast<const void*>(kernel),
+        standin::bind_kernel<Params...>(reinterpret_cast<void (*)()>(kernel), pointers));
+  }(args...);
 }
 
 template <typename... Params>
@@ -149,5 +187,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void (*ke
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(
       blocks, reinterpret_cast<const void*>(kernel), threads, shared_bytes);
 }
+
+#endif
 
 // NOLINTEND

@@ -6,9 +6,10 @@
 #include "backend/cuda/autotune/batch_norm_tuner.h"
 #include "backend/cuda/autotune/candidates.h"
 #include "backend/cuda/autotune/engine_ranking.h"
+#include "backend/cuda/autotune/pilot.h"
 #include "backend/cuda/ops/settings.h"
 #include "error/error.h"
-#include "os/system_files.h"
+#include "os/environment.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
@@ -217,12 +218,18 @@ class Autotuner : public EngineChooser {
     waiting_.erase(name);
   }
 
+  Candidates safe_candidates(const ConvProblem& problem, size_t workspace_limit,
+                             TuningBudget* budget) const {
+    Candidates candidates = gather_candidates(problem, workspace_limit, rules_, context_, budget);
+    drop_unsafe_engines(problem, candidates.engines, rules_.numerics, context_, idle_stream_);
+    return candidates;
+  }
+
   // If all engines that the budget allowed are wrong, the search is repeated without a budget.
   Tuned tune(const ConvProblem& problem, size_t workspace_limit) {
     start_tuning(problem);
     for (TuningBudget* budget = &budget_;; budget = nullptr) {
-      const Candidates candidates =
-          gather_candidates(problem, workspace_limit, rules_, context_, budget);
+      const Candidates candidates = safe_candidates(problem, workspace_limit, budget);
       if (candidates.engines.empty()) {
         throw NoEngine(problem, candidates.too_large, candidates.last_failure);
       }
@@ -264,8 +271,7 @@ class Autotuner : public EngineChooser {
   Tuned tune_epilogue(const ConvProblem& problem, size_t workspace_limit) {
     const Engine plain_engine = *choose(problem.plain(), workspace_limit).engine;
     start_tuning(problem);
-    const Candidates candidates =
-        gather_candidates(problem, workspace_limit, rules_, context_, &budget_);
+    const Candidates candidates = safe_candidates(problem, workspace_limit, &budget_);
     // The plain winner depends on the limit too, so a fused winner holds only for this limit.
     Tuned tuned{{}, workspace_limit < kMaxWorkspaceLimit};
     if (candidates.engines.empty()) {

@@ -133,14 +133,18 @@ Candidates gather_candidates(const ConvProblem& problem, size_t workspace_limit,
 }
 
 std::optional<Engine> find_engine(const ConvProblem& problem, const std::string& name,
-                                  Numerics numerics, const StreamContext& context) {
+                                  Numerics numerics, const StreamContext& context, Lookup lookup) {
   const bool is_cudnn = name.starts_with("cuDNN");
   for (size_t list = 0; list < (is_cudnn ? kHeuristics.size() : 1); ++list) {
     const std::vector<Candidate> candidates =
         is_cudnn ? cudnn_candidates(problem, {context.cudnn()}, kHeuristics[list], numerics)
                  : cublas_candidates(problem, context);
-    if (const auto it = std::ranges::find(candidates, name, &Candidate::name);
-        it != candidates.end()) {
+    auto it = std::ranges::find(candidates, name, &Candidate::name);
+    if (it == candidates.end() && lookup == Lookup::kFamily) {
+      it =
+          std::ranges::find(candidates, name, [](const Candidate& c) { return family_of(c.name); });
+    }
+    if (it != candidates.end()) {
       return it->build();
     }
   }

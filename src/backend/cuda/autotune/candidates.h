@@ -26,8 +26,11 @@ Candidates gather_candidates(const ConvProblem& problem, size_t workspace_limit,
                              const CandidateRules& rules, const StreamContext& context,
                              TuningBudget* budget);
 
-// Builds the engine of this name, if a library still offers it.
+enum class Lookup { kName, kFamily };
+
+// Builds the engine of this name, or the first of this family, if a library offers it.
 std::optional<Engine> find_engine(const ConvProblem& problem, const std::string& name,
-                                  Numerics numerics, const StreamContext& context);
+                                  Numerics numerics, const StreamContext& context,
+                                  Lookup lookup = Lookup::kName);
 
 }  // namespace cnnbench::cuda

@@ -4,6 +4,7 @@
 #include "backend/cuda/autotune/autotuner.h"
 #include "backend/cuda/ops/settings.h"
 #include "os/shared_library.h"
+#include "os/system.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -81,7 +82,7 @@ class HeuristicChooser : public EngineChooser {
   CudnnTarget target_;
   const PrepareOptions& options_;
   std::vector<std::string>& notes_;
-  bool has_driver_ = static_cast<bool>(os::SharedLibrary("libcuda.so.1"));
+  bool has_driver_ = static_cast<bool>(os::SharedLibrary(os::cuda_driver_library()));
   int too_large_ = 0;
   std::map<std::pair<std::string, size_t>, Choice> chosen_;
 };

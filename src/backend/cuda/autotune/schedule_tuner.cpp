@@ -5,6 +5,7 @@
 
 #include "backend/cuda/autotune/fingerprint.h"
 #include "backend/cuda/autotune/tuning_budget.h"
+#include "backend/cuda/runtime/watchdog.h"
 #include "backend/tolerance.h"
 
 namespace cnnbench::cuda {
@@ -193,10 +194,16 @@ class ScheduleTuner {
 
 }  // namespace
 
+// The first run also loads code. If it seems too long for one graph, a second run decides.
 CapturedGraph capture_step(const StepQueue& queue, Schedule schedule, cudaStream_t stream) {
-  queue.enqueue_step(schedule);
-  wait_for(stream);
-  return {stream, [&queue, schedule](bool) { queue.enqueue_step(schedule); }};
+  const auto enqueue = [&queue, schedule](bool) { queue.enqueue_step(schedule); };
+  const auto run = [&] { return time_on(stream, [&] { enqueue(false); }); };
+  const double first_seconds = run();
+  CapturedGraph step(stream, enqueue);
+  if (first_seconds > safe_launch_seconds()) {
+    split_if_too_long(step, run());
+  }
+  return step;
 }
 
 Schedule adopt_fastest_schedule(const ScheduleTrial& trial, CapturedGraph& step,

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "os/system_files.h"
+#include "os/environment.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {

@@ -1,11 +1,9 @@
 #include "backend/cuda/autotune/tuning_cache.h"
 
-#include <filesystem>
-
 #include "error/error.h"
+#include "os/files.h"
 #include "os/host.h"
 #include "os/output_file.h"
-#include "os/system_files.h"
 #include "os/text_file.h"
 #include "text/words.h"
 
@@ -52,9 +50,9 @@ std::string read_hashed(const std::string& path) {
 
 TuningCache::TuningCache(const DeviceInfo& device) : identity_(identity_of(device)) {
   if (const std::string folder = os::cache_folder(); !folder.empty()) {
-    path_ = fmt::format("{}/engines-{}.tsv", folder, hash_of(identity_));
+    path_ = os::joined(folder, fmt::format("engines-{}.tsv", hash_of(identity_)));
   }
-  if (std::error_code absent; !std::filesystem::exists(path_, absent)) {
+  if (!os::exists(path_)) {
     return;
   }
   try {
@@ -73,7 +71,7 @@ void TuningCache::load() {
   }
   for (const std::string& line : lines) {
     if (const std::vector<std::string> fields = split(line, '\t'); fields.size() == 5) {
-      const auto number = [&](int i) { return os::leading_number(fields[i]).value_or(0); };
+      const auto number = [&](int i) { return leading_number(fields[i]).value_or(0); };
       entries_.try_emplace(fields[0],
                            Entry{fields[1], number(2), static_cast<size_t>(number(3)), number(4)});
     }
@@ -85,8 +83,7 @@ void TuningCache::save(const std::string& path, const std::string& text) {
     return;
   }
   try {
-    std::error_code reported_by_the_write;
-    std::filesystem::create_directories(os::cache_folder(), reported_by_the_write);
+    os::make_folders(os::cache_folder());  // the write reports any failure
     os::write_file(path, text + "\n" + hash_of(text) + "\n");
   } catch (const Error& error) {
     path_.clear();

@@ -1,16 +1,17 @@
 #include "backend/cuda/nccl/communicator.h"
 
 #include <cstdlib>
-#include <filesystem>
 #include <future>
 #include <thread>
 
 #include "backend/cuda/runtime/libraries.h"
 #include "distributed/buckets.h"
 #include "error/error.h"
+#include "os/environment.h"
+#include "os/files.h"
 #include "os/host.h"
 #include "os/shared_library.h"
-#include "os/system_files.h"
+#include "os/system.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -23,10 +24,11 @@ os::SharedLibrary open_nccl() {
   if (const std::string file = os::environment("CNNBENCH_NCCL"); !file.empty()) {
     return os::SharedLibrary(file);
   }
-  const std::string cudnn = os::SharedLibrary("libcudnn.so.9").file_of("cudnnGetVersion");
-  const std::string folder = cudnn.substr(0, cudnn.rfind('/') + 1);
+  const std::string cudnn =
+      os::SharedLibrary(os::cuda_library("cudnn", 9)).file_of("cudnnGetVersion");
+  const std::string folder = os::folder_of(cudnn);
   for (const char* path : {"libnccl.so.2", "../../nccl/lib/libnccl.so.2"}) {
-    if (std::error_code absent; !folder.empty() && std::filesystem::exists(folder + path, absent)) {
+    if (!folder.empty() && os::exists(folder + path)) {
       return os::SharedLibrary(folder + path);
     }
   }
@@ -51,6 +53,9 @@ struct Nccl {
   }
 
   std::string problem() const {
+    if (os::kSystem.why_no_nccl != nullptr) {
+      return os::kSystem.why_no_nccl;
+    }
     if (!file) {
       return fmt::format("it does not load ({})", file.problem());
     }
@@ -83,6 +88,10 @@ void check_nccl(int status, const char* doing) {
 }
 
 void require_nccl_on_all(ProcessGroup& process_group) {
+  if (os::kSystem.why_no_nccl != nullptr) {
+    throw Unsupported(Status::kDevice,
+                      fmt::format("several GPUs need NCCL, and {}", os::kSystem.why_no_nccl));
+  }
   for (const std::string& problem : process_group.all_gather(nccl_library().problem())) {
     if (!problem.empty()) {
       throw Unsupported(Status::kDevice,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "backend/cuda/runtime/watchdog.h"
+
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
 #define CNNBENCH_NVTX(call) call
@@ -49,6 +51,7 @@ void StepQueue::enqueue(size_t fused_op, const BoundMemory& bound,
   const ProfilerRange range(names_[fused_op]);
   for (const Launch& launch : work_[fused_op].launches) {
     launch(bound, context);
+    submit_collected(context.stream());
   }
 }
 

@@ -1,5 +1,6 @@
 #include "backend/cuda/runtime/captured_graph.h"
 
+#include "backend/cuda/runtime/watchdog.h"
 #include "error/error.h"
 
 namespace cnnbench::cuda {
@@ -48,6 +49,7 @@ void CapturedGraph::launch() const {
   } else {
     enqueue_(false);
   }
+  submit_collected(stream_);
 }
 
 double CapturedGraph::time_queued() const {
@@ -56,13 +58,7 @@ double CapturedGraph::time_queued() const {
 }
 
 double CapturedGraph::time() const {
-  const Event start = make_event(Timing::kOn);
-  const Event end = make_event(Timing::kOn);
-  record(start, stream_);
-  launch();
-  record(end, stream_);
-  wait_for(end);
-  return seconds_between(start, end);
+  return time_on(stream_, [this] { launch(); });
 }
 
 }  // namespace cnnbench::cuda

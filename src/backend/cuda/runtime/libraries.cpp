@@ -3,6 +3,7 @@
 #include <array>
 
 #include "error/error.h"
+#include "os/system.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -60,10 +61,9 @@ void require_cudnn_for(const DeviceInfo& card) {
   const size_t version = cudnnGetVersion();
   const bool too_new = card.compute_capability < 75 && version >= 91100;
   if (too_new || (card.compute_capability >= 100 && version < 90700)) {
-    fail(Status::kDevice,
-         "cuDNN {} does not support the {}, which needs {}. In the source folder, "
-         "'CNNBENCH_FETCH_CUDA=12 scripts/run' fetches one that does",
-         dotted_version(version), card.name, too_new ? "9.10 or older" : "9.7 or later");
+    fail(Status::kDevice, "cuDNN {} does not support the {}, which needs {}. {}",
+         dotted_version(version), card.name, too_new ? "9.10 or older" : "9.7 or later",
+         os::how_to_get_cuda(12));
   }
 }
 

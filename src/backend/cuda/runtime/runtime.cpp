@@ -1,11 +1,12 @@
 #include "backend/cuda/runtime/runtime.h"
 
-#include <thread>
 #include <utility>
 
 #include "error/error.h"
+#include "os/environment.h"
+#include "os/process.h"
 #include "os/stopwatch.h"
-#include "os/system_files.h"
+#include "os/system.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
@@ -25,18 +26,24 @@ bool is_fatal(cudaError_t status) {
           status != cudaErrorLaunchOutOfResources);
 }
 
-const char* advice(cudaError_t status) {
+std::string advice(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) {
     return ". Use a smaller --batch_size, or see in nvidia-smi what else holds memory";
   }
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) {
-    return ". This build has no kernels for this card: run scripts/run on this machine";
+    return fmt::format(". This build has no kernels for this card: {}",
+                       os::kSystem.how_to_get_kernels);
   }
-  return is_fatal(status) ? ". The GPU is lost to this run; 'dmesg | grep Xid' may say why" : "";
+  if (status == cudaErrorLaunchTimeout) {
+    return fmt::format(". {}", os::kSystem.gpu_reset);
+  }
+  return is_fatal(status)
+             ? fmt::format(". The GPU is lost to this run; {} may say why", os::kSystem.gpu_log)
+             : "";
 }
 
 double timeout_seconds() {
-  const double asked = os::leading_number(os::environment("CNNBENCH_GPU_TIMEOUT")).value_or(0);
+  const double asked = leading_number(os::environment("CNNBENCH_GPU_TIMEOUT")).value_or(0);
   return asked > 0 ? asked : kDefaultTimeoutSeconds;
 }
 
@@ -57,11 +64,11 @@ void poll(const Query& query) {
     if (const double limit = timeout_seconds(); stopwatch.seconds() > limit) {
       abandoned = true;
       fail(Status::kDevice,
-           "the GPU hangs: its work has not ended after {:g} s. 'dmesg | grep Xid' may say why; "
+           "the GPU hangs: its work has not ended after {:g} s. {} may say why; "
            "CNNBENCH_GPU_TIMEOUT sets the limit in seconds",
-           limit);
+           limit, os::kSystem.gpu_log);
     }
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
+    os::pause_briefly();
   }
   check(status, "waiting for the GPU");
 }
@@ -160,6 +167,16 @@ void wait_for(const Event& event) {
 
 void wait_for(cudaStream_t stream) {
   poll([&] { return cudaStreamQuery(stream); });
+}
+
+double time_on(cudaStream_t stream, const std::function<void()>& enqueue) {
+  const Event start = make_event(Timing::kOn);
+  const Event end = make_event(Timing::kOn);
+  record(start, stream);
+  enqueue();
+  record(end, stream);
+  wait_for(end);
+  return seconds_between(start, end);
 }
 
 void check_while_waiting(std::function<void()> checker) {

@@ -61,6 +61,9 @@ double seconds_between(const Event& start, const Event& end);
 void wait_for(const Event& event);
 void wait_for(cudaStream_t stream);
 
+// Calls `enqueue`, waits, and returns the seconds that its work took on the stream.
+double time_on(cudaStream_t stream, const std::function<void()>& enqueue);
+
 // From now on, long waits call `checker` repeatedly. If it throws, the GPU is abandoned.
 void check_while_waiting(std::function<void()> checker);
 

@@ -19,6 +19,8 @@ struct Card {
   int resident_blocks_per_sm = 2;
   int max_cluster_blocks = 8;  // from compute capability 9.0
   double block_us = 0.1;       // what each block adds to a launch; below zero, small blocks win
+  // Above zero, the card is reset if the work between two queries of the host takes longer.
+  double watchdog_us = 0;
 };
 
 // Which of cuDNN's engines give wrong numbers. No two are wrong in the same way.
@@ -58,6 +60,7 @@ struct Counters {
   std::int64_t cluster_launches = 0;
   std::int64_t cooperative_launches = 0;
   std::int64_t compilations = 0;
+  double longest_batch_us = 0;  // of work between two queries, as WDDM may submit it at once
   std::map<std::int64_t, std::int64_t> engine_runs;  // by cuDNN's index, with replays
 };
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 namespace standin {
@@ -21,9 +22,16 @@ struct ThreadPosition {
 // Rewritten whenever another kernel thread starts or resumes.
 inline ThreadPosition running_thread;
 
-cudaError_t launch_kernel(const cudaLaunchConfig_t* config, const void* kernel,
-                          std::function<void()> thread_body,
-                          const std::vector<const void*>& pointer_arguments);
+// A kernel with the arguments of one launch.
+struct BoundKernel {
+  std::function<void()> thread_body;
+  std::vector<const void*> pointer_arguments;
+};
+
+// How to read the arguments of each kernel that is launched by name, keyed by its host copy.
+inline std::map<void (*)(), BoundKernel (*)(void (*)(), void**)> kernel_binders;
+
+cudaError_t launch_kernel(const cudaLaunchConfig_t* config, const void* kernel, BoundKernel bound);
 
 // The source line tells one barrier from another. Returns whether any thread voted.
 bool wait_for_block(int line, bool vote);

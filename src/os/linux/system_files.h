@@ -1,19 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 // Reading /proc, /sys and /dev, where a missing file is an answer and not an error.
 namespace cnnbench::os {
-
-// Returns the environment variable, or an empty string if it is not set.
-std::string environment(const char* name);
-
-// Like `environment`, but returns nothing if the variable is not set.
-std::optional<std::string> find_environment(const char* name);
-// Sets a variable for the libraries that read it, unless the user has set it.
-void default_environment(const char* name, const char* value);
 
 // Tries to open a device file for reading and writing. Returns zero, or the errno of the failure.
 int try_to_open(const std::string& path);
@@ -28,9 +19,6 @@ std::string first_line(const std::string& path);
 
 // Returns what follows `key` and any colon or blanks on the first line that starts with it.
 std::string field(const std::string& path, const std::string& key);
-
-// Returns the number that `text` starts with.
-std::optional<double> leading_number(const std::string& text);
 
 // The names in a folder, sorted.
 std::vector<std::string> folder_names(const std::string& path);

@@ -1,27 +1,15 @@
-#include "os/system_files.h"
+#include "os/linux/system_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 #include <fstream>
 
+#include "os/environment.h"
+#include "os/files.h"
+
 namespace cnnbench::os {
-
-std::optional<std::string> find_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? std::nullopt : std::optional(value);
-}
-
-std::string environment(const char* name) {
-  return find_environment(name).value_or("");
-}
-
-void default_environment(const char* name, const char* value) {
-  setenv(name, value, 0);
-}
 
 int try_to_open(const std::string& path) {
   const int file = open(system_path(path).c_str(), O_RDWR | O_CLOEXEC);
@@ -55,20 +43,8 @@ std::string field(const std::string& path, const std::string& key) {
   return "";
 }
 
-std::optional<double> leading_number(const std::string& text) {
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  return end == text.c_str() ? std::nullopt : std::optional(number);
-}
-
 std::vector<std::string> folder_names(const std::string& path) {
-  std::vector<std::string> names;
-  std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator(system_path(path), unreadable)) {
-    names.push_back(entry.path().filename());
-  }
-  std::sort(names.begin(), names.end());
-  return names;
+  return names_in(system_path(path));
 }
 
 }  // namespace cnnbench::os

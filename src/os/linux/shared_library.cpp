@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "os/files.h"
 #include "os/host.h"
 
 namespace cnnbench::os {
@@ -29,29 +30,38 @@ void* SharedLibrary::address_of(const char* symbol) const {
   return handle_ == nullptr ? nullptr : dlsym(handle_, symbol);
 }
 
-std::string module_file(const std::string& name) {
-  const std::filesystem::path own = executable_folder();
+std::string module_name(const std::string& module) {
+  return "libcnnbench_" + module + ".so";
+}
+
+std::string module_file(const std::string& module) {
+  const std::filesystem::path own = std::filesystem::path(executable_file()).parent_path();
   for (const std::filesystem::path& folder : {own, own.parent_path() / "lib" / "cnnbench"}) {
-    if (std::error_code absent; std::filesystem::exists(folder / name, absent)) {
-      return folder / name;
+    if (std::string path = folder / module_name(module); exists(path)) {
+      return path;
     }
   }
   return "";
 }
 
-std::vector<std::string> names_beside(const std::string& file) {
-  std::vector<std::string> names;
-  std::error_code unreadable;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(std::filesystem::path(file).parent_path(), unreadable)) {
-    names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
+std::string why_no_module(const std::string& module) {
+  return module_name(module) + " is not beside the program or in ../lib/cnnbench";
+}
+
+// A loaded library stands in for any other with its soname.
+std::string cublas_stub_file(int cuda_major) {
+  return module_file("cuda" + std::to_string(cuda_major) + "_planning");
+}
+
+// The module's RPATH does this.
+void search_beside(const std::string& /*file*/) {}
+
+std::vector<std::string> wheel_library_folders(const std::string& wheel) {
+  return {joined(wheel, "lib")};
 }
 
 SharedLibrary load_beside(const std::string& file, const std::string& name) {
-  const std::vector<std::string> names = names_beside(file);
+  const std::vector<std::string> names = names_in(folder_of(file));
   const auto found = std::ranges::find_if(
       names, [&](const std::string& each) { return (each + ".").starts_with(name + "."); });
   if (found == names.end()) {

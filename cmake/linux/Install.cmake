@@ -36,7 +36,7 @@ function(install_module target)
     install(CODE "set(module_name ${name})
       set(source_folder [[${PROJECT_SOURCE_DIR}]])
       set(built_program [[$<TARGET_FILE:cnnbench>]])
-      include([[${PROJECT_SOURCE_DIR}/cmake/install_nvidia_libraries.cmake]])"
+      include([[${PROJECT_SOURCE_DIR}/cmake/linux/install_nvidia_libraries.cmake]])"
             COMPONENT ${name}_libraries)
   endif()
 endfunction()

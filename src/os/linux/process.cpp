@@ -10,9 +10,9 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 
 #include "error/error.h"
+#include "os/host.h"
 #include "os/terminal.h"
 
 namespace cnnbench::os {
@@ -62,8 +62,7 @@ std::vector<char*> c_strings(std::vector<std::string>& words) {
 pid_t start_child(std::vector<std::string> words, std::vector<std::string> environment,
                   const std::function<bool()>& prepare) {
   constexpr const char* kOwnProgram = "/proc/self/exe";
-  std::error_code no_proc;
-  words.insert(words.begin(), std::filesystem::read_symlink(kOwnProgram, no_proc));
+  words.insert(words.begin(), executable_file());
   // Of two settings of a variable, the first counts.
   for (char** setting = environ; *setting != nullptr; ++setting) {
     environment.emplace_back(*setting);
@@ -113,6 +112,10 @@ unsigned process_id() {
   return static_cast<unsigned>(getpid());
 }
 
+void pause_briefly() {
+  usleep(100);
+}
+
 ProcessResult run_own_program(const std::vector<std::string>& arguments,
                               const std::function<void()>& waiting) {
   Pipe output;
@@ -137,34 +140,39 @@ ProcessResult run_own_program(const std::vector<std::string>& arguments,
   return result;
 }
 
+struct OwnProgram::Child {
+  pid_t id;  // zero once it has been waited for
+};
+
 OwnProgram::OwnProgram(const std::vector<std::string>& arguments,
-                       std::vector<std::string> environment, int descriptor)
-    : id_(start_child(arguments, std::move(environment),
-                      [&] { return fcntl(descriptor, F_SETFD, 0) == 0; })) {}
+                       const std::vector<std::string>& environment, int descriptor)
+    : child_(std::make_unique<Child>(Child{start_child(
+          arguments, environment, [&] { return fcntl(descriptor, F_SETFD, 0) == 0; })})) {}
 
 // A process that is stuck inside a driver survives SIGKILL, so the wait has a time limit.
 OwnProgram::~OwnProgram() {
   constexpr double kMaxSeconds = 2;
   kill();
   const Stopwatch stopwatch;
-  while (id_ != 0 && waitpid(id_, nullptr, WNOHANG) == 0 && stopwatch.seconds() < kMaxSeconds) {
+  while (child_->id != 0 && waitpid(child_->id, nullptr, WNOHANG) == 0 &&
+         stopwatch.seconds() < kMaxSeconds) {
     usleep(1000);
   }
 }
 
-void OwnProgram::signal(int number) const {
-  if (id_ != 0) {
-    ::kill(id_, number);
+void OwnProgram::interrupt(int signal) const {
+  if (child_->id != 0) {
+    ::kill(child_->id, signal);
   }
 }
 
 void OwnProgram::kill() const {
-  signal(SIGKILL);
+  interrupt(SIGKILL);
 }
 
 ProcessResult OwnProgram::wait() {
   ProcessResult result;
-  await_end(std::exchange(id_, 0), result);
+  await_end(std::exchange(child_->id, 0), result);
   return result;
 }
 

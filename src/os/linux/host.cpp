@@ -13,7 +13,8 @@
 #include <set>
 
 #include "error/error.h"
-#include "os/system_files.h"
+#include "os/environment.h"
+#include "os/linux/system_files.h"
 #include "text/words.h"
 
 namespace cnnbench::os {
@@ -187,9 +188,9 @@ std::vector<std::string> limits_on_nccl() {
   return limits;
 }
 
-std::string executable_folder() {
+std::string executable_file() {
   std::error_code no_proc;
-  return std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path();
+  return std::filesystem::read_symlink("/proc/self/exe", no_proc);
 }
 
 std::string cache_folder() {

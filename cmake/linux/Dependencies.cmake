@@ -1,0 +1,6 @@
+find_package(benchmark 1.6 QUIET)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(OpenMP REQUIRED)
+set(system_libraries ${CMAKE_DL_LIBS})

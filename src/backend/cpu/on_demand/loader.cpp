@@ -1,0 +1,38 @@
+#include "backend/cpu/on_demand/cpu_module.h"
+#include "error/error.h"
+#include "os/shared_library.h"
+#include "os/version.h"
+
+// The program has these definitions of cpu_backend.h, and the module has the real ones.
+namespace cnnbench {
+namespace {
+
+const CpuModule& load_cpu_module() {
+  const std::string file = os::module_file("cpu");
+  if (file.empty()) {
+    fail(Status::kDevice, "the CPU back end does not load: {}. Unzip the whole zip",
+         os::why_no_module("cpu"));
+  }
+  const os::SharedLibrary library(file);
+  if (!library) {
+    fail(Status::kDevice, "the CPU back end does not load: {}", library.problem());
+  }
+  CpuModuleEntry* entry = library.find<CpuModuleEntry>(kCpuModuleEntry);
+  const CpuModule* module = entry != nullptr ? entry(os::build_identity()) : nullptr;
+  if (module == nullptr) {
+    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together", file);
+  }
+  return *module;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cpu_backend(int threads) {
+  return load_cpu_module().open_backend(threads);
+}
+
+std::unique_ptr<Probe> open_cpu_probe(int threads) {
+  return load_cpu_module().open_probe(threads);
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,34 @@
+#include "os/files.h"
+
+#include <algorithm>
+
+#include "os/system.h"
+
+namespace cnnbench::os {
+
+bool exists(const std::string& path) {
+  return file_status(path).kind != FileKind::kMissing;
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::ranges::transform(list_folder(folder).entries, std::back_inserter(names),
+                         &FolderEntry::name);
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string joined(const std::string& folder, const std::string& name) {
+  return name_of(folder).empty() ? folder + name : folder + kSystem.folder_separators[0] + name;
+}
+
+// The separator stays, because it belongs to a root such as "/" or "C:\".
+std::string folder_of(const std::string& path) {
+  return path.substr(0, path.find_last_of(kSystem.folder_separators) + 1);
+}
+
+std::string name_of(const std::string& path) {
+  return path.substr(folder_of(path).size());
+}
+
+}  // namespace cnnbench::os

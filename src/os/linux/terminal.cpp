@@ -1,0 +1,32 @@
+#include "os/terminal.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+namespace cnnbench::os {
+
+static_assert(kInterruptSignal == SIGINT && kTerminationSignal == SIGTERM);
+
+void catch_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = note_interrupt;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+void exit_at_once(int status) {
+  _exit(status);
+}
+
+bool is_terminal(std::FILE* stream) {
+  return isatty(fileno(stream)) != 0;
+}
+
+bool write_text(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
+         std::fflush(stream) == 0;
+}
+
+}  // namespace cnnbench::os
