@@ -38,8 +38,9 @@ template <class Kernel>
 cudaError_t allow_shared_bytes(Kernel kernel, size_t bytes) {
   constexpr size_t kWithoutAsking = 32 << 10;
   cudaFuncAttributes allowed{};
-  cudaError_t status = cudaSuccess;
-  if (bytes > kWithoutAsking && (status = cudaFuncGetAttributes(&allowed, kernel)) == cudaSuccess &&
+  cudaError_t status =
+      bytes > kWithoutAsking ? cudaFuncGetAttributes(&allowed, kernel) : cudaSuccess;
+  if (bytes > kWithoutAsking && status == cudaSuccess &&
       bytes > static_cast<size_t>(allowed.maxDynamicSharedSizeBytes)) {
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   static_cast<int>(bytes));

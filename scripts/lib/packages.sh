@@ -61,3 +61,14 @@ install_python_packages() {
   "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
   printf '%s\n' "$*" >"$folder/requirements"
 }
+
+# fetch_from_conda_forge FOLDER FILE ARGUMENT...: does nothing if FOLDER has FILE.
+fetch_from_conda_forge() {
+  local installer
+  [[ ! -e $1/$2 ]] || return 0
+  installer=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ -n $installer ]] || die "install micromamba, mamba or conda, which fetches ${*:3}"
+  say "Fetching ${*:3} from conda-forge into $1"
+  rm -rf "$1"
+  "$installer" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "${@:3}" >&2
+}

@@ -54,23 +54,12 @@ configure_for_windows() {
   configure_with "$1" "$(IFS=';' && echo "${*:3}")" "$2"
 }
 
-# fetch_from_conda_forge NAME FILE ARGUMENT...: does nothing if the folder NAME has FILE.
-fetch_from_conda_forge() {
-  local folder=$PWD/$windows_tools/$1 installer
-  [[ ! -e $folder/$2 ]] || return 0
-  installer=$(command -v micromamba mamba conda | head -n 1) || true
-  [[ -n $installer ]] || die "the tests for Windows need micromamba, mamba or conda, to fetch ${*:3}"
-  say "Fetching ${*:3} from conda-forge into $windows_tools/$1"
-  rm -rf "$folder"
-  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${@:3}" >&2
-}
-
 # Microsoft's runtime may be used for tests, and may not be passed on.
 provide_wine() {
   install_packages wine wine64 googletest
-  CONDA_OVERRIDE_WIN=10 fetch_from_conda_forge runtime vcomp140.dll --platform=win-64 vc14_runtime vcomp14
+  CONDA_OVERRIDE_WIN=10 fetch_from_conda_forge "$windows_tools/runtime" vcomp140.dll --platform=win-64 vc14_runtime vcomp14
 }
 
 provide_powershell() {
-  fetch_from_conda_forge powershell bin/pwsh powershell
+  fetch_from_conda_forge "$windows_tools/powershell" bin/pwsh powershell
 }

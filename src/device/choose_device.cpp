@@ -105,7 +105,9 @@ const CudaModule& reach_gpu(const nvidia::GpuMachine& machine, int index,
 
 const CudaModule& reach_libraries(const CudaTarget& target, const LinkWatcher& holds) {
   const LoadedModule loaded = load_cuda_module(target);
-  holds(loaded.file);
+  holds(loaded.file + (loaded.passed_over.empty()
+                           ? ""
+                           : "; a newer one does not load (" + loaded.passed_over + ")"));
   const CudaLibraries libraries = loaded.module->libraries(target);
   holds(libraries.cuda);
   holds(libraries.cublas);

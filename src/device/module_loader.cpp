@@ -98,12 +98,15 @@ LoadedModule load_cuda_module(const CudaTarget& target) {
     }
   }
   std::vector<std::string> problems;
+  std::string broken;
   for (const int major : majors) {
     Attempt attempt = try_module(major);
     if (attempt.loaded.module != nullptr) {
+      attempt.loaded.passed_over = broken;
       return std::move(attempt.loaded);
     }
     problems.push_back(fmt::format("CUDA {}: {}", major, attempt.problem));
+    broken = os::module_file(module_of(major)).empty() ? "" : problems.back();
   }
   fail(Status::kDevice,
        "no CUDA module for {} loads ({}). {}. If the libraries are elsewhere, as in pip wheels, "

@@ -8,6 +8,7 @@ namespace cnnbench {
 struct LoadedModule {
   const CudaModule* module = nullptr;
   std::string file{};
+  std::string passed_over{};  // why a newer module that is installed did not load
 };
 
 // If no suitable module loads, it fails with a message that says what to install.

@@ -14,11 +14,8 @@ TelemetryRecorder::TelemetryRecorder(const nvidia::Gpu* gpu) : gpu_(gpu) {
 TelemetryRecorder::~TelemetryRecorder() = default;
 
 void TelemetryRecorder::finish(record::Record& record) {
-  if (gpu_ != nullptr && gpu_->cuda && gpu_->cuda->luid != 0) {
-    const os::VideoMemory memory = os::video_memory(gpu_->cuda->luid).value_or(os::VideoMemory{});
-    if (const std::string concern = nvidia::spill_concern(memory); !concern.empty()) {
-      record.notes.push_back(concern + ".");
-    }
+  if (const std::string spill = gpu_ != nullptr ? spill_concern(*gpu_) : ""; !spill.empty()) {
+    record.notes.push_back(spill + ".");
   }
   if (gpu_ == nullptr || !gpu_->nvml) {
     return;

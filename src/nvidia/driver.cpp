@@ -39,8 +39,11 @@ DriverGpu ask_cuda_about(const os::SharedLibrary& cuda, int index) {
   unsigned node_mask = 0;
   const char* driver_model = "";
   if (os::kSystem.has_driver_models) {
-    cu::kLuid(cuda, reinterpret_cast<char*>(&luid), &node_mask, device);
-    driver_model = attribute(cu::kIsTcc) != 0 ? "TCC" : "WDDM";
+    const bool is_tcc = attribute(cu::kIsTcc) != 0;
+    driver_model = is_tcc ? "TCC" : "WDDM";
+    if (!is_tcc) {
+      cu::kLuid(cuda, reinterpret_cast<char*>(&luid), &node_mask, device);
+    }
   }
   return {text(cu::kName),
           10 * attribute(cu::kCapabilityMajor) + attribute(cu::kCapabilityMinor),
@@ -59,13 +62,14 @@ DriverGpu ask_cuda_about(const os::SharedLibrary& cuda, int index) {
 }  // namespace
 
 Driver ask_driver() {
+  // Drivers before 535 would otherwise put all of cuDNN's code into the card's memory. A DLL may
+  // copy the environment when it loads, so this comes first.
+  os::default_environment("CUDA_MODULE_LOADING", "LAZY");
   const os::SharedLibrary cuda(os::cuda_driver_library());
   Driver driver{.file = cuda.file_of(cu::kInit.name)};
   if (driver.file.empty()) {
     return {.load_problem = cuda ? os::cuda_driver_library() + " lacks cuInit" : cuda.problem()};
   }
-  // Drivers before 535 would otherwise put all of cuDNN's code into the card's memory.
-  os::default_environment("CUDA_MODULE_LOADING", "LAZY");
   driver.start_status = cu::kInit(cuda, 0);
   cu::kVersion(cuda, &driver.cuda_version);
   if (driver.start_status != 0) {

@@ -51,9 +51,11 @@ std::string link_text(PcieLink link) {
 }
 
 // NVML's utilization lags, so if no memory is in use it comes from a run that has just ended.
+// Under WDDM a desktop causes some, which must not excuse a slow card.
 bool is_busy(const ManagedGpu& gpu) {
   return !gpu.reading.process_ids.empty() ||
-         (gpu.busy_percent.value_or(0) >= kBusyPercent && gpu.used_bytes >= kContextBytes);
+         (gpu.driver_model != "WDDM" && gpu.busy_percent.value_or(0) >= kBusyPercent &&
+          gpu.used_bytes >= kContextBytes);
 }
 
 std::string licence_concern(const ManagedGpu& gpu) {
@@ -95,16 +97,18 @@ std::string refusal_concern(const ManagedGpu& gpu) {
 }
 
 // A run keeps only a few MiB of pinned buffers in the host's memory.
-std::string spill_concern(const os::VideoMemory& memory) {
+std::string spill_concern(const Gpu& gpu) {
   constexpr uint64_t kOwnHostBytes = uint64_t{256} << 20;
+  const uint64_t luid = gpu.cuda.value_or(DriverGpu{}).luid;
+  const os::VideoMemory memory = os::video_memory(luid).value_or(os::VideoMemory{});
   const uint64_t beyond = memory.card_bytes - std::min(memory.card_bytes, memory.card_budget_bytes);
   if (beyond == 0 && memory.host_bytes <= kOwnHostBytes) {
     return "";
   }
   return fmt::format(
-      "Windows put about {} of this run into system memory, which is many times slower than the "
+      "{} {} of this run into system memory, which is many times slower than the "
       "card's own: use a smaller --batch_size, or close other programs",
-      binary_size(std::max(beyond, memory.host_bytes)));
+      kSpillStart, binary_size(std::max(beyond, memory.host_bytes)));
 }
 
 std::vector<std::string> throttle_reasons(const GpuReading& reading) {

@@ -32,8 +32,10 @@ std::string other_users(const ManagedGpu& gpu);
 // Returns the likely cause if a card refuses to create a context.
 std::string refusal_concern(const ManagedGpu& gpu);
 
-// Says so if a run does not fit on its card. Under WDDM it then only slows down.
-std::string spill_concern(const os::VideoMemory& memory);
+// Says so if what this process holds now does not fit on its card. Under WDDM it then only slows
+// down.
+constexpr const char* kSpillStart = "Windows put about";
+std::string spill_concern(const Gpu& gpu);
 
 // Returns the reasons as record::Telemetry::throttle_reasons spells them.
 std::vector<std::string> throttle_reasons(const GpuReading& reading);

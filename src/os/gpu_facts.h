@@ -49,7 +49,7 @@ struct VideoMemory {
   uint64_t card_budget_bytes = 0;  // what the process may keep on the card
   uint64_t host_bytes = 0;
 };
-// `luid` is Windows' name for the card. Only a card under WDDM gives an answer.
+// `luid` is Windows' name for the card, or zero. Only a card under WDDM gives an answer.
 std::optional<VideoMemory> video_memory(uint64_t luid);
 
 }  // namespace cnnbench::os

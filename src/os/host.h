@@ -53,7 +53,7 @@ struct FreedMemoryKeeper {
   FreedMemoryKeeper();
   FreedMemoryKeeper(const FreedMemoryKeeper&) = delete;
   FreedMemoryKeeper& operator=(const FreedMemoryKeeper&) = delete;
-  ~FreedMemoryKeeper();
+  ~FreedMemoryKeeper();  // NOLINT(performance-trivially-destructible): it is so only on Windows
 };
 
 }  // namespace cnnbench::os

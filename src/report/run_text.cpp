@@ -108,7 +108,8 @@ std::string StepLines::add(const StepFigures& step) {
   speed_.add(step.seconds);
   weighted_seconds_ = (1 - options_.ewma_weight) * weighted_seconds_ + step.seconds;
   weights_ = (1 - options_.ewma_weight) * weights_ + 1;
-  if (++steps_ > 1 && steps_ % options_.display_every != 0) {
+  ++steps_;
+  if (steps_ > 1 && steps_ % options_.display_every != 0) {
     return "";
   }
   return fmt::format(

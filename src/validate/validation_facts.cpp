@@ -4,6 +4,7 @@
 #include "error/error.h"
 #include "harness/benchmark.h"
 #include "harness/setup.h"
+#include "nvidia/gpu_properties.h"
 #include "nvidia/gpu_sampler.h"
 #include "validate/multi_gpu_validation.h"
 #include "validate/validation.h"
@@ -39,10 +40,7 @@ class Gathering {
     take_turn_at(settings_.process_group, Stage::kCheck);
     measure(facts_.step, "Checking a step", [&] { return check_small_step(); });
     barrier_at(settings_.process_group, Stage::kChecked);
-    measure(facts_.memory, "Testing memory", [&] {
-      return test_memory(*open_probe(device_), settings_.memory_fraction * usable_bytes(),
-                         progress_);
-    });
+    measure(facts_.memory, "Testing memory", [&] { return test_own_memory(); });
     gather_rates();
     barrier_at(settings_.process_group, Stage::kModel);
     measure(facts_.run, "Timing the model", [&] { return run_model(); });
@@ -120,6 +118,18 @@ class Gathering {
     }
   }
 
+  // Windows may put some of the blocks into system memory, where they say nothing about the card.
+  MemoryTest test_own_memory() const {
+    std::string spill;
+    MemoryTest test = test_memory(*open_probe(device_), settings_.memory_fraction * usable_bytes(),
+                                  [&](const std::string& activity) {
+                                    progress_(activity);
+                                    spill = spill.empty() ? spill_concern(facts_.gpu) : spill;
+                                  });
+    test.spill = spill;
+    return test;
+  }
+
   // This rate only sizes later work. Without a measurement it is zero, which gives the smallest
   // size.
   double gemm_flops_per_sec() const {
@@ -129,7 +139,10 @@ class Gathering {
 
   record::Record run_model() const {
     const Graph& graph = settings_.model.graph;
-    BenchmarkSettings run{.training = settings_.training, .prepare = {.progress = progress_}};
+    // The run then notes a spill. Its sensors are not read, since the burn-in does that.
+    const nvidia::Gpu only_cuda{facts_.gpu.cuda};
+    BenchmarkSettings run{
+        .training = settings_.training, .prepare = {.progress = progress_}, .gpu = &only_cuda};
     int64_t& batch_size = run.training.batch_size;
     const int64_t largest =
         settings_.may_shrink_batch ? largest_batch(backend_, graph, run.training, {}) : batch_size;

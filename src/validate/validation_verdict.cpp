@@ -77,7 +77,10 @@ Finding judge_memory(const MemoryTest& test) {
         fmt::format("only {} of {} could be allocated", size, binary_size(test.wanted_bytes)),
         Status::kOutOfMemory);
   }
-  Finding finding = passed(size + " held every pattern");
+  Finding finding =
+      test.spill.empty()
+          ? passed(size + " held every pattern")
+          : warned("not all of the " + size + " that were tested lay on the card: " + test.spill);
   finding.figures = {{"tested_bytes", test.tested_bytes}};
   return finding;
 }
@@ -288,6 +291,9 @@ class Judge {
       finding = passed(fmt::format("{}, at or above the floor of {:g}", text, floor));
     } else if (!has_yardstick || peak == 0) {
       finding = skipped(text + "; not judged without --min_images_per_sec");
+    }
+    for (const std::string& note : run.notes) {
+      finding.detail += note.starts_with(nvidia::kSpillStart) ? ". " + note : "";
     }
     finding.figures = figures;
     finding.figures.emplace_back("images_per_sec", run.images_per_sec);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -10,6 +11,13 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("CNNBENCH", TOP / "build" / "cnnbench"))
 TINY = str(TOP / "models" / "examples" / "tiny.json")
+UNDER_WINE = PROGRAM.with_suffix(".exe").exists()
+# Windows has no SIGTERM, and Wine passes only SIGINT on, as Ctrl-C.
+INTERRUPTS = (signal.SIGINT,) if UNDER_WINE else (signal.SIGINT, signal.SIGTERM)
+
+
+def not_under_wine(needs):
+    return unittest.skipIf(UNDER_WINE, f"it needs {needs}")
 
 
 class ProgramTest(unittest.TestCase):

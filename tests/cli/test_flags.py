@@ -5,7 +5,7 @@ import random
 import re
 from pathlib import Path
 
-from program import TINY, ProgramTest
+from program import TINY, ProgramTest, not_under_wine
 
 with open(Path(__file__).with_name("tf_flags.tsv"), encoding="utf-8") as table:
     FLAGS = list(csv.DictReader(table, delimiter="\t"))
@@ -160,6 +160,7 @@ class FlagFiles(FlagTest):
         config = self.config("--flagfile=flags")
         self.assertEqual((config["batch_size"], config["optimizer"]), (3, "adam"))
 
+    @not_under_wine("HOME")
     def test_its_flags_stand_where_it_is_named(self):
         self.write("inner", "--batch_size=3")
         self.write("outer", "--batch_size=2\n--flagfile=~/inner")

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 from cards import require_module
-from program import ProgramTest
+from program import UNDER_WINE, ProgramTest
 from released.record import CPU, command, take_written_keys
 
 SAMPLES = Path(__file__).with_name("released") / "49f8d92"
@@ -45,6 +45,8 @@ class ReleasedTest(ProgramTest):
         shutil.copytree(SAMPLES, self.folder, dirs_exist_ok=True)
 
     def run_line(self, line, status=0):
+        if UNDER_WINE and line.startswith("cnnbench-micro"):
+            self.skipTest("Windows has no cnnbench-micro")
         self.program, *arguments = command(line)
         return self.cnnbench(*arguments, status=status)
 

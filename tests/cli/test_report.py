@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from program import PROGRAM, TOP, ProgramTest
+from program import PROGRAM, TOP, ProgramTest, not_under_wine
 from records import record, repeats, save
 
 HOSTILE = '=1+1|</script><img src=x onerror="alert(1)">\n[a](b), *c* \x1b[2J'
@@ -72,6 +72,7 @@ class Report(ProgramTest):
         for key in "images_per_sec", "peak_memory_bytes":
             self.assertEqual(row[key], stored[key])
 
+    @not_under_wine("LF line ends")
     def test_the_index_of_results_is_up_to_date(self):
         script = TOP / "scripts" / "index_results"
         environment = {**self.environment, "CNNBENCH": str(PROGRAM)}

@@ -9,7 +9,7 @@ import struct
 import subprocess
 import threading
 
-from program import PROGRAM, TINY, ProgramTest
+from program import INTERRUPTS, PROGRAM, TINY, ProgramTest, not_under_wine
 
 CPU = ["--device=cpu", "--num_intra_threads=1"]
 SMALL = [*CPU, f"--model={TINY}", "--batch_size=2", "--num_warmup_batches=1"]
@@ -121,7 +121,7 @@ class Record(ProgramTest):
 
     def test_an_interrupt_keeps_what_was_measured(self):
         flags = [*SMALL, "--num_batches=10000000", "--layers", "--json=out.json"]
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in INTERRUPTS:
             with subprocess.Popen(
                 [PROGRAM, *flags], cwd=self.folder, stdout=subprocess.PIPE, text=True
             ) as process:
@@ -150,6 +150,7 @@ class Files(ProgramTest):
         (loss,) = struct.unpack_from("<f", content, start + header["loss"]["data_offsets"][0])
         self.assertEqual(loss, record["loss"][0])
 
+    @not_under_wine("Unix links")
     def test_a_link_is_followed_and_no_temporary_file_is_left(self):
         (self.folder / "real").write_text("old")
         (self.folder / "link").symlink_to("real")
@@ -157,6 +158,7 @@ class Files(ProgramTest):
         self.assertTrue(json.loads((self.folder / "real").read_text())["complete"])
         self.assertEqual(sorted(os.listdir(self.folder)), ["link", "real"])
 
+    @not_under_wine("Unix links")
     def test_a_link_to_a_file_that_is_not_there_yet_stays_a_link(self):
         (self.folder / "link").symlink_to("real")
         self.cnnbench(*SHORT, "--json=link")
@@ -167,11 +169,13 @@ class Files(ProgramTest):
         self.assertEqual(os.listdir(self.folder), ["n" * 255])
         self.assert_refused([*SHORT, "--json=" + "n" * 256], "cannot write", "too long")
 
+    @not_under_wine("Unix permissions")
     def test_a_replaced_file_keeps_its_permissions(self):
         (self.folder / "private").touch(mode=0o600)
         self.cnnbench(*SHORT, "--json=private")
         self.assertEqual((self.folder / "private").stat().st_mode & 0o777, 0o600)
 
+    @not_under_wine("a FIFO")
     def test_a_pipe_is_written_directly(self):
         pipe = self.folder / "pipe"
         os.mkfifo(pipe)
@@ -182,6 +186,7 @@ class Files(ProgramTest):
         reader.join()
         self.assertTrue(json.loads(received[0])["complete"])
 
+    @not_under_wine("/dev/stdout")
     def test_dev_stdout_adds_to_a_log_and_does_not_replace_it(self):
         with (self.folder / "log").open("w") as log:
             subprocess.run([PROGRAM, *SHORT, "--json=/dev/stdout"], stdout=log, check=True)

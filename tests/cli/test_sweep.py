@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from program import PROGRAM, TINY, ProgramTest
+from program import INTERRUPTS, PROGRAM, TINY, ProgramTest, not_under_wine
 
 QUICK = ("--num_batches=2", "--num_warmup_batches=0", "--num_intra_threads=1", "--nolayers")
 SWEEP = ("sweep", f"--model={TINY}", "--device=cpu", "--out=out", *QUICK)
@@ -45,6 +45,7 @@ class Sweep(ProgramTest):
         self.assertEqual((cpu["runs"], gpu["runs"]), (1, 0))
         self.assertIn("failed: ", gpu["remark"])
 
+    @not_under_wine("a limit on the address space")
     def test_max_is_the_largest_batch_that_fits(self):
         def limit_memory():
             resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
@@ -56,12 +57,12 @@ class Sweep(ProgramTest):
         self.assertGreater(row["peak_memory_bytes"], 2**27)
 
     def test_a_killed_sweep_loses_no_finished_run_and_resumes(self):
-        for ending in (signal.SIGKILL, signal.SIGTERM):
+        for ending in (signal.SIGKILL, *INTERRUPTS):
             sweep = self.start(*SWEEP, "--batch_size=1", "--repeat=1000")
             finished = next(line for line in sweep.stdout if line.startswith("["))
             sweep.send_signal(ending)
             sweep.communicate()
-            self.assertIn(sweep.returncode, (-signal.SIGKILL, 128 + signal.SIGTERM))
+            self.assertIn(sweep.returncode, (-signal.SIGKILL, 128 + ending))
             kept = self.files()
             self.assertGreaterEqual(len(kept), int(re.match(r"\[(\d+)", finished)[1]))
         text = self.cnnbench(*SWEEP, "--batch_size=1", f"--repeat={len(kept) + 1}").stdout

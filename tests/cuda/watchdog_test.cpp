@@ -52,6 +52,14 @@ TEST_F(Watchdog, ALongStepIsLaunchedInPartsAndAResetIsNamed) {
   EXPECT_THAT([&] { run(graph, {.batch_size = 1}); }, fails_with("watchdog stopped work"));
 }
 
+TEST_F(Watchdog, IsNamedAsALikelyCauseOfALostCard) {
+  const support::Case c = named_case("conv_3x3");
+  insert_card({.compute_capability = 75, .watchdog_us = 1e9});
+  standin::faults().device_lost_at_graph_launch = 1;
+  EXPECT_THAT([&] { run(c.graph, c.training); },
+              fails_with("likely cause: The display's watchdog"));
+}
+
 using SlowWatchdog = Watchdog;
 
 TEST_F(SlowWatchdog, APoorEngineIsFoundOutOnAPartOfTheBatch) {

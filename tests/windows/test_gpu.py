@@ -1,4 +1,4 @@
-"""A made-up GPU machine: cards in Wine's registry, and stand-in DLLs. It lacks Microsoft's runtime."""
+"""A made-up GPU machine without Microsoft's runtime: cards in the registry, and stand-in DLLs."""
 
 import shutil
 import subprocess
@@ -104,6 +104,7 @@ class Doctor(WindowsGpuTest):
     def test_the_desktop_is_no_neighbour_and_a_computing_process_is(self):
         self.use_wddm()
         self.answer(nvmlDeviceGetMemoryInfo_v2_0=f"{24 * GIB} {21 * GIB} {3 * GIB}")
+        self.answer(nvmlDeviceGetUtilizationRates_0=30)
         self.answer(nvmlDeviceGetComputeRunningProcesses_v3_0="2 9001 9002")
         self.answer(nvmlDeviceGetGraphicsRunningProcesses_v3_0="2 9001 9002")
         self.assert_check(self.checks("doctor")["gpu"], "pass", "under WDDM")
@@ -118,6 +119,9 @@ class Doctor(WindowsGpuTest):
             self.answer(STANDIN_VIDEO_MEMORY=f"{card * GIB} {4 * GIB} {host * GIB + 9000}")
             notes = " ".join(self.json(*RUN)["notes"])
             self.assertEqual("1.00 GiB of this run into system memory" in notes, spills, notes)
+        checks = self.checks(*VALIDATE)
+        self.assert_check(checks["memory_pattern"], "warn", "system memory")
+        self.assertIn("system memory", checks["model_speed"]["detail"])
 
 
 class Validate(WindowsGpuTest):
@@ -149,4 +153,6 @@ class Validate(WindowsGpuTest):
         )
         self.assertEqual(result.returncode, 3, result.stdout)
         (proof,) = set(self.home.iterdir()) - before
-        self.assertRegex(proof.read_text(), "(?s)error 46.*FAIL  cnnbench doctor \n1 passed, 1 failed")
+        self.assertRegex(
+            proof.read_text(), "(?s)error 46.*FAIL  cnnbench doctor \n1 passed, 1 failed"
+        )

@@ -37,7 +37,9 @@ class Program(UnzippedTest):
         )
         self.assertEqual(json.loads(output.decode("ascii"))["config"]["model"], "网络")
         (self.folder / "run.json").write_bytes(output.decode().encode("utf-16"))
-        table = subprocess.check_output([self.program, "report", "*.json", "--csv=-"], cwd=self.folder)
+        table = subprocess.check_output(
+            [self.program, "report", "*.json", "--csv=-"], cwd=self.folder
+        )
         self.assertIn("网络", table.decode())
         for text in (output, table):
             self.assertEqual({text.count(b"\n"), text.count(b"\r\n")}, {text.count(b"\r")})
@@ -81,4 +83,6 @@ class Program(UnzippedTest):
 
     def test_a_job_of_mpiexec_is_refused_with_the_reason(self):
         self.environment |= {"PMI_SIZE": "2", "PMI_RANK": "0"}
-        self.assert_refused([*RUN, "--variable_update=horovod"], "no MPI module for Windows", status=3)
+        self.assert_refused(
+            [*RUN, "--variable_update=horovod"], "no MPI module for Windows", status=3
+        )

@@ -14,9 +14,15 @@ POWERSHELL = TOP / ".tools" / "windows" / "powershell" / "bin" / "pwsh"
 def layouts(compiler, *options):
     """The size and member offsets of each structure of our kernels and of the CUDA runtime."""
     source = (BUILD / "cuda_kernels.cpp").read_text()
-    folders = [TOP, TOP / "kernels/cuda/by_name", *TOP.glob(".tools/windows/cuda12/nvidia/*/include")]
+    folders = [
+        TOP,
+        TOP / "kernels/cuda/by_name",
+        *TOP.glob(".tools/windows/cuda12/nvidia/*/include"),
+    ]
     command = [compiler, "-std=c++20", "-g", "-c", "-xc++", "-", "-o", *options]
-    subprocess.run([*command, *(f"-I{each}" for each in folders)], input=source, text=True, check=True)
+    subprocess.run(
+        [*command, *(f"-I{each}" for each in folders)], input=source, text=True, check=True
+    )
     dump = subprocess.check_output(["objdump", "--dwarf=info", options[0]], text=True)
     found, scopes = {}, []
     for depth, tag, body in re.findall(r"^ <(\d+)>.*\(DW_TAG_(\w+)\)\n((?:    .*\n)*)", dump, re.M):
@@ -54,12 +60,28 @@ class LikeLinux(UnzippedTest):
         self.remove_runtime()
         (self.home / "cuda12").symlink_to(BUILD / "cuda12")
         for card in ("gtx970", "p40", "rtx2080"):
-            for flags in (["--model=resnet50"], ["--model=vgg16"], ["--model=inception3", "--use_fp16"]):
+            for flags in (
+                ["--model=resnet50"],
+                ["--model=vgg16"],
+                ["--model=inception3", "--use_fp16"],
+            ):
                 with self.subTest((card, flags)):
                     ours, theirs = self.both(
-                        "plan", f"--card={card}", "--batch_size=16", *flags, CNNBENCH_CUDA_MAJOR="12"
+                        "plan",
+                        f"--card={card}",
+                        "--batch_size=16",
+                        *flags,
+                        CNNBENCH_CUDA_MAJOR="12",
                     )
                     self.assertEqual(ours, theirs)
+
+    def test_a_broken_module_is_named_and_leaves_none_of_its_dlls_to_the_other(self):
+        self.require_module()
+        (self.home / "cuda12").symlink_to(BUILD / "cuda12")
+        self.add("cuda13", *(dll for dll in BUILD.glob("cuda13/*.dll") if "Lt" not in dll.name))
+        checks = {each["name"]: each["detail"] for each in self.json("doctor", status=3)["checks"]}
+        self.assertIn("needs cublasLt64_13.dll", checks["module"])
+        self.assertIn("cuda12\\cudnn64_9.dll", checks["cudnn"])
 
     def test_kernel_arguments_lie_in_memory_as_on_linux_where_the_kernels_are_compiled(self):
         self.require_module()
@@ -87,4 +109,6 @@ class LikeLinux(UnzippedTest):
         quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
         quiet |= {"DOTNET_ROOT": str(POWERSHELL.parents[1] / "lib" / "dotnet")}
         output = subprocess.check_output(command, cwd=self.folder, env=self.environment | quiet)
-        self.assertEqual(dict(zip(wanted, map(json.loads, output.splitlines()), strict=True)), wanted)
+        self.assertEqual(
+            dict(zip(wanted, map(json.loads, output.splitlines()), strict=True)), wanted
+        )

@@ -1,5 +1,6 @@
 #include "backend/cuda/cuda_backend.h"
 
+#include <bit>
 #include <climits>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "backend/cuda/nccl/communicator.h"
 #include "backend/cuda/runtime/watchdog.h"
 #include "os/gpu_facts.h"
+#include "os/system.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
@@ -112,6 +114,15 @@ DeviceInfo ask_card(int index) {
           .libraries = libraries};
 }
 
+// Returns zero on Linux and under TCC.
+uint64_t luid_of(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
+  return os::kSystem.has_driver_models && properties.tccDriver == 0
+             ? std::bit_cast<uint64_t>(properties.luid)
+             : 0;
+}
+
 class RealCard : public CudaBackend {
  public:
   RealCard(int index, double memory_fraction)
@@ -133,10 +144,16 @@ class RealCard : public CudaBackend {
   }
 
  private:
-  static size_t free_bytes_less(size_t reserve) {
+  // Under WDDM, CUDA counts memory as free that Windows would not let this process keep on the
+  // card.
+  size_t free_bytes_less(size_t reserve) const {
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for free memory");
+    if (const std::optional<os::VideoMemory> video = os::video_memory(luid_)) {
+      const uint64_t budget = video->card_budget_bytes;
+      free_bytes = std::min<size_t>(free_bytes, budget - std::min(budget, video->card_bytes));
+    }
     return free_bytes - std::min(free_bytes, reserve);
   }
 
@@ -151,6 +168,7 @@ class RealCard : public CudaBackend {
     return make_autotuner(cache_, streams_.main, streams_.side.stream(), options, report);
   }
 
+  uint64_t luid_ = luid_of(device().index);
   Streams streams_;
   // All plans share one cache, so that they use the same engines even if no file can be saved.
   TuningCache cache_{device()};

@@ -63,6 +63,8 @@ std::vector<std::string> expanded(const std::string& word) {
 std::vector<std::string> program_arguments(int /*argc*/, char** /*argv*/) {
   // A crash or a damaged DLL would otherwise open a dialog, and an unattended job would wait on it.
   SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+  // A desktop goes to sleep when nobody touches it, however busy it is.
+  SetThreadExecutionState(ES_CONTINUOUS | ES_SYSTEM_REQUIRED);
   int count = 0;
   wchar_t** words = CommandLineToArgvW(with_folders_closed(GetCommandLineW()).c_str(), &count);
   std::vector<std::string> arguments;

@@ -36,6 +36,9 @@ std::string why_not_writable(const std::string& path) {
   if (name_of(narrow(native_path(path))).find_first_of("<>:\"|?*") != std::string::npos) {
     return "on Windows a file's name cannot hold any of < > : \" | ? *";
   }
+  if (constexpr size_t kMaxNameLetters = 255; widen(name_of(path)).size() > kMaxNameLetters) {
+    return "the name is too long";
+  }
   if (!exists(path) || open_to_replace(path)) {
     return "";
   }

@@ -104,6 +104,9 @@ std::string nvidia_driver_release() {
 // DXGI is loaded on demand, because Server Core may lack it.
 std::optional<VideoMemory> video_memory(uint64_t luid) {
   using Microsoft::WRL::ComPtr;
+  if (luid == 0) {
+    return std::nullopt;
+  }
   auto* create = SharedLibrary("dxgi.dll").find<HRESULT(REFIID, void**)>("CreateDXGIFactory1");
   const LUID name{static_cast<DWORD>(luid), static_cast<LONG>(luid >> 32)};
   ComPtr<IDXGIFactory4> factory;

@@ -51,7 +51,12 @@ void find_missing(const std::string& file, std::set<std::string>& seen,
   for (const std::string& name : imports_of(file).value_or(std::vector<std::string>())) {
     const std::string beside = folder_of(file) + name;
     const std::string needed = exists(beside) && beside != name ? beside : name;
-    if (!seen.insert(lower_case(name)).second || load(needed) != nullptr) {
+    if (!seen.insert(lower_case(name)).second) {
+      continue;
+    }
+    // A DLL that stayed loaded would stand in for the other CUDA module's DLL of its name.
+    if (HMODULE module = load(needed)) {
+      FreeLibrary(module);
       continue;
     }
     if (GetLastError() != ERROR_MOD_NOT_FOUND) {

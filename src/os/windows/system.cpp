@@ -12,7 +12,7 @@ const System kSystem = {
     .folder_separators = "\\/",
     .list_separator = ';',
     .home_variable = "USERPROFILE",
-    .gpu_log = "Event Viewer's System log, under nvlddmkm,",
+    .gpu_log = "Event Viewer's System log, under nvlddmkm or Display,",
     .gpu_reset =
         "Windows reset the GPU, because work ran past its watchdog (TDR, 2 s by default): use a "
         "smaller --batch_size, or raise TdrDelay in the registry and restart",

@@ -1,7 +1,5 @@
 #include "os/windows/win32.h"
 
-#include <fmt/core.h>
-
 #include <system_error>
 
 namespace cnnbench::os {
@@ -22,7 +20,7 @@ std::string narrow(std::wstring_view text) {
 // A path near MAX_PATH must be absolute and have a prefix, which also turns off all tidying of it.
 std::wstring native_path(const std::string& path) {
   constexpr size_t kMaxPlainLetters = 240;
-  const std::wstring full = text_from([&](wchar_t* text, DWORD size) {
+  std::wstring full = text_from([&](wchar_t* text, DWORD size) {
     return GetFullPathNameW(widen(path).c_str(), size, text, nullptr);
   });
   if (full.size() <= kMaxPlainLetters || full.starts_with(LR"(\\?\)")) {
@@ -40,8 +38,8 @@ std::string error_text(DWORD code) {
     return FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr, code,
                           0, letters, size / 2, nullptr);
   });
-  return fmt::format("{} (error {})", narrow(text.substr(0, text.find_last_not_of(L". \r\n") + 1)),
-                     code);
+  return narrow(text.substr(0, text.find_last_not_of(L". \r\n") + 1)) + " (error " +
+         std::to_string(code) + ")";
 }
 
 }  // namespace cnnbench::os

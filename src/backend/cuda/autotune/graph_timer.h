@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cuda/runtime/captured_graph.h"
+#include "backend/cuda/runtime/watchdog.h"
 
 namespace cnnbench::cuda {
 
@@ -40,6 +41,12 @@ class GraphTimer {
 // the loading does not count.
 inline double time_first_run(const std::function<void()>& enqueue, cudaStream_t stream,
                              cudaStream_t idle_stream) {
+  // WDDM may run one stream's work to its end before it looks at the other, so a second run is
+  // timed.
+  if (has_watchdog()) {
+    time_on(stream, enqueue);
+    return time_on(stream, enqueue);
+  }
   const Event queued = make_event(Timing::kOn);
   const Event done = make_event(Timing::kOn);
   enqueue();

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "backend/cuda/runtime/watchdog.h"
 #include "error/error.h"
 #include "os/environment.h"
 #include "os/process.h"
@@ -36,6 +37,11 @@ std::string advice(cudaError_t status) {
   }
   if (status == cudaErrorLaunchTimeout) {
     return fmt::format(". {}", os::kSystem.gpu_reset);
+  }
+  // Windows reports a reset with these codes too.
+  if (has_watchdog() && (status == cudaErrorLaunchFailure || status == cudaErrorUnknown)) {
+    return fmt::format(". The GPU is lost to this run; {} may say why. This is a likely cause: {}",
+                       os::kSystem.gpu_log, os::kSystem.gpu_reset);
   }
   return is_fatal(status)
              ? fmt::format(". The GPU is lost to this run; {} may say why", os::kSystem.gpu_log)

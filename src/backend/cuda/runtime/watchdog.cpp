@@ -11,12 +11,12 @@ namespace {
 constexpr double kDefaultWatchdogSeconds = 2;
 constexpr double kSafeShare = 0.25;
 
+int has_limit = 0;
 double watchdog_seconds = INFINITY;
 
 }  // namespace
 
 void look_for_watchdog(int gpu_index, int compute_capability) {
-  int has_limit = 0;
   check(cudaDeviceGetAttribute(&has_limit, cudaDevAttrKernelExecTimeout, gpu_index),
         "asking about the GPU");
   const double asked = leading_number(os::environment("CNNBENCH_WATCHDOG_SECONDS")).value_or(0);
@@ -24,6 +24,10 @@ void look_for_watchdog(int gpu_index, int compute_capability) {
   if (has_limit != 0 && compute_capability < 60) {
     watchdog_seconds = asked > 0 ? asked : kDefaultWatchdogSeconds;
   }
+}
+
+bool has_watchdog() {
+  return has_limit != 0;
 }
 
 double safe_launch_seconds() {

@@ -10,6 +10,9 @@ namespace cnnbench::cuda {
 // Call it when a card is opened. CNNBENCH_WATCHDOG_SECONDS gives a limit other than the default.
 void look_for_watchdog(int gpu_index, int compute_capability);
 
+// Whether the card has a watchdog at all, as every card under WDDM does.
+bool has_watchdog();
+
 // A quarter of the watchdog's limit, or infinity where there is no such danger.
 double safe_launch_seconds();
 

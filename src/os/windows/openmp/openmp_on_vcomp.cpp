@@ -1,8 +1,6 @@
 // Intel's oneDNN for Windows runs on Microsoft's OpenMP, vcomp140. A second pool of threads beside
 // it would make small models several times slower. So our kernels are compiled with GCC's OpenMP
 // but not linked with its library, and these functions send its calls to Microsoft's pool.
-#include <omp.h>
-
 #include <climits>
 #include <mutex>
 
@@ -36,18 +34,18 @@ void GOMP_atomic_end() {
 }
 
 // vcomp140 is OpenMP 2.0, which has neither a limit on threads nor places to bind them to.
-int omp_get_thread_limit() noexcept {
+int omp_get_thread_limit() {
   return INT_MAX;
 }
 
-int omp_get_num_places() noexcept {
+int omp_get_num_places() {
   return 0;
 }
 
-int omp_get_place_num_procs(int /*place*/) noexcept {
+int omp_get_place_num_procs(int /*place*/) {
   return 0;
 }
 
-void omp_get_place_proc_ids(int /*place*/, int* /*ids*/) noexcept {}
+void omp_get_place_proc_ids(int /*place*/, int* /*ids*/) {}
 
 }  // extern "C"
