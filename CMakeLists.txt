@@ -92,7 +92,12 @@ if(WIN32)
                                               LIBRARY_OUTPUT_DIRECTORY cpu)
   target_sources(cnnbench_device PRIVATE src/backend/cpu/on_demand/loader.cpp)
 else()
+  add_library(short_spins OBJECT src/os/linux/start/short_spins.cpp)
   target_link_libraries(cnnbench_device PUBLIC cnnbench_cpu)
+  # Only an executable can run code before its libraries start.
+  target_link_libraries(cnnbench_device INTERFACE
+                        "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:short_spins>>")
+  add_dependencies(cnnbench_device short_spins)
 endif()
 
 include(EmbedText)

@@ -11,8 +11,6 @@ function(cnnbench_add_gtest name)
   add_test(NAME ${name} COMMAND ${ARGN} --gtest_filter=-Slow*:*/Slow*)
   add_test(NAME ${name}_slow COMMAND ${ARGN} --gtest_filter=Slow*:*/Slow*)
   set_tests_properties(${name}_slow PROPERTIES LABELS slow)
-  # Threads that spin would starve the test that runs beside them.
-  set_tests_properties(${name} ${name}_slow PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
 # What several tests share.
@@ -66,8 +64,7 @@ endforeach()
 # oneDNN's cap also picks the width of our own kernels, so any machine proves the narrower ones.
 foreach(isa AVX2 SSE41)
   add_test(NAME cpu_${isa} COMMAND unit_tests --gtest_filter=Cpu*)
-  set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT
-                       "ONEDNN_MAX_CPU_ISA=${isa};OMP_WAIT_POLICY=passive")
+  set_tests_properties(cpu_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
 
 add_subdirectory(cuda)

@@ -14,6 +14,7 @@ MAY_INCLUDE = {
     "text": "error",
     "os": "text",
     "os/linux": "os",
+    "os/linux/start": "",
     "os/windows": "os",
     "os/windows/openmp": "",
     "nvidia": "os",

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <set>
 
+#include "analysis/pairing.h"
 #include "analysis/statistics.h"
 #include "error/error.h"
 #include "text/words.h"
@@ -15,66 +16,10 @@ namespace {
 constexpr double kUsualGpuSpread = 0.01;
 constexpr double kUsualCpuSpread = 0.05;
 
-// A CPU counts as shared once its mean step is this much longer than its tenth percentile.
+// A CPU seems shared once its mean step is this much longer than its tenth percentile.
 constexpr double kSharedCpuDelay = 1.15;
 constexpr double kQuickStepsFraction = 0.01;
 constexpr size_t kStepsForQuickOnes = 10;
-
-bool on_same_device(const Record& a, const Record& b) {
-  return a.device.kind == b.device.kind && a.device.name == b.device.name &&
-         a.config.device_count() == b.config.device_count() &&
-         a.config.is_independent() == b.config.is_independent();
-}
-
-auto likeness(const Record& a, const Record& b) {
-  return std::make_tuple(a.device.kind == b.device.kind, a.config.precision == b.config.precision,
-                         on_same_device(a, b), a.config.largest_batch == b.config.largest_batch,
-                         a.device.index == b.device.index,
-                         a.config.num_intra_threads == b.config.num_intra_threads,
-                         a.environment.host_cpu == b.environment.host_cpu);
-}
-
-// Returns, for each configuration of the base, its partner on the new side, or null.
-std::vector<const Series*> pair_up(const std::vector<Series>& base,
-                                   const std::vector<Series>& now) {
-  std::vector<std::pair<size_t, size_t>> pairs;
-  for (size_t b = 0; b < base.size(); ++b) {
-    for (size_t n = 0; n < now.size(); ++n) {
-      if (base[b].example().config.model == now[n].example().config.model &&
-          work_differences(base[b].example(), now[n].example()).empty()) {
-        pairs.emplace_back(b, n);
-      }
-    }
-  }
-  std::ranges::stable_sort(pairs, std::greater(), [&](const auto& pair) {
-    return std::make_pair(!base[pair.first].finished.empty(),
-                          likeness(base[pair.first].example(), now[pair.second].example()));
-  });
-  std::vector<const Series*> partners(base.size());
-  std::vector<bool> taken(now.size());
-  for (const auto& [b, n] : pairs) {
-    if (partners[b] == nullptr && !taken[n]) {
-      partners[b] = &now[n];
-      taken[n] = true;
-    }
-  }
-  return partners;
-}
-
-[[noreturn]] void refuse_different_work(const std::vector<Series>& base,
-                                        const std::vector<Series>& now) {
-  std::vector<std::string> fewest;
-  for (const Series& before : base) {
-    for (const Series& after : now) {
-      auto differences = work_differences(before.example(), after.example());
-      if (fewest.empty() || differences.size() < fewest.size()) {
-        fewest = std::move(differences);
-      }
-    }
-  }
-  refuse("the base and the new side did different work{}: {}",
-         base.size() + now.size() > 2 ? ", even in their most alike runs" : "", join(fewest, ", "));
-}
 
 // Runs that were cut short count only where none finished.
 std::vector<Record> usable_runs(const Series& series) {
@@ -92,10 +37,17 @@ ComparedSide side_of(const Series& series, const std::vector<Record>& runs) {
 }
 
 Speeds sample_of(const std::vector<Record>& runs) {
-  std::vector<double> spreads(runs.size());
-  std::ranges::transform(runs, spreads.begin(), step_spread, &Record::step_seconds);
-  return {speeds_of(runs), runs[0].device.is_gpu() ? kUsualGpuSpread : kUsualCpuSpread,
-          mean(spreads)};
+  return {speeds_of(runs), runs[0].device.is_gpu() ? kUsualGpuSpread : kUsualCpuSpread};
+}
+
+// The most that these runs could have reached with the cores to themselves. A thread that waits for
+// a core also holds up the others, so its lost time counts twice.
+Speeds without_waiting(const std::vector<Record>& runs) {
+  Speeds speeds = sample_of(runs);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    speeds.images_per_sec[i] /= std::pow(1 - std::min(runs[i].cpu_wait_share, 0.9), 2);
+  }
+  return speeds;
 }
 
 bool is_same_run(const Record& a, const Record& b) {
@@ -105,13 +57,14 @@ bool is_same_run(const Record& a, const Record& b) {
 
 std::string what_would_decide(const ComparedConfiguration& row, const SpeedRatio& ratio,
                               double threshold) {
-  const int runs = runs_to_decide(ratio, threshold);
-  const double wider = std::ceil(100 * std::max(1 - ratio.low, ratio.high - 1));
+  const int fewest = std::min(row.base.runs, row.now.runs);
+  const int runs = runs_to_decide(ratio, fewest, threshold);
+  const double wider = std::ceil(100 * (1 - ratio.low));
   const std::string more =
       runs == 0 ? "More runs are unlikely to decide it, as it lies too near the threshold for "
                   "this much noise"
                 : fmt::format("About {0} runs a side would decide it (sweep --repeat={0})",
-                              std::max(runs, std::min(row.base.runs, row.now.runs) + 5));
+                              std::max(runs, fewest + 1));
   return more + (wider > 50 ? "." : fmt::format("; at --threshold={}% it is 'same'.", wider));
 }
 
@@ -125,7 +78,7 @@ double cpu_delay(const std::vector<Record>& runs) {
   std::vector<double> delays;
   for (const Record& run : runs) {
     if (run.device.is_gpu() || run.from_log || run.step_seconds.size() < kStepsForQuickOnes ||
-        !(mean_over_percentile(run, 0) < 1e6)) {
+        !(percentile(run.step_seconds, 0) > 1e-12)) {
       return 0;
     }
     delays.push_back(mean_over_percentile(run, 0.1));
@@ -152,35 +105,34 @@ std::vector<Record> without_delays(std::vector<Record> runs) {
   return runs;
 }
 
-SpeedRatio measure(ComparedConfiguration& row, const std::vector<Record>& base,
-                   const std::vector<Record>& now, double threshold) {
-  const SpeedRatio ratio =
-      speed_ratio(sample_of(base), sample_of(now), on_same_device(base[0], now[0]));
-  row.ratio = ratio;
-  row.verdict = judge(ratio, threshold);
-  row.layers = layer_changes(base, now);
-  if (ratio.low > 1) {
-    std::ranges::reverse(row.layers);
-  }
-  return ratio;
+bool was_contended(const std::vector<Record>& runs) {
+  return std::ranges::any_of(runs, [](const Record& run) { return run.cpu_wait_share > 0; });
 }
 
-void note_doubts(ComparedConfiguration& row, const SpeedRatio& ratio, double threshold) {
-  if (std::min(row.base.runs, row.now.runs) < kRunsForOwnSpread) {
+void note_doubts(ComparedConfiguration& row, const std::vector<Record>& base,
+                 const std::vector<Record>& now, const SpeedRatio& ratio, double threshold) {
+  if (std::min(row.base.runs, row.now.runs) < kUsualRepeats) {
     row.notes.push_back(fmt::format(
-        "With {}, the interval assumes that runs vary by {:.1f}% (base) and {:.1f}% (new); {} runs "
-        "a side would measure that.",
-        row.base.runs + row.now.runs == 2 ? "no repeats" : "few repeats", 100 * ratio.base_spread,
-        100 * ratio.new_spread, kRunsForOwnSpread));
+        "With {}, the interval assumes that runs vary by {:g}% (base) and {:g}% (new); {} runs a "
+        "side would measure that.",
+        row.base.runs + row.now.runs == 2 ? "no repeats" : "few repeats",
+        100 * sample_of(base).usual_spread, 100 * sample_of(now).usual_spread, kUsualRepeats));
+  }
+  if (was_contended(base) || was_contended(now)) {
+    row.notes.emplace_back("Some runs had to wait for the CPU, and the interval allows for that.");
   }
   if (row.verdict == Verdict::kUndecided) {
-    row.notes.push_back(what_would_decide(row, ratio, threshold));
+    row.notes.push_back(row.by_quick_steps || was_contended(base) || was_contended(now)
+                            ? "Runs on an idle machine would decide it."
+                            : what_would_decide(row, ratio, threshold));
+  } else if (row.verdict == Verdict::kSame && ratio.value > 1 + threshold) {
+    row.notes.emplace_back("It is not slower, and more runs may show that it is faster.");
   }
 }
 
-// Other work on a CPU can cut images/sec to a third for a whole sweep, and repeats do not reveal
-// it. Some steps still run undisturbed, so on a shared CPU the quickest steps are compared. If the
-// whole run is slower but its quickest steps are not, the verdict is undecided.
+// Other work can slow a whole sweep on a CPU, and repeats do not reveal it. So the interval also
+// covers what the runs could have done without waiting for a core, and what their quickest steps
+// did. Whether it does so never depends on a speed, which keeps the verdict monotone.
 void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
                     const std::vector<Record>& now, double threshold) {
   if (std::ranges::equal(base, now, is_same_run)) {
@@ -190,27 +142,44 @@ void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
     return;
   }
   row.differences = setup_differences(base, now);
-  const SpeedRatio whole = measure(row, base, now, threshold);
+  row.layers = layer_changes(base, now);
+  SpeedRatio ratio = {speed_ratio(sample_of(base), sample_of(now)).value,
+                      speed_ratio(without_waiting(base), sample_of(now)).low,
+                      speed_ratio(sample_of(base), without_waiting(now)).high};
   const double base_delay = cpu_delay(base);
   const double new_delay = cpu_delay(now);
-  row.by_quick_steps =
-      std::min(base_delay, new_delay) > 0 && std::max(base_delay, new_delay) > kSharedCpuDelay;
-  if (!row.by_quick_steps) {
-    note_doubts(row, whole, threshold);
-    return;
+  if (std::min(base_delay, new_delay) > 0) {
+    const std::vector<Record> quick_base = without_delays(base);
+    const std::vector<Record> quick_now = without_delays(now);
+    const SpeedRatio quick = speed_ratio(sample_of(quick_base), sample_of(quick_now));
+    ratio = {ratio.value, std::min(ratio.low, quick.low), std::max(ratio.high, quick.high)};
+    row.by_quick_steps = std::max(base_delay, new_delay) > kSharedCpuDelay;
+    if (row.by_quick_steps) {
+      ratio.value = quick.value;
+      row.layers = layer_changes(quick_base, quick_now);
+      row.notes.push_back(
+          fmt::format("* The CPU seems shared: delays added {:.0f}% (base) and {:.0f}% (new) to "
+                      "the steps, so the ratio is that of the quickest steps.",
+                      100 * (base_delay - 1), 100 * (new_delay - 1)));
+    }
   }
-  row.notes.push_back(fmt::format(
-      "* The CPU seems shared: delays added {:.0f}% (base) and {:.0f}% (new) to the steps, so the "
-      "ratio is that of the quickest steps.",
-      100 * (base_delay - 1), 100 * (new_delay - 1)));
-  const SpeedRatio quick = measure(row, without_delays(base), without_delays(now), threshold);
-  if (row.verdict != Verdict::kSlower && judge(whole, threshold) == Verdict::kSlower) {
-    row.verdict = Verdict::kUndecided;
-    row.notes.emplace_back(
-        "With the delays it is slower. Runs on an idle machine would decide it.");
-  } else {
-    note_doubts(row, quick, threshold);
+  if (ratio.low > 1) {
+    std::ranges::reverse(row.layers);
   }
+  row.ratio = ratio;
+  row.verdict = judge(ratio, threshold);
+  note_doubts(row, base, now, ratio, threshold);
+}
+
+// A batch that does not fit, or a precision that the device lacks.
+bool asks_too_much(const Record& run) {
+  const auto [status, message] = run.failure.value_or(record::Failure{});
+  const auto names = [&text = message](const std::string& word) {
+    return !word.empty() && text.find(word) != std::string::npos;
+  };
+  return status == static_cast<int>(Status::kOutOfMemory) ||
+         (status == static_cast<int>(Status::kBadInput) &&
+          (names(run.config.precision) || names("precision")));
 }
 
 void note_unfinished(ComparedConfiguration& row, const char* side, const Series& series) {
@@ -236,20 +205,36 @@ ComparedConfiguration compare_pair(const Series* base, const Series* now, double
     row.now = side_of(*now, after);
     note_unfinished(row, "New", *now);
   }
-  if (before.empty()) {
-    return row;
+  for (const auto& [side, series] : {std::pair{"Base: ", base}, {"New: ", now}}) {
+    for (const std::string& remark :
+         series != nullptr ? remarks_on(*series) : std::vector<std::string>()) {
+      row.notes.push_back(side + remark);
+    }
   }
-  if (!after.empty()) {
+  if (!before.empty() && !after.empty()) {
     measure_change(row, before, after, threshold);
   }
   if (now == nullptr) {
-    row.verdict = Verdict::kMissing;
-  } else if (now->finished.empty() || std::ranges::any_of(now->unfinished, [](const Record& run) {
-               return run.failure.has_value();
+    row.verdict = before.empty() ? Verdict::kUnmatched : Verdict::kMissing;
+  } else if (!std::ranges::all_of(now->unfinished, [&](const Record& run) {
+               return before.empty() && asks_too_much(run);
              })) {
     row.verdict = Verdict::kFailed;
   }
   return row;
+}
+
+std::string left_out_note(const std::vector<Series>& baseline, const Series& used) {
+  constexpr size_t kMaxNamed = 5;
+  std::vector<std::string> names;
+  for (const Series& series : baseline) {
+    if (&series != &used && names.size() < kMaxNamed) {
+      names.push_back(work_label(series.example().config) + ", " + setup_label(series.example()));
+    }
+  }
+  const size_t more = baseline.size() - 1 - names.size();
+  return fmt::format("Left out of the baseline: {}{}.", join(names, "; "),
+                     more > 0 ? fmt::format("; and {} more", more) : "");
 }
 
 }  // namespace
@@ -272,8 +257,9 @@ Comparison compare(const std::vector<Series>& base, const std::vector<Series>& n
   for (size_t i = 0; i < base.size(); ++i) {
     comparison.configurations.push_back(compare_pair(&base[i], partners[i], threshold));
   }
+  const std::set<const Series*> paired(partners.begin(), partners.end());
   for (const Series& series : now) {
-    if (std::ranges::count(partners, &series) == 0) {
+    if (!paired.contains(&series)) {
       comparison.configurations.push_back(compare_pair(nullptr, &series, threshold));
     }
   }
@@ -300,13 +286,29 @@ const Series& counterpart(const std::vector<Series>& base, const Record& run) {
 Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
                                  double threshold, size_t max_runs,
                                  const std::function<Record()>& run_again) {
-  const std::vector<Series> base = {counterpart(baseline, first)};
+  const Series& used = counterpart(baseline, first);
+  const std::vector<Series> base = {used};
   std::vector<Series> now = {{{first}, {}}};
   std::vector<Record>& runs = now[0].finished;
   Comparison comparison = compare(base, now, threshold);
-  while (comparison.verdict() == Verdict::kUndecided && runs.size() < max_runs &&
+  const bool lost_its_gpu = used.example().device.is_gpu() && !first.device.is_gpu();
+  // One slow run may be a stray, so a second must confirm it.
+  const auto is_open = [&] {
+    return comparison.verdict() == Verdict::kUndecided ||
+           (comparison.verdict() == Verdict::kSlower && runs.size() == 1);
+  };
+  while (!lost_its_gpu && is_open() && runs.size() < max_runs &&
          runs.emplace_back(run_again()).complete) {
     comparison = compare(base, now, threshold);
+  }
+  ComparedConfiguration& row = comparison.configurations[0];
+  if (lost_its_gpu) {
+    row.verdict = Verdict::kFailed;
+    row.notes = {"The baseline ran on a GPU, and this run is on a CPU."};
+  }
+  if (baseline.size() > 1) {
+    row.left_out = left_out_note(baseline, used);
+    row.notes.push_back(row.left_out);
   }
   return comparison;
 }

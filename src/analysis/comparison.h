@@ -25,6 +25,7 @@ struct ComparedConfiguration {
   std::vector<Difference> differences{};
   std::vector<LayerChange> layers{};  // largest slowdown first, or largest saving if surely faster
   std::vector<std::string> notes{};
+  std::string left_out{};  // the note that names the rest of a --baseline
 };
 
 struct Comparison {
@@ -45,8 +46,9 @@ Comparison compare(const std::vector<Series>& base, const std::vector<Series>& n
 // same inputs as `compare`.
 const Series& counterpart(const std::vector<Series>& base, const Record& run);
 
-// Compares `first` with its counterpart in `baseline`. While the verdict is undecided it adds runs,
-// up to `max_runs` in all. It stops at a run that is not complete, and leaves that run out.
+// Compares `first` with its counterpart in `baseline`. While the verdict is undecided, or rests on
+// one slow run, it adds runs, up to `max_runs` in all. A CPU's run fails against a GPU's. It stops
+// at a run that is not complete, and leaves that run out.
 Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
                                  double threshold, size_t max_runs,
                                  const std::function<Record()>& run_again);

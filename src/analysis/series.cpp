@@ -51,29 +51,26 @@ auto series_key(const Record& run) {
                          devices_label(run), config.precision);
 }
 
-// A run that failed may not have got far enough to know its host or threads.
-bool on_same_host(const Record& known, const Record& run) {
-  return run.failure || (known.environment.host_cpu == run.environment.host_cpu &&
-                         known.config.num_intra_threads == run.config.num_intra_threads);
-}
-
 }  // namespace
 
 std::vector<Series> group_runs(std::vector<Record> runs) {
   std::ranges::stable_sort(runs, {}, [](const Record& run) {
     return std::make_pair(run.failure.has_value(), run.environment.date);
   });
-  std::map<decltype(series_key({})), std::vector<Series>> by_key;
+  std::map<decltype(series_key({})), std::map<std::pair<std::string, int>, Series>> by_key;
   for (Record& run : runs) {
-    std::vector<Series>& hosts = by_key[series_key(run)];
-    const auto found = std::ranges::find_if(
-        hosts, [&](const Series& series) { return on_same_host(series.example(), run); });
-    Series& series = found == hosts.end() ? hosts.emplace_back() : *found;
+    auto& hosts = by_key[series_key(run)];
+    // A run that failed may not have got far enough to know its host or threads.
+    const std::pair host{run.environment.host_cpu, run.config.num_intra_threads};
+    Series& series = run.failure && !hosts.empty() && !hosts.contains(host) ? hosts.begin()->second
+                                                                            : hosts[host];
     (run.complete && !run.failure ? series.finished : series.unfinished).push_back(std::move(run));
   }
   std::vector<Series> all;
   for (auto& [key, hosts] : by_key) {
-    std::ranges::move(hosts, std::back_inserter(all));
+    for (auto& [host, series] : hosts) {
+      all.push_back(std::move(series));
+    }
   }
   return all;
 }
@@ -109,6 +106,30 @@ std::vector<double> speeds_of(const std::vector<Record>& runs) {
   std::vector<double> speeds(runs.size());
   std::ranges::transform(runs, speeds.begin(), &Record::images_per_sec);
   return speeds;
+}
+
+std::vector<std::string> remarks_on(const Series& series) {
+  constexpr double kFarApart = 1.2;
+  constexpr size_t kMaxRemarks = 5;
+  std::vector<std::string> remarks;
+  for (const std::vector<Record>* runs : {&series.finished, &series.unfinished}) {
+    for (const Record& run : *runs) {
+      std::ranges::copy_if(
+          run.remarks, std::back_inserter(remarks), [&](const std::string& remark) {
+            return remarks.size() < kMaxRemarks && std::ranges::count(remarks, remark) == 0;
+          });
+    }
+  }
+  if (series.example().config.precision.empty() && !series.finished.empty()) {
+    if (const auto [least, most] = std::ranges::minmax(speeds_of(series.finished));
+        most > kFarApart * least) {
+      remarks.push_back(
+          fmt::format("these repeats range from {:.1f} to {:.1f} and state no precision, so they "
+                      "may mix fp32 and fp16",
+                      least, most));
+    }
+  }
+  return remarks;
 }
 
 std::string model_label(const record::Config& config) {

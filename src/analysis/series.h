@@ -27,6 +27,9 @@ std::vector<std::string> work_differences(const Record& a, const Record& b);
 
 std::vector<double> speeds_of(const std::vector<Record>& runs);
 
+// Says what the runs' logs left open, and warns of repeats that may not be repeats.
+std::vector<std::string> remarks_on(const Series& series);
+
 // Returns a label like "resnet50", plus the data set, mode and optimizer if they are unusual.
 std::string model_label(const record::Config& config);
 // Returns "64" or "64 (max)".

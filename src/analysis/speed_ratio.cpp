@@ -4,70 +4,29 @@
 #include <array>
 #include <cmath>
 
-#include "analysis/statistics.h"
-
 namespace cnnbench::analysis {
 namespace {
 
-// std::hypot would tie the program to glibc 2.35, which RHEL 9 does not have.
-double in_quadrature(double a, double b) {
-  return std::sqrt(a * a + b * b);
-}
-
-int trimmed_at_each_end(int runs) {
-  return std::clamp((runs - kRunsForOwnSpread) / 2, 0, runs / 5);
-}
-
-double squared_deviations(const std::vector<double>& values) {
-  const double centre = mean(values);
-  double sum = 0;
-  for (const double value : values) {
-    sum += (value - centre) * (value - centre);
-  }
-  return sum;
-}
-
-// Yuen's trimmed mean of the logarithms, with the winsorised scatter that goes with it.
-struct Trimmed {
-  double centre;
-  int kept;
-  double scatter;
+// A side's order statistics, of which "slow" and "fast" lie about one standard error from the
+// median. With five runs they are the second slowest and the second fastest.
+struct RankedRuns {
+  double slow, lower_median, upper_median, fast;
 };
 
-Trimmed trim(std::vector<double> values) {
-  std::ranges::transform(values, values.begin(), [](double speed) { return std::log(speed); });
-  std::ranges::sort(values);
-  const int cut = trimmed_at_each_end(static_cast<int>(values.size()));
-  const std::vector<double> kept(values.begin() + cut, values.end() - cut);
-  for (double& value : values) {
-    value = std::clamp(value, kept.front(), kept.back());
-  }
-  return {mean(kept), static_cast<int>(kept.size()), squared_deviations(values)};
+RankedRuns rank_runs(std::vector<double> speeds) {
+  std::ranges::sort(speeds);
+  const size_t last = speeds.size() - 1;
+  const auto from_middle =
+      static_cast<size_t>(std::max(std::round(last / 2.0 - 0.45 * std::sqrt(last + 1.0)), 0.0));
+  const size_t outer = std::max<size_t>(from_middle, last >= 2 ? 1 : 0);
+  return {speeds[outer], speeds[last / 2], speeds[last - last / 2], speeds[last - outer]};
 }
 
-struct Estimate {
-  double centre;
-  double spread;
-  double variance;  // the variance of `centre`
-  double freedom;
-};
-
-// With fewer than five runs, `assumed_spread` stands in for each missing degree of freedom.
-Estimate estimate(const Speeds& speeds, double assumed_spread) {
-  const auto [centre, kept, scatter] = trim(speeds.images_per_sec);
-  const int missing = std::max(0, kRunsForOwnSpread - kept);
-  const double freedom = kept - 1 + missing;
-  const double variance = (scatter + missing * assumed_spread * assumed_spread) / freedom;
-  return {centre, std::sqrt(variance), variance / kept, freedom};
-}
-
-Estimate own_estimate(const Speeds& speeds) {
-  return estimate(speeds, in_quadrature(speeds.usual_spread, speeds.step_spread));
-}
-
-double welch_freedom(const Estimate& a, const Estimate& b) {
-  const double parts = a.variance * a.variance / a.freedom + b.variance * b.variance / b.freedom;
-  return parts > 0 ? std::pow(a.variance + b.variance, 2) / parts : a.freedom + b.freedom;
+// The variance that is assumed for a side: that of its missing runs, and a little for drift.
+double assumed_variance(const Speeds& speeds) {
+  constexpr double kDriftShare = 0.02;
+  const double missing = std::max(1.0 / speeds.images_per_sec.size() - 1.0 / kUsualRepeats, 0.0);
+  return (missing + kDriftShare) * speeds.usual_spread * speeds.usual_spread;
 }
 
 }  // namespace
@@ -78,39 +37,17 @@ const char* to_string(Verdict verdict) {
   return kNames.at(static_cast<size_t>(verdict));
 }
 
-double typical_speed(const std::vector<double>& images_per_sec) {
-  return images_per_sec.size() == 1 ? images_per_sec[0] : std::exp(trim(images_per_sec).centre);
+double typical_speed(std::vector<double> images_per_sec) {
+  const RankedRuns runs = rank_runs(std::move(images_per_sec));
+  return runs.lower_median * std::sqrt(runs.upper_median / runs.lower_median);
 }
 
-double step_spread(const std::vector<double>& step_seconds) {
-  const auto steps = std::ssize(step_seconds);
-  const auto parts = std::min<std::ptrdiff_t>(4, steps);
-  std::vector<double> logarithms;
-  for (std::ptrdiff_t part = 0; part < parts; ++part) {
-    const double seconds = mean({step_seconds.begin() + part * steps / parts,
-                                 step_seconds.begin() + (part + 1) * steps / parts});
-    logarithms.push_back(std::log(std::max(seconds, 1e-12)));
-  }
-  return parts < 2 ? 0 : std::sqrt(squared_deviations(logarithms) / (parts - 1) / parts);
-}
-
-SpeedRatio speed_ratio(const Speeds& base, const Speeds& now, bool same_device) {
-  Estimate before = own_estimate(base);
-  Estimate after = own_estimate(now);
-  double freedom = welch_freedom(before, after);
-  const size_t base_runs = base.images_per_sec.size();
-  const size_t new_runs = now.images_per_sec.size();
-  if (same_device && base_runs != new_runs && std::min(base_runs, new_runs) < kRunsForOwnSpread) {
-    const Speeds& fewer = base_runs < new_runs ? base : now;
-    const Estimate lender = base_runs < new_runs ? after : before;
-    (base_runs < new_runs ? before : after) =
-        estimate(fewer, std::max(lender.spread, fewer.step_spread));
-    freedom = std::min(lender.freedom, welch_freedom(before, after));
-  }
-  const double change = after.centre - before.centre;
-  const double margin = t_quantile(freedom) * std::sqrt(before.variance + after.variance);
-  return {std::exp(change), std::exp(change - margin), std::exp(change + margin), before.spread,
-          after.spread};
+SpeedRatio speed_ratio(const Speeds& base, const Speeds& now) {
+  const RankedRuns before = rank_runs(base.images_per_sec);
+  const RankedRuns after = rank_runs(now.images_per_sec);
+  const double margin = std::exp(2 * std::sqrt(assumed_variance(base) + assumed_variance(now)));
+  return {typical_speed(now.images_per_sec) / typical_speed(base.images_per_sec),
+          after.slow / before.upper_median / margin, after.upper_median / before.slow * margin};
 }
 
 Verdict judge(const SpeedRatio& ratio, double threshold) {
@@ -120,27 +57,15 @@ Verdict judge(const SpeedRatio& ratio, double threshold) {
   if (ratio.low > 1 + threshold) {
     return Verdict::kFaster;
   }
-  const bool within = ratio.low >= 1 - threshold && ratio.high <= 1 + threshold;
-  return within ? Verdict::kSame : Verdict::kUndecided;
+  return ratio.low >= 1 - threshold ? Verdict::kSame : Verdict::kUndecided;
 }
 
-int runs_to_decide(const SpeedRatio& ratio, double threshold) {
-  const double room = std::min(std::abs(std::log(ratio.value / (1 - threshold))),
-                               std::abs(std::log(ratio.value / (1 + threshold))));
-  const double spread = in_quadrature(ratio.base_spread, ratio.new_spread);
-  for (int runs = kRunsForOwnSpread; runs <= 100; runs += 5) {
-    const int kept = runs - 2 * trimmed_at_each_end(runs);
-    if (t_quantile(kept - 1) * spread / std::sqrt(kept) < room) {
-      return runs;
-    }
-  }
-  return 0;
-}
-
-// The Cornish-Fisher series about the normal quantile (Abramowitz and Stegun 26.7.5).
-double t_quantile(double degrees_of_freedom) {
-  const double x = 1 / degrees_of_freedom;
-  return 1.959964 + x * (2.372271 + x * (2.822499 + x * (2.555850 + x * 1.589534)));
+// The interval narrows with the square root of the runs.
+int runs_to_decide(const SpeedRatio& ratio, int runs, double threshold) {
+  const double room = std::log(ratio.value / (1 - threshold));
+  const double reach = std::log((room < 0 ? ratio.high : ratio.low) / ratio.value);
+  const double needed = runs < kUsualRepeats ? kUsualRepeats : runs * std::pow(reach / room, 2);
+  return needed <= 100 ? kUsualRepeats * static_cast<int>(std::ceil(needed / kUsualRepeats)) : 0;
 }
 
 }  // namespace cnnbench::analysis

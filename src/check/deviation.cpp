@@ -35,7 +35,10 @@ void DeviationMeter::weigh(const Comparison& part) {
 }
 
 void DeviationMeter::compare(const Comparison& part) {
-  const double scale = std::max({std::sqrt(squared_values_ / count_), min_scale_, 1e-100});
+  // Devices flush values below the smallest normal float to zero, also within a sum. Below this
+  // scale, that is more than a float's last bit.
+  constexpr double kSmallestScale = 0x1p-103;
+  const double scale = std::max({std::sqrt(squared_values_ / count_), min_scale_, kSmallestScale});
   // A small change to a large value is blurred by that value's last bits.
   const double last_bits = part.before.empty() ? 0 : 0x1p-22;
   double squares = 0;

@@ -86,6 +86,29 @@ void store(const Flag& flag, const Words& values) {
   }
 }
 
+void list_paths(const Flag& flag, const std::string& value, const NormalWords& normal,
+                bool has_operands, CommandLine& line) {
+  const std::string name = "--" + flag.name;
+  if (value.empty()) {
+    return;
+  }
+  if (flag.written_files) {
+    for (const std::string& file : flag.written_files(value)) {
+      line.outputs.push_back({name, file});
+    }
+    if (has_operands && std::ranges::any_of(normal.words, [&](const Word& word) {
+          return word.text == name && word.stood_apart;
+        })) {
+      line.outputs_among_operands.push_back({name, value});
+    }
+  } else if (flag.completes_files || flag.completes_folders) {
+    for (const std::string& path :
+         flag.placeholder == "LIST" ? read_list(flag.name, value) : Words{value}) {
+      line.inputs.push_back({name, path});
+    }
+  }
+}
+
 // An error in a flag file's value gets the file's name and the line.
 void parse_words(CLI::App& app, const std::vector<Word>& words) {
   Words unread(words.size());  // CLI11 takes words from the back
@@ -117,7 +140,12 @@ Flags shared_flags(CommandLine& line) {
   file.syntax = Flag::Syntax::kFlagFile;
   // A value of --version is internal: it asks a child process about one CUDA module.
   version.check = [](const auto& module) { read_choice("version", module, {"cuda12", "cuda13"}); };
-  return {may_be_empty(help), may_be_empty(full), version, file,
+  return {may_be_empty(help),
+          may_be_empty(full),
+          version,
+          file,
+          rare(may_be_empty(
+              text_flag("undefok", line.undefok, "LIST", "unknown flags that are no error"))),
           choice_flag("generate", line.generate, {"man", "bash", "zsh", "fish", "powershell"},
                       "print the man page or a shell's completion")};
 }
@@ -140,11 +168,20 @@ CommandLine parse_command_line(const Program& program, const Words& typed, const
     add_option(app, flag);
   }
   const auto check = [&](const auto& word) { require_operand(word, program, command, related); };
-  parse_words(app, normalize(words, shared + own, check));
+  const NormalWords normal = normalize(words, shared + own, check);
+  parse_words(app, normal.words);
 
   if (!line.help && !line.version && !line.generate) {
     for (const Flag& flag : own) {
-      store(flag, app.get_option("--" + flag.name)->results());
+      const Words& values = app.get_option("--" + flag.name)->results();
+      store(flag, values);
+      list_paths(flag, values.empty() ? "" : values.back(), normal, !app.remaining().empty(), line);
+    }
+    for (const std::string& file : normal.flag_files) {
+      line.inputs.push_back({"--flagfile", file});
+    }
+    for (const std::string& operand : app.remaining()) {
+      line.inputs.push_back({"an input", operand});
     }
     if (command.operands != nullptr) {
       *command.operands = app.remaining();

@@ -14,6 +14,11 @@ struct CommandLine {
   std::optional<std::string> version{};  // the module of --version=cuda13; "" for plain --version
   std::optional<Generated> generate{};
   NamedPath flagfile{};
+  std::string undefok{};  // the normaliser acts on this and on `flagfile`
+  // The paths that the command's words name.
+  std::vector<NamedPath> inputs{};
+  std::vector<NamedPath> outputs{};
+  std::vector<NamedPath> outputs_among_operands{};  // written as "--json a.json", beside operands
 };
 
 Flags shared_flags(CommandLine& line);

@@ -132,6 +132,11 @@ Flag path_flag(const std::string& name, NamedPath& target, const std::string& pl
 Flag output_flag(const std::string& name, NamedPath& target, const std::string& help) {
   Flag flag = path_flag(name, target, "FILE", help + "; - is standard output");
   flag.check = std::identity();
+  return written(flag);
+}
+
+Flag written(Flag flag) {
+  flag.written_files = [](const std::string& path) { return Words{path}; };
   return flag;
 }
 

@@ -49,6 +49,10 @@ struct Flag {
   bool completes_files = false;
   bool completes_folders = false;
 
+  // For a flag that writes, this gives the files that a value stands for. Any other flag that
+  // completes files or folders reads them. See commands/file_rule.h.
+  std::function<Words(const std::string&)> written_files{};
+
   bool takes_value() const { return syntax == Syntax::kValue || syntax == Syntax::kFlagFile; }
   // Returns the help text with the choices in front.
   std::string description() const;
@@ -131,6 +135,9 @@ Flag path_flag(const std::string& name, NamedPath& target, const std::string& pl
 
 // The flag names a file to write, or "-" for standard output.
 Flag output_flag(const std::string& name, NamedPath& target, const std::string& help);
+
+// Makes a path_flag one whose file is written.
+Flag written(Flag flag);
 
 // Only --helpfull lists the flag.
 Flag rare(Flag flag);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "cli/pasted_text.h"
 #include "error/error.h"
@@ -17,7 +18,7 @@ using Syntax = Flag::Syntax;
 
 constexpr size_t kMaxFlagFileBytes = size_t{64} << 10;
 constexpr int kMaxFlagFileDepth = 8;
-constexpr int kMaxFlagFiles = 64;
+constexpr size_t kMaxFlagFiles = 64;
 
 // A shell leaves the tilde of --flagfile=~/flags as it is, and Abseil expands it.
 std::string with_home_folder(const std::string& path) {
@@ -46,25 +47,37 @@ class Normalizer {
  public:
   explicit Normalizer(const Flags& flags) : flags_(flags) {}
 
-  std::vector<Word> read(const Words& words, const auto& accept_other) {
+  NormalWords read(const Words& words, const auto& accept_other) {
     for (const std::string& text : words) {
       unread_.push_back({text});
     }
+    std::vector<Word> others;
     while (!unread_.empty()) {
       const Word word = take();
-      try {
+      at_place_of(word, [&] {
         if (!is_flag(word.text) || !read_flag(word)) {
-          accept_other(word.text);
-          normal_.push_back(word);
+          others.push_back(word);
         }
-      } catch (const Error& error) {
-        fail(error.status(), "{}{}", word.place, error.what());
+      });
+    }
+    for (const Word& word : others) {
+      if (!is_flag(word.text) || !may_be_unknown_.contains(flag_name(word.text))) {
+        at_place_of(word, [&] { accept_other(word.text); });
+        normal_.push_back(word);
       }
     }
-    return normal_;
+    return {normal_, flag_files_};
   }
 
  private:
+  static void at_place_of(const Word& word, const auto& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      fail(error.status(), "{}{}", word.place, error.what());
+    }
+  }
+
   Word take() {
     Word word = std::move(unread_.front());
     unread_.pop_front();
@@ -87,7 +100,10 @@ class Normalizer {
       flag->check(value);
       read_flag_file(value, word.depth + 1);
     } else {
-      add(word, *flag, value);
+      add({word.text, word.place, word.depth, !has_value}, *flag, value);
+    }
+    for (const std::string& name : flag->name == "undefok" ? split(value, ',') : Words()) {
+      may_be_unknown_.insert({flag_name("--" + name), flag_name("--no" + name)});
     }
     return true;
   }
@@ -127,22 +143,24 @@ class Normalizer {
       refuse("flag files are nested more than {} deep. Does {} include itself?", kMaxFlagFileDepth,
              quote(path));
     }
-    if (++flag_files_ > kMaxFlagFiles) {
+    flag_files_.push_back(with_home_folder(path));
+    if (flag_files_.size() > kMaxFlagFiles) {
       refuse("more than {} flag files are read", kMaxFlagFiles);
     }
-    const std::vector<Word> words = flag_file_words(with_home_folder(path), depth);
+    const std::vector<Word> words = flag_file_words(flag_files_.back(), depth);
     unread_.insert(unread_.begin(), words.begin(), words.end());
   }
 
   void add(const Word& origin, const Flag& flag, const std::string& value) {
-    normal_.push_back({"--" + flag.name, origin.place});
+    normal_.push_back({"--" + flag.name, origin.place, origin.depth, origin.stood_apart});
     normal_.push_back({value, origin.place});
   }
 
   const Flags& flags_;
   std::deque<Word> unread_;
   std::vector<Word> normal_;
-  int flag_files_ = 0;
+  Words flag_files_;
+  std::set<std::string> may_be_unknown_;
 };
 
 }  // namespace
@@ -164,8 +182,8 @@ const Flag* find_flag(const Flags& flags, const std::string& name) {
   return found == flags.end() ? nullptr : &*found;
 }
 
-std::vector<Word> normalize(const Words& words, const Flags& flags,
-                            const std::function<void(const std::string&)>& accept_other) {
+NormalWords normalize(const Words& words, const Flags& flags,
+                      const std::function<void(const std::string&)>& accept_other) {
   return Normalizer(flags).read(words, accept_other);
 }
 

@@ -8,14 +8,21 @@ namespace cnnbench::cli {
 
 struct Word {
   std::string text;
-  std::string place{};  // a message prefix like "'flags.txt', line 3: " for a flag file
-  int depth = 0;        // how deeply that flag file is nested
+  std::string place{};       // a message prefix like "'flags.txt', line 3: " for a flag file
+  int depth = 0;             // how deeply that flag file is nested
+  bool stood_apart = false;  // for a flag: its value came as the next word
+};
+
+struct NormalWords {
+  std::vector<Word> words;
+  Words flag_files;
 };
 
 // Rewrites each of `flags` as two words, "--name" and its value, and replaces each flag file by
-// its contents. Every other word is passed to `accept_other`, which may refuse it, and is kept.
-std::vector<Word> normalize(const Words& words, const Flags& flags,
-                            const std::function<void(const std::string&)>& accept_other);
+// its contents. An unknown flag that --undefok names is dropped. Every other word is passed to
+// `accept_other`, which may refuse it, and is kept.
+NormalWords normalize(const Words& words, const Flags& flags,
+                      const std::function<void(const std::string&)>& accept_other);
 
 bool is_flag(const std::string& word);
 

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "os/files.h"
+#include "commands/file_rule.h"
 #include "os/terminal.h"
 #include "report/comparison_text.h"
-#include "report/table_formats.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
@@ -24,19 +23,13 @@ double read_threshold(const std::string& typed) {
 
 }  // namespace
 
-record::RunFiles read_runs(const std::vector<std::string>& paths, const NamedPaths& outputs) {
-  record::RunFiles files = record::read_run_files(paths);
+record::RunFiles read_runs(const std::vector<record::RunFile>& found, const std::string& source,
+                           record::Summaries summaries) {
+  record::RunFiles files = record::read_run_files(found, source, summaries);
   for (const std::string& message : files.unreadable) {
-    print_message("left out " + report::printable(message));
+    print_message("left out " + printable(message));
   }
-  for (const auto& [name, path] : outputs) {
-    const std::string output = os::file_identity(path);
-    for (const std::string& file : files.paths) {
-      if (!output.empty() && os::file_identity(file) == output) {
-        refuse("{} would replace {}, which holds a run that is being read", name, quote(file));
-      }
-    }
-  }
+  require_kept(files.paths, "the runs that are being read");
   return files;
 }
 
@@ -56,14 +49,15 @@ Flags baseline_flags(BaselineOptions& options) {
   return group("Baseline", listed_in(options.given, flags + verdict_flags(options.verdict)));
 }
 
-Baseline::Baseline(const BaselineOptions& options, const NamedPaths& outputs) : options_(options) {
+Baseline::Baseline(const BaselineOptions& options) : options_(options) {
   if (options.given.empty()) {
     return;
   }
   if (options.baseline.path.empty()) {
     refuse("{} needs --baseline", split(options.given[0], '=')[0]);
   }
-  record::RunFiles files = read_runs({options.baseline.path}, outputs);
+  record::RunFiles files =
+      read_runs(record::find_run_files({options.baseline.path}), options.baseline.path);
   if (options.verdict.strict && !files.unreadable.empty()) {
     fail(Status::kFailed, "--strict, and a file of the baseline is unreadable");
   }
@@ -98,7 +92,7 @@ int Baseline::judge(const record::Record& run, const std::function<record::Recor
     record::Record next = run_again();
     interrupted = !next.complete;
     output.print(interrupted ? "interrupted\n"
-                             : fmt::format("{:.2f} images/sec\n", next.images_per_sec));
+                             : fmt::format("{:.2f} images a second\n", next.images_per_sec));
     return next;
   };
   output.print("\n");

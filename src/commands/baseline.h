@@ -8,9 +8,10 @@
 // Reading and judging earlier runs, shared by `compare`, `report` and a run with --baseline.
 namespace cnnbench::commands {
 
-// Reads run files, and names each unreadable one on standard error. Refuses `outputs` that would
+// Reads run files, and names each unreadable one on standard error. Refuses an output that would
 // replace one of them.
-record::RunFiles read_runs(const std::vector<std::string>& paths, const NamedPaths& outputs);
+record::RunFiles read_runs(const std::vector<record::RunFile>& found, const std::string& source,
+                           record::Summaries summaries = record::Summaries::kLeftOut);
 
 struct VerdictOptions {
   double threshold = 0.05;  // a fraction
@@ -21,7 +22,7 @@ Flags verdict_flags(VerdictOptions& options);
 
 struct BaselineOptions {
   NamedPath baseline{};
-  size_t max_runs = analysis::kRunsForOwnSpread;
+  size_t max_runs = analysis::kUsualRepeats;
   VerdictOptions verdict{};
   Words given{};
 };
@@ -31,8 +32,7 @@ Flags baseline_flags(BaselineOptions& options);
 // The comparison that follows a run. Without --baseline it does nothing.
 class Baseline {
  public:
-  // Refuses `outputs` that would replace a file of the baseline.
-  Baseline(const BaselineOptions& options, const NamedPaths& outputs);
+  explicit Baseline(const BaselineOptions& options);
 
   const std::vector<analysis::Series>& series() const { return base_; }
   bool has_layers() const;

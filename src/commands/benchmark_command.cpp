@@ -7,6 +7,9 @@
 #include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
 #include "os/files.h"
+#include "os/output_file.h"
+#include "os/text_file.h"
+#include "record/benchmark_log_dir.h"
 #include "record/record_json.h"
 #include "report/run_text.h"
 
@@ -25,16 +28,16 @@ struct BenchmarkOptions {
   NamedPath json;
   NamedPath dump_step;
   NamedPath trace_file;
+  NamedPath log_dir;
+  std::string test_id;
   BaselineOptions baseline;
   Words given;  // the flags that were given, which are passed on to the ranks
 };
 
-// Refuses outputs that cannot be written, or that would replace each other or the model file.
+// Refuses outputs that cannot be written.
 void require_output_paths(const BenchmarkOptions& options) {
   require_writable(options.json);
   require_writable(options.dump_step);
-  require_distinct_paths({{"--model", options.job.model}},
-                         {options.json, options.dump_step, options.trace_file});
 }
 
 std::string header_notes(const Job& job, const JobOptions& options) {
@@ -103,7 +106,6 @@ record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const 
     output.print(lines.add({step.seconds, loss, step.decay_loss, step.top_1, step.top_5}));
   };
 
-  os::catch_interrupts();
   record::Record record = run_benchmark(job.backend(), job.model, settings, watcher);
   progress.clear();
   if (skipped > 0) {
@@ -125,6 +127,27 @@ record::Record run_again(const Job& job, const BenchmarkOptions& options, bool t
   return run_benchmark(job.backend(), job.model, settings, {.interrupted = was_interrupted});
 }
 
+// As in the original, the metrics are added to those of earlier runs. A failure only warns, because
+// scripts gave this flag while it was ignored.
+void write_log_dir(const BenchmarkOptions& options, const record::Record& run) {
+  const std::string& folder = options.log_dir.path;
+  if (folder.empty()) {
+    return;
+  }
+  try {
+    os::make_folders(folder);
+    const std::string metrics = os::joined(folder, record::kMetricFile);
+    std::string earlier =
+        os::exists(metrics) ? read_text_file(metrics, record::kMaxRecordBytes) : "";
+    earlier += earlier.empty() || earlier.ends_with('\n') ? "" : "\n";
+    os::write_file(metrics, earlier + record::metric_text(run, options.step_lines.display_every));
+    os::write_file(os::joined(folder, record::kRunInfoFile),
+                   record::run_info_text(run, report::devices_text(run), options.test_id));
+  } catch (const Error& error) {
+    print_message(fmt::format("warning: --benchmark_log_dir is not written: {}", error.what()));
+  }
+}
+
 // Runs a rank other than rank 0. It prints and writes nothing.
 int follow(const BenchmarkOptions& options, ProcessGroup& process_group) {
   const Job job = open_job(options.job, &process_group);
@@ -141,7 +164,8 @@ int follow(const BenchmarkOptions& options, ProcessGroup& process_group) {
 int lead(const BenchmarkOptions& options, ProcessGroup* process_group) {
   const Output output(options.json);
   require_output_paths(options);
-  const Baseline baseline(options.baseline, {options.json});
+  const Baseline baseline(options.baseline);
+  os::catch_interrupts();
   const Job job = open_job(options.job, process_group);
   record::Record record = run_aloud(job, options, output, baseline);
   if (record.device.is_gpu()) {
@@ -150,10 +174,11 @@ int lead(const BenchmarkOptions& options, ProcessGroup* process_group) {
   if (process_group != nullptr && ranks_may_share_gpus()) {
     record.notes.emplace_back("CNNBENCH_SHARE_GPUS is set, so this is no measure of speed.");
   }
-  output.print(report::summary_text(record) + report::notes_text({job.device.fallback}));
   if (!job.device.fallback.empty()) {
     record.notes.push_back(job.device.fallback);
   }
+  write_log_dir(options, record);
+  output.print(report::summary_text(record));
   output.write_json(record::record_text(record));
   const auto repeat = [&] {
     agree_on_next_run(process_group, true);
@@ -202,13 +227,21 @@ Command benchmark_command() {
                                      "steps between lines; default 10"),
                          rare(number_flag("display_perf_ewma", lines.ewma_weight, 0, 1,
                                           "the newest step's weight in a line's speed"))};
+  Flag log_dir = path_flag("benchmark_log_dir", options->log_dir, "FOLDER",
+                           "write tf_cnn_benchmarks' benchmark_run.log and metric.log");
+  log_dir.written_files = [](const std::string& folder) {
+    return Words{os::joined(folder, record::kRunInfoFile), os::joined(folder, record::kMetricFile)};
+  };
   const Flags outputs = {
       boolean_flag("layers", options->layers, "add each layer's time, TFLOP/s and GB/s"),
       json_flag(options->json),
-      path_flag("dump_step", options->dump_step, "FILE",
-                "write the first step's tensors as safetensors"),
-      may_be_empty(
-          path_flag("trace_file", options->trace_file, "FILE", "write one step as a Chrome trace")),
+      written(path_flag("dump_step", options->dump_step, "FILE",
+                        "write the first step's tensors as safetensors")),
+      may_be_empty(written(path_flag("trace_file", options->trace_file, "FILE",
+                                     "write one step as a Chrome trace"))),
+      rare(may_be_empty(log_dir)),
+      rare(may_be_empty(text_flag("benchmark_test_id", options->test_id, "TEXT",
+                                  "a name for the run in those files"))),
       rare(boolean_flag("print_training_accuracy", lines.with_accuracy,
                         "add top-1 and top-5 to the step lines")),
       rare(choice_flag("loss_type_to_report", options->reported_loss, {"total_loss", "base_loss"},

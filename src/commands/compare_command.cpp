@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <array>
+#include <set>
+
 #include "commands/baseline.h"
 #include "report/comparison_text.h"
 
@@ -10,6 +14,21 @@ struct CompareOptions {
   NamedPath json;
 };
 
+// Where one side's folder holds the other side, the inner files count only on their own side.
+// Returns false and changes nothing if that would leave `outer` without a run.
+bool remove_shared(std::vector<record::RunFile>& outer, const std::vector<record::RunFile>& inner) {
+  std::set<std::string> shared;
+  std::ranges::transform(inner, std::inserter(shared, shared.end()), &record::RunFile::identity);
+  std::vector<record::RunFile> own = outer;
+  std::erase_if(own, [&](const record::RunFile& file) { return shared.contains(file.identity); });
+  if (own.size() == outer.size() ||
+      std::ranges::any_of(own, record::holds_runs, &record::RunFile::path)) {
+    outer = own;
+    return true;
+  }
+  return false;
+}
+
 int run_compare_command(const CompareOptions& options) {
   if (options.paths.size() != 2) {
     refuse("compare takes two paths, BASE and NEW, not {}; put a side's files in one folder",
@@ -18,8 +37,13 @@ int run_compare_command(const CompareOptions& options) {
   const Output output(options.json);
   std::vector<std::vector<analysis::Series>> sides;
   std::vector<std::string> unreadable;
-  for (const std::string& path : options.paths) {
-    record::RunFiles files = read_runs({path}, {options.json});
+  std::array found = {record::find_run_files({options.paths[0]}),
+                      record::find_run_files({options.paths[1]})};
+  if (!remove_shared(found[0], found[1])) {
+    remove_shared(found[1], found[0]);
+  }
+  for (const size_t side : {0, 1}) {
+    record::RunFiles files = read_runs(found[side], options.paths[side]);
     sides.push_back(analysis::group_runs(std::move(files.runs)));
     unreadable.insert(unreadable.end(), files.unreadable.begin(), files.unreadable.end());
   }

@@ -11,7 +11,7 @@ struct DoctorOptions {
 };
 
 int run_doctor_command(const DoctorOptions& options) {
-  require_verdict_paths({}, options.outputs);
+  require_verdict_paths(options.outputs);
   return deliver_verdict(run_doctor(examined_device(options.device)), options.outputs);
 }
 

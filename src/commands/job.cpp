@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "commands/file_rule.h"
 #include "device/rank_device.h"
 #include "harness/benchmark.h"
 #include "models/zoo.h"
@@ -22,7 +23,9 @@ DataSet read_data(const JobOptions& options) {
         "--data_dir is not supported for imagenet, whose TFRecord files are not read: leave it out "
         "to train on synthetic data");
   }
-  return read_data_set(options.data_dir.path);
+  DataSet data = read_data_set(options.data_dir.path);
+  require_kept(data.files, "the files of --data_dir");
+  return data;
 }
 
 // A model with a flat input accepts any image that has the same number of values.

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <map>
 
-#include "os/files.h"
 #include "os/output_file.h"
 #include "os/terminal.h"
 #include "text/words.h"
@@ -22,45 +20,45 @@ void require_writable(const NamedPath& output) {
   }
 }
 
-void require_distinct_paths(const NamedPaths& inputs, const NamedPaths& outputs) {
-  std::map<std::string, std::string> name_of_file;
-  for (const auto& [name, path] : inputs) {
-    name_of_file.emplace(os::file_identity(path), name);
-  }
-  for (const auto& [name, path] : outputs) {
-    const auto [first, is_new] = name_of_file.emplace(os::file_identity(path), name);
-    if (!is_new && !first->first.empty()) {
-      refuse("{} and {} both name {}", first->second, name, quote(path));
-    }
-  }
-}
-
-void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, const NamedPath& json,
+void require_table_paths(const NamedPaths& tables, const NamedPath& json,
                          bool (*looks_like_input)(const std::string& path)) {
-  NamedPaths outputs = tables;
-  outputs.push_back(json);
-  require_distinct_paths(inputs, outputs);
   for (const auto& [name, path] : tables) {
     if (looks_like_input(path)) {
       refuse("{0} would write to {1}: give {0}=FILE, or {0}=- to print it", name, quote(path));
     }
   }
-  std::ranges::for_each(outputs, require_writable);
+  std::ranges::for_each(tables, require_writable);
+  require_writable(json);
 }
 
-void print_to(std::FILE* stream, const std::string& text) {
-  if (!os::write_text(stream, text)) {
+namespace {
+
+void print_unchanged(std::FILE* stream, const std::string& text) {
+  if (os::write_text(stream, text)) {
+    return;
+  }
+  // The reader has gone, or the terminal has hung up. The work stops, and its files are written.
+  if (errno == EPIPE || errno == EIO) {
+    os::note_interrupt(errno == EPIPE ? os::kClosedPipeSignal : os::kHangUpSignal);
+  } else {
     refuse("cannot write the output: {}", std::strerror(errno));
   }
 }
 
+}  // namespace
+
+void print_to(std::FILE* stream, const std::string& text) {
+  print_unchanged(stream, printable_lines(text));
+}
+
 void print_message(const std::string& message) {
-  os::write_text(stderr, "cnnbench: " + message + "\n");
+  os::write_text(stderr, printable_lines("cnnbench: " + message + "\n"));
 }
 
 void write_output(const NamedPath& output, const std::string& text) {
   if (output.path == "-") {
-    print_to(stdout, text);
+    // A program that reads a CSV table gets each name as it is.
+    print_unchanged(stdout, os::is_terminal(stdout) ? printable_lines(text) : text);
   } else if (!output.path.empty()) {
     os::write_file(output.path, text);
   }
@@ -72,14 +70,14 @@ void Output::deliver(const report::Printout& printout) const {
 }
 
 Flags verdict_output_flags(VerdictPaths& paths) {
-  const Flag junit = path_flag("junit", paths.junit, "FILE", "write the checks as JUnit XML");
+  const Flag junit =
+      written(path_flag("junit", paths.junit, "FILE", "write the checks as JUnit XML"));
   return group("Output", {json_flag(paths.json), junit});
 }
 
-void require_verdict_paths(const NamedPaths& inputs, const VerdictPaths& paths) {
+void require_verdict_paths(const VerdictPaths& paths) {
   require_writable(paths.json);
   require_writable(paths.junit);
-  require_distinct_paths(inputs, {paths.json, paths.junit});
 }
 
 int deliver_verdict(const report::Findings& findings, const VerdictPaths& paths) {

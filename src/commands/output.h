@@ -16,16 +16,14 @@ Flag json_flag(NamedPath& target);
 // Refuses a file that cannot be written. It accepts "-" and a path that was not given.
 void require_writable(const NamedPath& output);
 
-// Refuses an output that would replace an input or another output. Symbolic links are followed.
-void require_distinct_paths(const NamedPaths& inputs, const NamedPaths& outputs);
-
 // Checks the paths of `tables` and `json` for a command that reads files named on its command line.
 // `report --csv a.json b.json` takes a.json for the value of --csv, so a table's name is refused if
 // it looks like the name of an input.
-void require_table_paths(const NamedPaths& inputs, const NamedPaths& tables, const NamedPath& json,
+void require_table_paths(const NamedPaths& tables, const NamedPath& json,
                          bool (*looks_like_input)(const std::string& path));
 
-// The text is flushed at once, so that a pipe sees each line as it is measured.
+// The text is flushed at once, so that a pipe sees each line as it is measured. Control
+// characters are escaped. A closed pipe counts as an interrupt.
 void print_to(std::FILE* stream, const std::string& text);
 
 // Prints a line on standard error, after the program's name. A failure to print it is ignored.
@@ -63,8 +61,8 @@ struct VerdictPaths {
 
 Flags verdict_output_flags(VerdictPaths& paths);
 
-// Refuses paths that cannot be written, or that would replace each other or an input.
-void require_verdict_paths(const NamedPaths& inputs, const VerdictPaths& paths);
+// Refuses paths that cannot be written.
+void require_verdict_paths(const VerdictPaths& paths);
 
 // Prints and writes the findings, and returns the exit status.
 int deliver_verdict(const report::Findings& findings, const VerdictPaths& paths);

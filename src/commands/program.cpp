@@ -1,6 +1,7 @@
 #include <array>
 
 #include "cli/generated.h"
+#include "commands/file_rule.h"
 #include "commands/output.h"
 #include "device/choose_device.h"
 #include "device/module_loader.h"
@@ -9,6 +10,7 @@
 #include "os/process.h"
 #include "os/shared_library.h"
 #include "os/system.h"
+#include "os/terminal.h"
 #include "os/version.h"
 
 // Lists the commands, runs the chosen one, and prints --version and errors.
@@ -85,8 +87,10 @@ const cli::Program& main_program() {
 }
 
 int run_program(const cli::Program& program, const Words& words) {
+  os::survive_closed_pipes();
   try {
     const cli::CommandLine line = parse_command_line(program, words, main_program());
+    int status = 0;
     if (line.help) {
       print_to(stdout, help_text(program, *line.command, *line.help));
     } else if (line.version) {
@@ -96,9 +100,12 @@ int run_program(const cli::Program& program, const Words& words) {
                                 cli::fish_completion, cli::powershell_completion};
       print_to(stdout, kinds.at(static_cast<size_t>(*line.generate))(program));
     } else {
-      return line.command->run();
+      apply_file_rule(line);
+      status = line.command->run();
     }
-    return 0;
+    // The reader of the output may have left after the work was done.
+    const int signal = os::interrupt_signal();
+    return status == 0 && signal == os::kClosedPipeSignal ? 128 + signal : status;
   } catch (const std::exception&) {
     const Error error = current_error();
     print_message(error.what());

@@ -21,12 +21,13 @@ bool names_run_file(const std::string& path) {
 
 int run_report_command(const ReportOptions& options) {
   const auto& [paths, html, markdown, csv, json] = options;
-  require_table_paths({}, {html, markdown, csv}, json, names_run_file);
+  require_table_paths({html, markdown, csv}, json, names_run_file);
   if (paths.empty()) {
     refuse("report needs records, folders or logs, as in: cnnbench report runs --html=runs.html");
   }
   const NamedPaths outputs = {csv, html, json, markdown};
-  record::RunFiles files = read_runs(paths, outputs);
+  record::RunFiles files =
+      read_runs(record::find_run_files(paths), join(paths, " "), record::Summaries::kRead);
   const std::vector<analysis::Series> all = analysis::group_runs(std::move(files.runs));
   const std::vector<report::Summary> rows = report::summarise(all);
 

@@ -180,9 +180,7 @@ Words measure_sides(const SpeedupOptions& options, std::array<Side, 2>& sides) {
 
 int run_speedup_command(const SpeedupOptions& options) {
   const std::array<std::string, 2> files = side_files(options);
-  require_table_paths(
-      {{"an input", files[0]}, {"an input", files[1]}, {"an input", options.job.model}},
-      {options.markdown, options.csv}, options.json, names_json_file);
+  require_table_paths({options.markdown, options.csv}, options.json, names_json_file);
   std::array<Side, 2> sides;
   for (const size_t side : {kBaseline, kDevice}) {
     sides[side] = files[side].empty() ? Side() : analysis::read_side(files[side], side);

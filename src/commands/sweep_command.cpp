@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "commands/file_rule.h"
 #include "commands/job.h"
 #include "distributed/mpi_process_group.h"
+#include "os/files.h"
 #include "report/summary.h"
 #include "report/table_formats.h"
 #include "sweep/sweep.h"
@@ -71,10 +73,18 @@ int run_sweep_command(const SweepOptions& options) {
   }
   const Output output(options.json);
   const SweepSettings settings = read_sweep(options);
+  // The summary may be in the folder, but not under the name of a run, present or to come.
+  Words own_files = os::names_in(settings.folder);
+  own_files.push_back(os::name_of(options.json.path));
+  std::erase_if(own_files, std::not_fn(is_file_of_sweep));
+  for (std::string& name : own_files) {
+    name = os::joined(settings.folder, name);
+  }
+  require_kept(own_files, "the sweep's own files");
   os::ProgressLine progress;
   const auto say = [&](const std::string& line) {
     progress.clear();
-    output.print(report::printable(line) + "\n");
+    output.print(printable(line) + "\n");
   };
   const auto show = [&](const std::string& activity) { progress.show(activity); };
   os::catch_interrupts();

@@ -2,6 +2,7 @@
 #include <memory>
 #include <variant>
 
+#include "cli/normalize.h"
 #include "commands/commands.h"
 #include "commands/output.h"
 #include "distributed/mpi_process_group.h"
@@ -62,6 +63,10 @@ std::vector<TfFlag> tf_flags() {
       "gpu_kt_max_interval gpu_kt_max_pending gradient_repacking kmp_blocktime kmp_settings "
       "max_ckpts_to_keep multi_device_iterator_max_buffer_size num_eval_batches "
       "num_inter_threads per_gpu_thread_count trt_max_workspace_size_bytes");
+  // These are Abseil's own, and those of older releases.
+  add(kIgnored, kBoolean,
+      "alsologtostderr logtostderr ml_perf_compliance_logging use_multi_device_iterator");
+  add(kIgnored, kText, "log_dir result_storage stderrthreshold verbosity");
   add(kIgnored, kNumber, "num_eval_epochs");
   add(kIgnored, kText,
       "all_reduce_spec benchmark_test_id data_format eval_dir gpu_thread_mode "
@@ -135,6 +140,10 @@ void refuse_or_ignore(const std::vector<TfFlag>& flags) {
 
 Command with_tf_flags(Command command) {
   const auto flags = std::make_shared<std::vector<TfFlag>>(tf_flags());
+  // The benchmark itself has some of these, which other commands ignore.
+  std::erase_if(*flags, [&](const TfFlag& flag) {
+    return cli::find_flag(command.flags, flag.name) != nullptr;
+  });
   for (TfFlag& flag : *flags) {
     const auto bind = [&](auto& value) { return typed_flag(flag.name, value); };
     command.hidden_flags.emplace_back(std::visit(bind, flag.value)).given_lists = {&flag.given};

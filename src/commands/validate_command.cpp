@@ -35,8 +35,7 @@ struct ValidateOptions {
 
 Floors read_floors(const ValidateOptions& options) {
   Floors floors = options.floors;
-  floors.baseline =
-      Baseline(options.baseline, {options.outputs.json, options.outputs.junit}).series();
+  floors.baseline = Baseline(options.baseline).series();
   floors.threshold = options.baseline.verdict.threshold;
   floors.strict = options.baseline.verdict.strict;
   floors.max_runs = options.baseline.max_runs;
@@ -114,7 +113,6 @@ ValidationSettings read_validation(const ValidateOptions& options, const JobOpti
 // Measures the device. It prints progress only if `output` is not null.
 ValidationFacts gather_aloud(const ChosenDevice& device, const ValidationSettings& settings,
                              const VerdictPaths* output) {
-  os::catch_interrupts();
   os::ProgressLine line;
   Progress progress = [](const std::string&) {};
   if (output != nullptr) {
@@ -169,7 +167,7 @@ std::vector<int> validated_gpus(const ValidateOptions& options, bool on_gpu) {
 int validate_in(ProcessGroup* process_group, const ValidateOptions& options) {
   const int rank = process_group != nullptr ? process_group->rank() : 0;
   if (rank == 0) {
-    require_verdict_paths({{"--model", options.job.model}}, options.outputs);
+    require_verdict_paths(options.outputs);
   }
   DeviceRequest request = examined_device(options.job.device);
   const bool on_gpu = request.kind != RequestedKind::kCpu;
@@ -221,10 +219,16 @@ Command validate_command() {
   const Flags flags = group("Device", examined_device_flags(job.device) + gpus) +
                       group("Work", work) + group("Floors", floors) +
                       baseline_flags(options->baseline) + verdict_output_flags(options->outputs);
-  return with_tf_flags(
+  Command command = with_tf_flags(
       {"validate",
        "Gives a verdict on this machine: right answers, expected speed, stable under load.",
        listed_in(options->given, flags), [options] { return run_validate_command(*options); }});
+  // An interrupt at any moment must leave a verdict.
+  command.run = [run = command.run] {
+    os::catch_interrupts();
+    return run();
+  };
+  return command;
 }
 
 }  // namespace cnnbench::commands

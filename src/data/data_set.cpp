@@ -26,15 +26,33 @@ std::string plain_file_name(const std::string& name) {
 
 class Listing {
  public:
-  // Also lists the subfolders that torchvision and CIFAR-10's archive put the files in.
+  // Also lists the subfolders that torchvision, Kaggle and CIFAR-10's archive put the files in.
   explicit Listing(const std::string& folder) : folder_(folder) {
     if (const std::string problem = add(folder); !problem.empty()) {
       refuse("cannot read the folder {}: {}", quote(folder), problem);
     }
-    for (const char* inner : {"raw", "cifar-10-batches-bin"}) {
-      add(os::joined(folder, inner));
+    std::vector<std::string> of_torchvision;
+    for (const std::string& name : os::names_in(folder)) {
+      const std::string inner = os::joined(folder, name);
+      if (name == "raw" || name == "cifar-10-batches-bin" ||
+          plain_file_name(name).ends_with("-ubyte")) {
+        add(inner);
+      } else if (os::exists(os::joined(inner, "raw"))) {
+        of_torchvision.push_back(inner);
+      }
     }
+    if (of_torchvision.empty() || mentions("-ubyte") || mentions("batch")) {
+      return;
+    }
+    if (of_torchvision.size() > 1) {
+      refuse("both {} and {} may hold a data set: give one of them as --data_dir",
+             quote(of_torchvision[0]), quote(of_torchvision[1]));
+    }
+    add(os::joined(of_torchvision[0], "raw"));
   }
+
+  // The files that path_of has returned.
+  const std::vector<std::string>& used() const { return used_; }
 
   bool mentions(const std::string& part) const {
     return std::ranges::any_of(
@@ -56,7 +74,7 @@ class Listing {
       refuse("both {} and {} could be {}: keep one data set in a folder", quote(found[0]),
              quote(found[1]), name);
     }
-    return found[0];
+    return used_.emplace_back(found[0]);
   }
 
  private:
@@ -76,6 +94,7 @@ class Listing {
 
   std::string folder_;
   std::map<std::string, std::string> paths_;  // by plain name
+  mutable std::vector<std::string> used_;
 };
 
 void measure_brightness(ImageSet& set) {
@@ -150,7 +169,9 @@ DataSet read_data_set(const std::string& folder) {
         "and CIFAR-10's binary version (data_batch_1.bin and five more)",
         quote(folder), foreign_contents(files));
   }
-  return has_idx ? read_mnist(folder, files) : read_cifar(folder, files);
+  DataSet data = has_idx ? read_mnist(folder, files) : read_cifar(folder, files);
+  data.files = files.used();
+  return data;
 }
 
 }  // namespace cnnbench

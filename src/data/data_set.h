@@ -14,6 +14,7 @@ struct DataSet {
   // Both sets carry the mean and the standard deviation of the training images.
   std::shared_ptr<const ImageSet> train{};
   std::shared_ptr<const ImageSet> test{};
+  std::vector<std::string> files{};  // those that were read
 };
 
 // Reads mNIST's four IDX files, gzipped or not, or CIFAR-10's six binary batches. A refusal names

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <new>
+#include <system_error>
 
 #include "error/error.h"
 
@@ -15,6 +16,12 @@ inline Error current_error(const std::string& memory_advice = ": use a smaller -
     return error;
   } catch (const std::bad_alloc&) {
     return {Status::kOutOfMemory, "the host is out of memory" + memory_advice};
+  } catch (const std::system_error& error) {
+    const bool lacks_threads = error.code() == std::errc::resource_unavailable_try_again;
+    return lacks_threads
+               ? Error(Status::kOutOfMemory,
+                       "a thread cannot start, for lack of memory or a limit on processes")
+               : Error(Status::kDevice, error.what());
   } catch (const std::exception& library_error) {
     return {Status::kDevice, library_error.what()};
   }

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "harness/config_record.h"
+#include "harness/disturbance.h"
 #include "harness/layer_rows.h"
 #include "harness/rank.h"
 #include "harness/setup.h"
@@ -92,6 +93,7 @@ class Run {
     record_.step_seconds.reserve(settings_.num_batches);
     record_.loss.reserve(settings_.num_batches);
     TelemetryRecorder telemetry(settings_.gpu);
+    DisturbanceMeter disturbance;
     if (settings_.process_group != nullptr) {
       settings_.process_group->barrier();
     }
@@ -102,6 +104,7 @@ class Run {
       layer_timer_.add(executable_->last_fused_op_seconds());
       watcher_.stepped(result);
     });
+    disturbance.finish(record_);
     telemetry.finish(record_);
     if (span.steps == 0) {
       return;

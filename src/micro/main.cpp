@@ -46,7 +46,6 @@ std::vector<Workload> read_workloads(const commands::JobOptions& options) {
 }
 
 void require_output_paths(const MicroOptions& options) {
-  commands::require_distinct_paths({}, {options.json, options.library_json});
   commands::require_writable(options.library_json);
   if (options.list_tests && !(options.json.path.empty() && options.library_json.path.empty())) {
     refuse("--benchmark_list_tests times nothing, so there is no result to write");
@@ -132,7 +131,8 @@ cli::Flags micro_flags(MicroOptions& options) {
                 "only cases whose MODEL/STEPS/SHAPE match"),
       boolean_flag("benchmark_list_tests", options.list_tests, "list the cases and time none"),
       number_flag("benchmark_repetitions", options.repetitions, 1, 1000, "times to run each case"),
-      path_flag("benchmark_out", options.library_json, "FILE", "write the library's own JSON too")};
+      written(path_flag("benchmark_out", options.library_json, "FILE",
+                        "write the library's own JSON too"))};
   commands::JobOptions& job = options.job;
   Flags flags = model_flags(job) + device_flags(job.device) + group("Timing", timing) +
                 group("Google Benchmark", listed_in(options.library_flags, library)) +

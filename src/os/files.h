@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,11 @@ std::string file_identity(const std::string& path);
 // These open a file for reading bytes. After a failure they set errno, and return null or -1.
 std::FILE* open_to_read(const std::string& path);
 int descriptor_to_read(const std::string& path);
+
+// Locks a file, which is made if need be, until the result is dropped or the process ends in any
+// way. The result is null only if another process has the lock: a file system without locks stops
+// nobody.
+std::shared_ptr<void> lock_file(const std::string& path);
 
 // These work on the text alone. folder_of gives "" for a bare name, and joined("", name) is `name`.
 std::string joined(const std::string& folder, const std::string& name);

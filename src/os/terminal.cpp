@@ -5,6 +5,8 @@
 #include <atomic>
 #include <utility>
 
+#include "text/words.h"
+
 namespace cnnbench::os {
 namespace {
 
@@ -23,10 +25,11 @@ std::string blank_line(size_t width) {
 void note_interrupt(int signal) {
   if (noted_signal == 0) {
     noted_seconds = kSinceStart.seconds();
-  } else if (kSinceStart.seconds() > noted_seconds + 0.2) {
+    noted_signal = signal;
+  } else if (signal != kHangUpSignal && signal != kClosedPipeSignal &&
+             kSinceStart.seconds() > noted_seconds + 0.2) {
     exit_at_once(128 + signal);
   }
-  noted_signal = signal;
 }
 
 int interrupt_signal() {
@@ -39,7 +42,7 @@ void ProgressLine::show(const std::string& activity) {
   if (seconds < next_update_seconds_ || !is_terminal(stderr)) {
     return;
   }
-  const std::string line = fmt::format("[{:.0f} s] {:.68}", seconds, activity);
+  const std::string line = fmt::format("[{:.0f} s] {:.68}", seconds, printable(activity));
   write_text(stderr,
              blank_line(std::exchange(shown_bytes_, std::min(line.size(), kMaxColumns))) + line);
   next_update_seconds_ = seconds + 0.1;

@@ -17,9 +17,16 @@ bool is_terminal(std::FILE* stream);
 constexpr int kInterruptSignal = 2;
 constexpr int kTerminationSignal = 15;
 
-// From now on both signals go to note_interrupt.
+// These are SIGHUP and SIGPIPE. They say that nobody reads the output, and may come many times.
+constexpr int kHangUpSignal = 1;
+constexpr int kClosedPipeSignal = 13;
+
+// From now on a write to a closed pipe fails with EPIPE, and does not end the program.
+void survive_closed_pipes();
+
+// From now on an interrupt, a termination and a hang-up go to note_interrupt.
 void catch_interrupts();
-// The first signal is only noted, and a later one ends the program.
+// The first signal is only noted, and a later interrupt or termination ends the program.
 void note_interrupt(int signal);
 // Returns the signal that was noted, or zero.
 int interrupt_signal();

@@ -14,6 +14,10 @@
 namespace cnnbench {
 namespace {
 
+bool is_utf16(const std::string& bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+}
+
 std::string read_bytes(const std::string& path, size_t limit_bytes) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(os::open_to_read(path), std::fclose);
   std::string bytes;
@@ -24,6 +28,9 @@ std::string read_bytes(const std::string& path, size_t limit_bytes) {
       break;
     }
     bytes.append(block.data(), count);
+    if (!is_utf16(bytes) && std::string_view(block.data(), count).find('\0') != std::string::npos) {
+      refuse("{} is not text, or is UTF-16 with no byte order mark: save it as UTF-8", quote(path));
+    }
   }
   if (!file || std::ferror(file.get()) != 0) {
     refuse("cannot read {}: {}", quote(path), std::strerror(errno));
@@ -57,11 +64,8 @@ std::string from_utf16(const std::string& bytes, const std::string& path) {
 
 std::string read_text_file(const std::string& path, size_t limit_bytes) {
   std::string bytes = read_bytes(path, limit_bytes);
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+  if (is_utf16(bytes)) {
     return from_utf16(bytes, path);
-  }
-  if (bytes.find('\0') != std::string::npos) {
-    refuse("{} is not text, or is UTF-16 with no byte order mark: save it as UTF-8", quote(path));
   }
   return bytes.starts_with("\xEF\xBB\xBF") ? bytes.substr(3) : bytes;
 }

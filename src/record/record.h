@@ -153,6 +153,11 @@ struct Record {
   bool replicas_equal = false;                          // checked after the last timed step
   std::optional<Failure> failure;
   bool from_log = false;  // if true, step_seconds are means between the log's lines
+  // The share of the timed span in which a CPU's threads waited for a core, if that was notable.
+  double cpu_wait_share = 0;
+  double suspended_seconds = 0;
+  // What a log left open, and how it was read. This member is not stored.
+  std::vector<std::string> remarks{};
 };
 
 }  // namespace cnnbench::record

@@ -106,16 +106,6 @@ void read_value(const Json& json, const std::string& path, T& value) {
   }
 }
 
-void require_known_format(const Json& json) {
-  const int format = json.contains("format") ? whole_value(json["format"], "format", 1, 1000) : 0;
-  if (format > kFormat) {
-    refuse("written in format {} by a newer cnnbench; this one reads format {}", format, kFormat);
-  }
-  if (format == 0 || !json.contains("images_per_sec")) {
-    refuse("not the record of a run: it lacks '{}'", format == 0 ? "format" : "images_per_sec");
-  }
-}
-
 // The bounds are far beyond any run's, and keep every sum and ratio of these figures finite.
 void require_possible_figures(const Record& record) {
   const auto within = [](double value, const char* key, double least) {
@@ -129,6 +119,7 @@ void require_possible_figures(const Record& record) {
   for (const Replica& replica : record.replicas) {
     within(replica.images_per_sec, "replicas.images_per_sec", 0);
   }
+  within(record.cpu_wait_share, "cpu_wait_share", 0);
   within(record.exposed_communication_seconds.value_or(0), "exposed_communication_seconds", 0);
   for (const Layer& layer : record.layers) {
     within(layer.forward_seconds, "layers.forward_seconds", 0);
@@ -137,6 +128,15 @@ void require_possible_figures(const Record& record) {
 }
 
 }  // namespace
+
+void require_known_format(const Json& json) {
+  if (!json.contains("format")) {
+    refuse("not the record of a run: it lacks 'format'");
+  }
+  if (const int format = whole_value(json["format"], "format", 1, 1000); format > kFormat) {
+    refuse("written in format {} by a newer cnnbench; this one reads format {}", format, kFormat);
+  }
+}
 
 Json as_json(const Device& device) {
   Device copy = device;
@@ -166,6 +166,9 @@ Record parse_record(const std::string& text) {
 
 Record read_record(const Json& json) {
   require_known_format(json);
+  if (!json.contains("images_per_sec")) {
+    refuse("not the record of a run: it lacks 'images_per_sec'");
+  }
   Record record;
   read_value(json, "", record);
   require_possible_figures(record);

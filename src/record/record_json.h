@@ -24,4 +24,7 @@ Record read_record(const nlohmann::ordered_json& json);
 // Like parse_record, but an error message starts with the path.
 Record read_record_file(const std::string& path);
 
+// Refuses a file of ours that has no format, or a newer one.
+void require_known_format(const nlohmann::ordered_json& json);
+
 }  // namespace cnnbench::record

@@ -1,13 +1,17 @@
 #include "record/run_files.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <set>
 
 #include "error/error.h"
 #include "os/files.h"
 #include "os/text_file.h"
+#include "record/benchmark_log_dir.h"
 #include "record/record_json.h"
 #include "record/run_log.h"
+#include "record/stored_runs.h"
 #include "text/words.h"
 
 namespace cnnbench::record {
@@ -18,9 +22,20 @@ std::string extension_of(const std::string& path) {
   return lower_case(name.substr(std::min(name.rfind('.'), name.size())));
 }
 
+bool is_named_as_run(const std::string& path) {
+  static const std::set<std::string> kExtensions = {".json", ".log", ".txt", ".out"};
+  return kExtensions.contains(extension_of(path));
+}
+
+// Logs are also saved as "1", "resnet50_v1.5", "run.log.2" or "job.o4711".
+bool may_be_log(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension.empty() || extension == ".err" ||
+         extension.find_first_of("0123456789") != std::string::npos;
+}
+
 // Hidden entries and links to folders are passed over.
 std::vector<std::string> files_in(const std::string& top) {
-  const std::set<std::string> extensions = {".json", ".log", ".txt", ".out"};
   std::vector<std::string> files;
   for (std::vector folders = {top}; !folders.empty();) {
     const std::string folder = folders.back();
@@ -35,7 +50,7 @@ std::vector<std::string> files_in(const std::string& top) {
       }
       if (kind == os::FileKind::kFolder && !is_link) {
         folders.push_back(os::joined(folder, name));
-      } else if (kind == os::FileKind::kFile && extensions.contains(extension_of(name))) {
+      } else if (kind == os::FileKind::kFile && (is_named_as_run(name) || may_be_log(name))) {
         files.push_back(os::joined(folder, name));
       }
     }
@@ -47,59 +62,116 @@ std::vector<std::string> files_in(const std::string& top) {
   return files;
 }
 
-std::vector<std::string> distinct_files(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  std::set<std::string> seen;
-  for (const std::string& path : paths) {
-    const auto [kind, problem] = os::file_status(path);
-    if (kind == os::FileKind::kMissing) {
-      refuse("cannot read {}: {}", quote(path), problem);
-    }
-    for (const std::string& file :
-         kind == os::FileKind::kFolder ? files_in(path) : std::vector{path}) {
-      if (const std::string identity = os::file_identity(file);
-          identity.empty() || seen.insert(identity).second) {
-        files.push_back(file);
-      }
-    }
-  }
-  return files;
+bool is_log_dir_file(const std::string& path) {
+  const std::string name = os::name_of(path);
+  return name == kRunInfoFile ||
+         (name == kMetricFile && os::exists(os::folder_of(path) + kRunInfoFile));
 }
 
-std::vector<Record> runs_in(const std::string& path) {
+std::vector<Record> runs_in(const std::string& path, Summaries summaries) {
+  const auto beside = [&](const char* name) {
+    const std::string file = os::folder_of(path) + name;
+    return os::exists(file) ? read_text_file(file, kMaxRecordBytes) : "";
+  };
   const std::string text = read_text_file(path, kMaxRecordBytes);
   const size_t start = text.find_first_not_of(" \t\r\n");
   try {
     if (start == std::string::npos) {
       refuse("the file is empty");
     }
+    if (text[start] == '{' && is_log_dir_file(path)) {
+      return {parse_benchmark_log_dir(beside(kRunInfoFile), beside(kMetricFile))};
+    }
     const bool is_json = text[start] == '{' || extension_of(path) == ".json";
-    return is_json ? std::vector{parse_record(text)} : parse_run_log(text);
+    if (is_json && summaries == Summaries::kLeftOut) {
+      return {parse_record(text)};
+    }
+    return is_json ? stored_runs(parse_json(text)) : parse_run_log(text);
   } catch (const Error& error) {
     refuse("{}: {}", quote(path), error.what());
   }
 }
 
-}  // namespace
-
-RunFiles read_run_files(const std::vector<std::string>& paths) {
-  RunFiles files;
-  for (const std::string& path : distinct_files(paths)) {
-    try {
-      std::vector<Record> runs = runs_in(path);
-      std::ranges::move(runs, std::back_inserter(files.runs));
-      files.paths.push_back(path);
-    } catch (const Error& error) {
-      files.unreadable.emplace_back(error.what());
+// One run may have left a record, its printed output and the files of --benchmark_log_dir. They
+// agree in the total's two decimals, and the fullest of them is kept.
+std::vector<Record> without_copies(const std::array<std::vector<Record>*, 3>& fullest_first) {
+  std::vector<Record> kept;
+  std::map<std::string, int> counts;
+  for (std::vector<Record>* runs : fullest_first) {
+    std::map<std::string, int> own_counts;
+    for (Record& run : *runs) {
+      const std::string key =
+          fmt::format("{:.2f} {} {} {}", run.images_per_sec, run.config.batch_size,
+                      run.config.model, run.environment.cnnbench);
+      if (run.images_per_sec == 0 || ++own_counts[key] > counts[key]) {
+        ++counts[key];
+        kept.push_back(std::move(run));
+      }
     }
   }
+  return kept;
+}
+
+}  // namespace
+
+std::vector<RunFile> find_run_files(const std::vector<std::string>& paths) {
+  std::vector<RunFile> files;
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    const auto [kind, problem] = os::file_status(path);
+    if (kind == os::FileKind::kMissing) {
+      refuse("cannot read {}: {}", quote(path), problem);
+    }
+    const bool is_folder = kind == os::FileKind::kFolder;
+    for (const std::string& file : is_folder ? files_in(path) : std::vector{path}) {
+      const std::string identity = os::file_identity(file);
+      if (identity.empty() || seen.insert(identity).second) {
+        files.push_back({file, identity, !is_folder || is_named_as_run(file)});
+      }
+    }
+  }
+  return files;
+}
+
+RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& source,
+                        Summaries summaries) {
+  RunFiles files;
+  std::vector<Record> records;
+  std::vector<Record> logs;
+  std::vector<Record> log_dirs;
+  std::set<std::string> read_log_dirs;
+  for (const RunFile& file : found) {
+    try {
+      const bool is_of_log_dir = is_log_dir_file(file.path);
+      if (!is_of_log_dir || read_log_dirs.insert(os::folder_of(file.path)).second) {
+        for (Record& run : runs_in(file.path, summaries)) {
+          (is_of_log_dir ? log_dirs : (run.from_log ? logs : records)).push_back(std::move(run));
+        }
+      }
+      files.paths.push_back(file.path);
+    } catch (const Error& error) {
+      if (file.is_expected) {
+        files.unreadable.emplace_back(error.what());
+      }
+    }
+  }
+  files.runs = without_copies({&records, &logs, &log_dirs});
   if (files.runs.empty() && files.unreadable.empty()) {
-    refuse("{} holds no record (*.json) or log (*.log, *.txt, *.out)", quote(join(paths, " ")));
+    refuse("{} holds no record (*.json) or log (*.log, *.txt, *.out)", quote(source));
   }
   if (files.runs.empty()) {
     refuse("{}", join(files.unreadable, "\n"));
   }
   return files;
+}
+
+bool holds_runs(const std::string& path) {
+  try {
+    return os::file_status(path).kind == os::FileKind::kFile &&
+           !runs_in(path, Summaries::kRead).empty();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace cnnbench::record

@@ -178,8 +178,7 @@ std::string comparison_text(const Comparison& comparison) {
   const std::string now = shared_setup(comparison, &ComparedConfiguration::now);
   const bool with_setup = base.empty() || now.empty();
   const std::vector<analysis::Difference> shared = shared_differences(comparison);
-  Table table{"lrrrrrl",
-              {{"Images/sec", "Base", "New", "Runs", "Ratio", "95% interval", "Verdict"}}};
+  Table table{"lrrrrrl", {{"Speed", "Base", "New", "Runs", "Ratio", "Interval", "Verdict"}}};
   std::string details;
   for (const ComparedConfiguration& row : comparison.configurations) {
     table.rows.push_back(verdict_cells(row, with_setup));

@@ -62,9 +62,8 @@ std::string verdict_line(const Findings& findings) {
 
 // XML has no way to write most control characters, and the JSON writer mends broken UTF-8.
 std::string xml_escaped(const std::string& text) {
-  const auto valid = parse_json(json_text(Json::array({printable(text)})))[0].get<std::string>();
   std::string escaped;
-  for (const char letter : valid) {
+  for (const char letter : printable(text)) {
     const bool is_markup = std::string_view("<>&\"").find(letter) != std::string_view::npos;
     escaped += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
   }

@@ -21,25 +21,11 @@ std::string percentiles_text(const std::vector<double>& seconds) {
                      decimals, at(0), at(0.5), at(0.9), at(0.99), at(1));
 }
 
-// Horovod's devices are numbered by rank.
-std::string devices_text(const record::Record& record) {
-  const char* kind = record.device.is_gpu() ? "gpu" : "cpu";
-  const bool is_horovod = record.config.variable_update == "horovod";
-  std::vector<std::string> names;
-  for (const record::Replica& replica : record.replicas) {
-    names.push_back(
-        fmt::format("'{}/{}:{}'", is_horovod ? "horovod" : "", kind,
-                    is_horovod || !record.device.is_gpu() ? replica.rank : replica.device.index));
-  }
-  return names.empty() ? fmt::format("['/{}:{}']", kind, record.device.index)
-                       : "[" + join(names, ", ") + "]";
-}
-
 std::string replicas_text(const record::Record& record) {
   if (!record.slowest_rank) {
     return "";
   }
-  Table table{"rlllr", {{"Rank", "Host", "Device", "Name", "Own images/sec"}}};
+  Table table{"rlllr", {{"Rank", "Host", "Device", "Name", "Own speed"}}};
   for (const record::Replica& replica : record.replicas) {
     table.rows.push_back({std::to_string(replica.rank), replica.host, device_flag(replica.device),
                           replica.device.name, fmt::format("{:.2f}", replica.images_per_sec)});
@@ -73,6 +59,20 @@ std::string processor_text(const record::Device& device, int threads) {
   }
   return fmt::format("{}, {} thread{}{}{}", device.name, threads, threads == 1 ? "" : "s",
                      device.instruction_set.empty() ? "" : ", ", device.instruction_set);
+}
+
+// Horovod's devices are numbered by rank.
+std::string devices_text(const record::Record& record) {
+  const char* kind = record.device.is_gpu() ? "gpu" : "cpu";
+  const bool is_horovod = record.config.variable_update == "horovod";
+  std::vector<std::string> names;
+  for (const record::Replica& replica : record.replicas) {
+    names.push_back(
+        fmt::format("'{}/{}:{}'", is_horovod ? "horovod" : "", kind,
+                    is_horovod || !record.device.is_gpu() ? replica.rank : replica.device.index));
+  }
+  return names.empty() ? fmt::format("['/{}:{}']", kind, record.device.index)
+                       : "[" + join(names, ", ") + "]";
 }
 
 std::string header_text(const record::Record& record) {

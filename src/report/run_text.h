@@ -14,6 +14,9 @@ std::string device_flag(const record::Device& device);
 // Returns a text like "Tesla P40, compute capability 6.1, 22.38 GiB", or a CPU with its threads.
 std::string processor_text(const record::Device& device, int threads);
 
+// Returns a list like "['/gpu:0', '/gpu:1']".
+std::string devices_text(const record::Record& record);
+
 std::string header_text(const record::Record& record);
 
 struct StepLineOptions {

@@ -50,6 +50,7 @@ std::string remark_on(const analysis::Series& series, size_t used_runs) {
     remarks.push_back(fmt::format("{} earlier run{} with other software not counted", older,
                                   older == 1 ? "" : "s"));
   }
+  std::ranges::move(remarks_on(series), std::back_inserter(remarks));
   return join(remarks, "; ");
 }
 
@@ -81,17 +82,19 @@ auto scaling_key(const Record& run) {
                          config.num_intra_threads, run.device.name, run.environment.host_cpu);
 }
 
-void find_scaling(const std::vector<Summary>& rows, Summary& row) {
+// The index of the row of one device, for each work and kind of device.
+using SingleRows = std::map<decltype(scaling_key({})), size_t>;
+
+void find_scaling(const std::vector<Summary>& rows, const SingleRows& singles, Summary& row) {
   const Record& run = *row.middle;
-  const auto single = std::ranges::find_if(rows, [&](const Summary& other) {
-    return other.middle->config.device_count() == 1 && !other.speeds.empty() &&
-           scaling_key(*other.middle) == scaling_key(run);
-  });
+  const auto single = singles.find(scaling_key(run));
   const bool is_of_one_kind = std::ranges::all_of(
       run.replicas, [&](const record::Replica& one) { return one.device.name == run.device.name; });
-  if (run.config.num_devices > 1 && !row.speeds.empty() && is_of_one_kind && single != rows.end()) {
-    row.single_row = single - rows.begin();
-    row.scaling_efficiency = row.images_per_sec / single->images_per_sec / run.config.num_devices;
+  if (run.config.num_devices > 1 && !row.speeds.empty() && is_of_one_kind &&
+      single != singles.end()) {
+    row.single_row = single->second;
+    row.scaling_efficiency =
+        row.images_per_sec / rows[single->second].images_per_sec / run.config.num_devices;
   }
 }
 
@@ -174,10 +177,14 @@ std::vector<Published> published_figures(const Record& run) {
 std::vector<Summary> summarise(const std::vector<analysis::Series>& all) {
   std::vector<Summary> rows;
   std::map<std::string, std::set<std::string>> hosts;
+  SingleRows singles;
   for (const analysis::Series& series : all) {
     const Summary& row = rows.emplace_back(summarise_one(series));
     if (const std::string& host = row.middle->environment.host_cpu; !host.empty()) {
       hosts[row.device].insert(host);
+    }
+    if (row.middle->config.device_count() == 1 && !row.speeds.empty()) {
+      singles.emplace(scaling_key(*row.middle), rows.size() - 1);
     }
   }
   for (Summary& row : rows) {
@@ -185,7 +192,7 @@ std::vector<Summary> summarise(const std::vector<analysis::Series>& all) {
     if (hosts[row.device].size() > 1 && !run.environment.host_cpu.empty()) {
       row.device += " with " + run.environment.host_cpu;
     }
-    find_scaling(rows, row);
+    find_scaling(rows, singles, row);
   }
   return rows;
 }

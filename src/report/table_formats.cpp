@@ -36,12 +36,6 @@ std::string joined_cells(std::vector<std::string> row, size_t columns, const cha
 
 }  // namespace
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
-  return text;
-}
-
 // An underscore inside a word needs no escape. "://" does, or a URL would become a link.
 std::string markdown_escaped(const std::string& text) {
   const std::string plain = printable(text);

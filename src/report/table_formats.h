@@ -3,6 +3,7 @@
 #include <string>
 
 #include "text/table.h"
+#include "text/words.h"
 
 // Formats a table whose first row is its heading as Markdown. Markup in a cell is escaped.
 namespace cnnbench::report {
@@ -15,9 +16,6 @@ std::string csv_text(const Table& table);
 
 // Like aligned_text, but every cell is first made printable.
 std::string terminal_text(Table table);
-
-// Control characters become spaces, so that a name can neither break a line nor drive a terminal.
-std::string printable(std::string text);
 
 std::string markdown_escaped(const std::string& text);
 

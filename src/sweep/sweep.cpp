@@ -135,9 +135,14 @@ class Sweep {
   }
 
   // Flags that the files' names do not show must not change between the starts of one sweep.
-  void open_folder() const {
+  void open_folder() {
     if (const std::string problem = os::make_folders(settings_.folder); !problem.empty()) {
       refuse("cannot make the folder {}: {}", quote(settings_.folder), problem);
+    }
+    lock_ = os::lock_file(os::joined(settings_.folder, ".lock"));
+    if (!lock_) {
+      refuse("another sweep is writing to {}: wait for it, or use another --out",
+             quote(settings_.folder));
     }
     const std::string path = os::joined(settings_.folder, ".flags");
     const std::string flags = join(settings_.job_flags + settings_.run_flags, " ");
@@ -394,6 +399,7 @@ class Sweep {
 
   const SweepSettings& settings_;
   const SweepWatcher& watcher_;
+  std::shared_ptr<void> lock_;
   std::vector<Entry> entries_;
   int done_ = 0;
 };
@@ -402,6 +408,13 @@ class Sweep {
 
 bool is_beyond_device(const Record& run) {
   return has_status(run, Status::kOutOfMemory) || has_status(run, Status::kBadInput);
+}
+
+bool is_file_of_sweep(const std::string& name) {
+  const std::string stem = name.substr(0, name.rfind('.'));
+  return name == ".flags" || name == ".lock" ||
+         (name.ends_with(".json") && name.find("_b") != std::string::npos &&
+          stem.substr(0, stem.find_last_not_of("0123456789") + 1).ends_with("_run"));
 }
 
 std::vector<Record> run_sweep(const SweepSettings& settings, const SweepWatcher& watcher) {

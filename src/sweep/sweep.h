@@ -39,6 +39,9 @@ struct SweepWatcher {
 // is a finding and not a fault, and a repeat would fail in the same way.
 bool is_beyond_device(const record::Record& run);
 
+// Whether a sweep gives this name to files in its folder.
+bool is_file_of_sweep(const std::string& name);
+
 // Runs each configuration once, each in its own process, then each again, and so on. Every run,
 // failed or not, is saved in the folder as soon as it ends. Finished runs that are already there
 // are kept. Returns the records, which are fewer after an interrupt.

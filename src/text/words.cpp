@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <cstdlib>
+#include <locale>
 #include <numeric>
 
 namespace cnnbench {
@@ -25,6 +26,33 @@ size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+std::string escaped_controls(std::string_view text, bool keeps_lines) {
+  static const auto& kUtf8 =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  std::string escaped;
+  while (!text.empty()) {
+    const auto* first = reinterpret_cast<const char8_t*>(text.data());
+    const char8_t* next = first;
+    char32_t letter = 0;
+    char32_t* written = nullptr;
+    std::mbstate_t state{};
+    kUtf8.in(state, first, first + text.size(), next, &letter, &letter + 1, written);
+    const size_t bytes = std::max<size_t>(next - first, 1);
+    const bool is_layout =
+        keeps_lines && (letter == '\n' || letter == '\t' || text.starts_with("\r\n"));
+    if ((letter < 0x20 && !is_layout) || letter == 0x7f) {
+      escaped += fmt::format("\\x{:02x}", unsigned{*first});
+    } else if ((letter >= 0x80 && letter < 0xa0) || (letter >= 0xd800 && letter < 0xe000) ||
+               letter == 0xfffe || letter == 0xffff) {
+      escaped += fmt::format("\\u{:04x}", static_cast<uint32_t>(letter));
+    } else {
+      escaped += text.substr(0, bytes);
+    }
+    text.remove_prefix(bytes);
+  }
+  return escaped;
 }
 
 }  // namespace
@@ -84,13 +112,17 @@ std::optional<double> leading_number(const std::string& text) {
   return end == text.c_str() ? std::nullopt : std::optional(number);
 }
 
+std::string printable(std::string_view text) {
+  return escaped_controls(text, false);
+}
+
+std::string printable_lines(std::string_view text) {
+  return escaped_controls(text, true);
+}
+
 std::string quote(std::string_view text) {
-  std::string quoted = "'";
-  for (const char letter : text.substr(0, kLongestWord)) {
-    const auto code = static_cast<unsigned char>(letter);
-    quoted += std::iscntrl(code) != 0 ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return quoted + (text.size() > kLongestWord ? "...'" : "'");
+  return "'" + printable(text.substr(0, kLongestWord)) +
+         (text.size() > kLongestWord ? "...'" : "'");
 }
 
 std::string with_commas(int64_t count) {

@@ -21,6 +21,12 @@ std::string lower_case(std::string_view text);
 // Returns the number that `text` starts with.
 std::optional<double> leading_number(const std::string& text);
 
+// Escapes all that a terminal would obey or XML would refuse, as \x1b or \u009b: control
+// characters, the two noncharacters, and bytes that are not UTF-8. printable_lines keeps tabs and
+// line ends.
+std::string printable(std::string_view text);
+std::string printable_lines(std::string_view text);
+
 // Prepares a user's text for a one-line message: quotes it, cuts it short and escapes control
 // characters.
 std::string quote(std::string_view text);

@@ -303,12 +303,15 @@ class Judge {
 
   Finding judge_comparison(const analysis::Comparison& comparison) const {
     const analysis::ComparedConfiguration& row = comparison.configurations[0];
+    const std::string remark =
+        row.verdict == analysis::Verdict::kFailed ? join(row.notes, " ") : row.left_out;
     const analysis::SpeedRatio ratio = row.ratio.value_or(analysis::SpeedRatio{});
     const std::string text = fmt::format(
         "{}: {:.1f} images/sec against {:.1f} on {}, a ratio of {:.3f} ({:.3f} to {:.3f}) at a "
-        "threshold of {:g}%",
+        "threshold of {:g}%{}",
         to_string(row.verdict), row.now.images_per_sec, row.base.images_per_sec, row.base.setup,
-        ratio.value, ratio.low, ratio.high, 100 * comparison.threshold);
+        ratio.value, ratio.low, ratio.high, 100 * comparison.threshold,
+        remark.empty() ? "" : ". " + remark);
     Finding finding = comparison.passes(true) ? passed(text) : warned(text);
     if (!comparison.passes(floors_.strict)) {
       finding = failed(text + likely_cause());

@@ -6,92 +6,172 @@
 #include <iostream>
 #include <map>
 #include <random>
+#include <span>
+
+#include "analysis/comparison.h"
 
 namespace cnnbench::analysis {
 namespace {
 
-// Runs scatter by 2%. The machine also wanders by 0.5% from each run to the next, on through both
-// sides, and one run in twenty loses 10% to 50% of its speed.
+// Invented runs. They scatter by `noise`, and one in twenty loses 10% to 50% of its speed.
 class NoisyMachine {
  public:
-  explicit NoisyMachine(unsigned seed) : random_(seed) {}
+  NoisyMachine(unsigned seed, const char* kind, double noise)
+      : random_(seed), kind_(kind), noise_(noise) {}
 
-  Speeds measure(int runs, double speed) {
-    Speeds speeds{.usual_spread = 0.01};
-    for (int run = 0; run < runs; ++run) {
-      drift_ += 0.005 * normal_(random_);
-      const double kept = uniform_(random_) < 0.05 ? 0.5 + 0.4 * uniform_(random_) : 1;
-      speeds.images_per_sec.push_back(speed * kept * std::exp(drift_ + 0.02 * normal_(random_)));
+  double between(double least, double most) {
+    return std::uniform_real_distribution(least, most)(random_);
+  }
+
+  std::vector<Record> measure(int count, double speed, double stray_chance = 0.05) {
+    std::vector<Record> runs(count, {true, {.model = "m", .batch_size = 8}, {kind_}});
+    for (Record& run : runs) {
+      const double kept = between(0, 1) < stray_chance ? between(0.5, 0.9) : 1;
+      const double seconds = 8 / (speed * kept * std::exp(noise_ * normal_(random_)));
+      for (int step = 0; step < 12; ++step) {
+        run.step_seconds.push_back(seconds * between(0.995, 1.005));
+      }
+      stretch(run, 1, 1);
     }
-    return speeds;
+    return runs;
+  }
+
+  // Multiplies the time of every `stride`th step.
+  static void stretch(Record& run, double factor, size_t stride) {
+    double seconds = 0;
+    for (size_t i = 0; i < run.step_seconds.size(); ++i) {
+      seconds += run.step_seconds[i] *= i % stride == 0 ? factor : 1;
+    }
+    run.images_per_sec = 8.0 * run.step_seconds.size() / seconds;
   }
 
  private:
   std::mt19937 random_;
   std::normal_distribution<double> normal_;
-  std::uniform_real_distribution<double> uniform_;
-  double drift_ = 0;
+  const char* kind_;
+  double noise_;
 };
 
-std::map<Verdict, int> simulated_verdicts(int runs, double new_speed) {
+Verdict verdict_of(const std::vector<Record>& base, const std::vector<Record>& now) {
+  return compare(group_runs(base), group_runs(now), 0.05).verdict();
+}
+
+std::map<Verdict, int> simulated_verdicts(const char* kind, double noise, double new_speed) {
   std::map<Verdict, int> counts;
   for (unsigned seed = 0; seed < 1000; ++seed) {
-    NoisyMachine machine(seed);
-    const Speeds base = machine.measure(runs, 100);
-    ++counts[judge(speed_ratio(base, machine.measure(runs, new_speed), true), 0.05)];
+    NoisyMachine machine(seed, kind, noise);
+    const std::vector<Record> base = machine.measure(kUsualRepeats, 100);
+    ++counts[verdict_of(base, machine.measure(kUsualRepeats, new_speed))];
   }
   for (const auto& [verdict, count] : counts) {
-    std::cout << runs << " runs at " << new_speed << "%: " << count << " " << to_string(verdict)
-              << "\n";
+    std::cout << kind << ", noise " << noise << ", at " << new_speed << "%: " << count << " "
+              << to_string(verdict) << "\n";
   }
   return counts;
 }
 
-TEST(SpeedRatio, FalseAlarmsStayUnderFivePercent) {
-  for (const int runs : {3, 5, 10}) {
-    EXPECT_LT(simulated_verdicts(runs, 100)[Verdict::kSlower], 50) << runs;
+TEST(SpeedRatio, FiveRunsCatchTenPercentNineTimesInTenWithUnderOnePercentOfFalseAlarms) {
+  for (const char* kind : {"gpu", "cpu"}) {
+    EXPECT_LT(simulated_verdicts(kind, 0.01, 100)[Verdict::kSlower], 10);
+    EXPECT_GE(simulated_verdicts(kind, 0.01, 90)[Verdict::kSlower], 900);
   }
 }
 
-TEST(SpeedRatio, TenRunsCatchATenPercentSlowdownNineTimesInTen) {
-  EXPECT_GE(simulated_verdicts(10, 90)[Verdict::kSlower], 900);
+TEST(SpeedRatio, ANoisyCpuRaisesFewAlarmsAndShowsALargeSlowdown) {
+  EXPECT_LT(simulated_verdicts("cpu", 0.05, 100)[Verdict::kSlower], 20);
+  EXPECT_GE(simulated_verdicts("cpu", 0.05, 80)[Verdict::kSlower], 900);
 }
 
-TEST(SpeedRatio, TheIntervalHoldsTheTruthNineteenTimesInTwenty) {
-  std::mt19937 random(1);
-  std::lognormal_distribution<double> speed(0, 0.1);
-  for (const int runs : {5, 10, 30}) {
-    int held = 0;
-    for (int trial = 0; trial < 2000; ++trial) {
-      Speeds base;
-      Speeds now;
-      for (int run = 0; run < runs; ++run) {
-        base.images_per_sec.push_back(speed(random));
-        now.images_per_sec.push_back(2 * speed(random));
-      }
-      const SpeedRatio ratio = speed_ratio(base, now, true);
-      held += ratio.low < 2 && 2 < ratio.high ? 1 : 0;
+TEST(SpeedRatio, ASlowerNewRunOrAFasterBaseRunNeverMovesTheVerdictTowardsAPass) {
+  const std::map<Verdict, int> leniency = {
+      {Verdict::kSlower, 0}, {Verdict::kUndecided, 1}, {Verdict::kSame, 2}, {Verdict::kFaster, 3}};
+  std::map<Verdict, int> seen;
+  for (unsigned seed = 0; seed < 400; ++seed) {
+    NoisyMachine machine(seed, seed % 2 == 0 ? "gpu" : "cpu", 0.03);
+    std::vector<Record> base = machine.measure(1 + seed % 7, 100);
+    std::vector<Record> now = machine.measure(1 + seed % 11, machine.between(90, 130));
+    now[0].cpu_wait_share = seed % 3 == 0 ? 0.2 : 0;
+    Verdict last = verdict_of(base, now);
+    for (size_t change = 0; change < 16; ++change) {
+      const double factor = machine.between(1, change % 5 == 4 ? 3 : 1.1);
+      const bool is_new = change % 2 == 0;
+      std::vector<Record>& side = is_new ? now : base;
+      NoisyMachine::stretch(side[static_cast<size_t>(machine.between(0, side.size()))],
+                            is_new ? factor : 1 / factor, 1 + change % 3);
+      const Verdict next = verdict_of(base, now);
+      ASSERT_LE(leniency.at(next), leniency.at(last)) << seed << " " << change;
+      ++seen[last = next];
     }
-    EXPECT_NEAR(held, 1900, 35) << runs;
+  }
+  EXPECT_EQ(seen.size(), leniency.size());
+}
+
+TEST(SpeedRatio, OneStrayOnEachSideChangesNothingAndAMajorityDecides) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    NoisyMachine machine(seed, seed % 2 == 0 ? "gpu" : "cpu", 0.005);
+    const auto with_stray = [&](double speed) {
+      std::vector<Record> runs = machine.measure(kUsualRepeats, speed, 0);
+      NoisyMachine::stretch(runs[4], std::exp(machine.between(-2, 2)), 1);
+      return runs;
+    };
+    const std::vector<Record> base = with_stray(100);
+    EXPECT_EQ(verdict_of(base, with_stray(85)), Verdict::kSlower) << seed;
+    std::vector<Record> now = with_stray(100);
+    EXPECT_EQ(verdict_of(base, now), Verdict::kSame) << seed;
+    for (int run = 0; run < 3; ++run) {
+      NoisyMachine::stretch(now[run], machine.between(1.15, 5), 1);
+    }
+    EXPECT_EQ(verdict_of(base, now), Verdict::kSlower) << seed;
   }
 }
 
-TEST(SpeedRatio, ASingleRunBorrowsTheSpreadOfRepeatsOnItsDeviceOnly) {
-  const Speeds one{{100}, 0.05};
-  const Speeds steady{{100, 100.5, 99.5, 100.2, 99.8}, 0.05};
-  EXPECT_EQ(judge(speed_ratio(one, steady, true), 0.05), Verdict::kSame);
-  EXPECT_EQ(judge(speed_ratio(one, steady, false), 0.05), Verdict::kUndecided);
+TEST(SpeedRatio, AnyUnfinishedNewRunFailsUnlessBothSidesAreBeyondTheDevice) {
+  const std::vector<std::pair<std::optional<record::Failure>, bool>> endings = {
+      {std::nullopt, false},        {{{1, "NaN"}}, false},
+      {{{2, "a bad flag"}}, false}, {{{3, "lost"}}, false},
+      {{{139, "a signal"}}, false}, {{{2, "tf32 is not available"}}, true},
+      {{{4, "too large"}}, true}};
+  for (unsigned seed = 0; seed < 140; ++seed) {
+    NoisyMachine machine(seed, "gpu", 0.01);
+    const auto& [failure, is_beyond] = endings[seed % endings.size()];
+    std::vector<Record> base = machine.measure(5, 100);
+    std::vector<Record> now = machine.measure(5, machine.between(110, 200), 0);
+    Record dead{.config = now[0].config, .device = now[0].device, .failure = failure};
+    const bool base_has_speed = seed % 2 == 0;
+    dead.config.precision = "tf32";
+    for (Record& run : base_has_speed ? std::span(base) : std::span<Record>()) {
+      run.config.precision = "tf32";
+    }
+    if (seed % 4 == 1) {
+      base.push_back(dead);
+    }
+    now.push_back(dead);
+    EXPECT_EQ(verdict_of(base, now) == Verdict::kFailed, base_has_speed || !is_beyond) << seed;
+  }
 }
 
-TEST(SpeedRatio, StepsThatDriftCountForMoreThanStepsThatAlternate) {
-  EXPECT_EQ(step_spread({1, 2, 1, 2, 1, 2, 1, 2}), 0);
-  EXPECT_NEAR(step_spread({1, 1, 1, 1, 2, 2, 2, 2}), std::log(2) / std::sqrt(12), 1e-12);
+TEST(SpeedRatio, WaitingForACoreExcusesOnlyWhatItCanExplain) {
+  NoisyMachine machine(1, "cpu", 0.01);
+  const std::vector<Record> base = machine.measure(5, 100, 0);
+  for (const auto& [speed, verdict] :
+       {std::pair{35.0, Verdict::kUndecided}, {15.0, Verdict::kSlower}}) {
+    std::vector<Record> now = machine.measure(5, speed, 0);
+    for (Record& run : now) {
+      run.cpu_wait_share = 0.5;
+    }
+    EXPECT_EQ(verdict_of(base, now), verdict);
+  }
 }
 
-TEST(SpeedRatio, QuantilesAreThoseOfStudentsTable) {
-  EXPECT_NEAR(t_quantile(4), 2.776, 0.001);
-  EXPECT_NEAR(t_quantile(10), 2.228, 0.001);
-  EXPECT_NEAR(t_quantile(60), 2.000, 0.001);
+TEST(SpeedRatio, ABaselineIsNotFailedByOneStray) {
+  NoisyMachine machine(1, "gpu", 0.005);
+  const std::vector<Series> base = group_runs(machine.measure(5, 100, 0));
+  for (const auto& [speed, verdict] :
+       {std::pair{100.0, Verdict::kSame}, {80.0, Verdict::kSlower}}) {
+    const auto again = [&, speed = speed] { return machine.measure(1, speed, 0)[0]; };
+    EXPECT_EQ(compare_until_decided(base, machine.measure(1, 50, 0)[0], 0.05, 5, again).verdict(),
+              verdict);
+  }
 }
 
 }  // namespace

@@ -131,6 +131,13 @@ CheckResult check_with_an_unrepeatable_forward_pass(const std::set<int>& wrong_s
   return check_step(*faulty, every_kind_of_kernel(), {.batch_size = 4});
 }
 
+TEST(Check, TakesNoValueNearTheSmallestNormalNumberForAnError) {
+  const std::vector<double> tiny = {3e-42, 1e-39};
+  EXPECT_LT(measure({tiny, std::vector{1.65e-38F, 0.0F}}).worst, 1e-6);
+  const std::vector<double> small = {3e-30, 1e-30};
+  EXPECT_GT(measure({small, std::vector{3e-30F, 0.0F}}).worst, 0.1);
+}
+
 TEST(Check, ComparesTheRealStepsGradientsEvenWhereItsLossDiffersByRounding) {
   EXPECT_THAT(check_with_an_unrepeatable_forward_pass({2, 4}).failures,
               ElementsAre(HasSubstr("the step as the benchmark runs it has gradients")));

@@ -30,8 +30,6 @@ class ProgramTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         self.environment = {**os.environ, "CNNBENCH_CACHE": str(self.folder / "cache")}
-        # Tests run side by side, and threads that spin would starve each other.
-        self.environment["OMP_WAIT_POLICY"] = "passive"
 
     def attempt(self, *arguments, **environment):
         return subprocess.run(

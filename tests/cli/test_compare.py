@@ -1,11 +1,7 @@
 import re
-from pathlib import Path
 
 from program import TINY, ProgramTest
 from records import record, repeats, save, telemetry
-
-# What tf_cnn_benchmarks printed for a run on a CPU.
-LOG = (Path(__file__).parent / "logs" / "tf_resnet50_cpu.log").read_text()
 
 
 class Compare(ProgramTest):
@@ -53,6 +49,24 @@ class Compare(ProgramTest):
             {8: "same", 16: "missing", 32: "failed", 64: "failed", 128: "unmatched"},
         )
         self.assertIn("fell off the bus", " ".join(rows[2]["notes"]))
+
+    def test_a_still_slower_run_rescues_nothing(self):
+        self.compare(repeats(1000, 5), [*repeats(800, 4), record(300)], status=1)
+
+    def test_a_failed_configuration_that_the_base_lacks_fails(self):
+        lost = record(1, model="other") | {"complete": False}
+        lost["failure"] = {"exit_status": 3, "message": "the device was lost"}
+        result = self.compare(repeats(100), [*repeats(100.1), lost], status=1)
+        self.assertEqual(result["verdict"], "failed")
+
+    def test_a_file_under_both_sides_counts_on_the_inner_one(self):
+        base = save(self.folder / "all", *repeats(100, 5))
+        new = save(base / "new", *repeats(80, 7))
+        (row,) = self.json("compare", base, new, status=1)["configurations"]
+        self.assertEqual((row["base"]["runs"], row["new"]["runs"]), (5, 7))
+        (row,) = self.json("compare", new, base)["configurations"]
+        self.assertEqual((row["base"]["runs"], row["new"]["runs"]), (7, 5))
+        self.assertEqual(self.json("compare", base, base, "--strict")["verdict"], "same")
 
     def test_a_lost_card_is_not_hidden_by_the_other(self):
         second = record(100)
@@ -130,76 +144,6 @@ class Compare(ProgramTest):
         self.assert_refused(["compare", base, new, f"--json={base}/0.json"], "would replace")
 
 
-class Logs(ProgramTest):
-    def rows(self, text, encoding="utf-8"):
-        (self.folder / "run.log").write_bytes(text.encode(encoding))
-        return self.json("report", "run.log")["configurations"]
-
-    def test_a_log_reads_alike_however_it_was_captured(self):
-        lines = LOG.splitlines(keepends=True)
-        chatter = "2019-03-01 10:00:01.5: I tensorflow/core/util.cc:9] Mode: forward, loaded: 3\n"
-        forms = {
-            "chatter": chatter + LOG.replace("Done warm up\n", chatter),
-            "timestamps": "".join(f"[2019-03-01 10:00:{i:02}] {x}" for i, x in enumerate(lines)),
-            "absl": "".join(f"I0301 10:00:00.1 14 cnn_util.py:38] {line}" for line in lines),
-            "mpirun": "".join(f"[1,{rank}]<stdout>:{x}" for x in lines for rank in (1, 0)),
-            "slurm": "".join(f"{rank}: {line}" for line in lines for rank in (0, 1)),
-            "untagged ranks": "".join(line * 2 for line in lines),
-            "numbered": "".join(f"{i + 1}: {line}" for i, line in enumerate(lines)),
-            "spaces": LOG.expandtabs(),
-            "colours": "".join(f"\033[32m{line[:-1]}\033[0m\n" for line in lines),
-            "crlf": LOG.replace("\n", "\r\n"),
-        }
-        clean = self.rows(LOG)
-        self.assertEqual(
-            [(row["model"], row["batch_size"], row["images_per_sec"]) for row in clean],
-            [("resnet50_v1.5", 8, 3.0)],
-        )
-        for name, text in forms.items():
-            with self.subTest(name):
-                self.assertEqual(self.rows(text), clean)
-        self.assertEqual(self.rows(LOG, "utf-16"), clean)
-
-    def test_several_runs_in_a_file_are_repeats_or_rows(self):
-        crashed = LOG[: LOG.index("Done warm up")].replace("8 global", "256 global")
-        rows = self.rows(LOG + crashed + LOG.replace("3.00", "3.10"))
-        self.assertEqual([(row["batch_size"], row["runs"]) for row in rows], [(8, 2), (256, 0)])
-        self.assertEqual(rows[0]["most_images_per_sec"], 3.1)
-
-    def test_a_number_that_was_cut_off_is_not_taken_for_the_total(self):
-        whole = LOG.replace("sec: 3.0", "sec: 312.0")
-        (self.folder / "whole.log").write_text(whole)
-        (self.folder / "cut.log").write_text(whole[: whole.rindex("2.00")])
-        row = self.json("compare", "cut.log", "whole.log")["configurations"][0]
-        self.assertEqual(row["base"]["images_per_sec"], 312)
-        self.assertIn("Base: cut short after 10 of 10 timed steps", row["notes"])
-
-    def test_the_card_comes_from_tensorflows_chatter(self):
-        made = "I Created device (device: 0, name: Tesla P40, pci bus id: 0000:03:00.0)\n"
-        self.assertEqual(self.rows(made + LOG.replace("/cpu", "/gpu"))[0]["device"], "Tesla P40")
-        two = made + LOG.replace("'/cpu:0'", "'/gpu:0', '/gpu:1'")
-        self.assertEqual(self.rows(two)[0]["device"], "2 x Tesla P40")
-
-    def test_our_own_output_is_a_log_of_the_same_work_as_its_record(self):
-        text = self.cnnbench(f"--model={TINY}", "--num_batches=3", "--json=run.json").stdout
-        (self.folder / "run.log").write_text(text)
-        row = self.json("compare", "run.log", "run.json")["configurations"][0]
-        self.assertAlmostEqual(row["ratio"], 1, places=2)
-
-    def test_a_log_whose_loss_is_not_finite_is_a_failed_run(self):
-        (self.folder / "good.log").write_text(LOG)
-        for loss in ("nan", "inf"):
-            (self.folder / "bad.log").write_text(re.sub(r"\)\t[0-9.]+", f")\t{loss}", LOG))
-            result = self.cnnbench("compare", "good.log", "bad.log", status=1)
-            self.assertIn("the loss is not finite at step 1", result.stdout)
-
-    def test_other_text_and_endless_logs_are_refused(self):
-        (self.folder / "notes.txt").write_text("Model: a Ford\n")
-        self.assert_refused(["report", "notes.txt"], "notes.txt", "neither a record nor")
-        (self.folder / "long.log").write_text(LOG.replace("\n10\t", "\n99999999999\t"))
-        self.assert_refused(["report", "long.log"], "more than 20,000,000 steps")
-
-
 class Baseline(ProgramTest):
     RUN = (f"--model={TINY}", "--device=cpu", "--batch_size=2", "--num_batches=4")
 
@@ -225,6 +169,12 @@ class Baseline(ProgramTest):
 
     def test_a_cpu_run_fails_against_a_gpu_however_slow(self):
         self.assert_refused([*self.RUN, self.baseline(1e-9, card="GTX 970")], "GTX 970", status=1)
+
+    def test_validate_names_what_it_left_out_and_fails_a_cpu_against_a_gpu(self):
+        validate = ["validate", *self.RUN[:2], "--duration=0", "--memory_fraction=0.001"]
+        self.baseline(1e-9, card="GTX 970", batch_size=4)
+        result = self.json(*validate, self.baseline(1e-9, card="GTX 970"), status=1)
+        self.assertRegex(result["summary"], "^FAIL: baseline: .*ran on a GPU.*Left out.*batch 4")
 
     def test_mistakes_are_refused_before_the_run(self):
         flag = self.baseline(100, batch_size=4)

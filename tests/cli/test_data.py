@@ -109,6 +109,20 @@ class Idx(DataTest):
         self.assertRegex("\n".join(lines), r"Test accuracy: \d\.\d{4} on 23 images")
         self.assertRegex(lines[-2], "^total images/sec")
 
+    def test_kaggles_nested_files_and_torchvisions_root_read_alike(self):
+        expected = self.json(*SHORT)["loss"]
+        for root, place in (("kaggle", "{0}/{0}"), ("torchvision", "MNIST/raw/{}")):
+            for name, content in self.files.items():
+                path = self.folder / root / place.format(name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            self.assertEqual(self.json(*SHORT, f"--data_dir={root}")["loss"], expected)
+        (self.folder / "torchvision" / "KMNIST" / "raw").mkdir(parents=True)
+        self.assert_refused([*SHORT, "--data_dir=torchvision"], "KMNIST", "give one")
+
+    def test_no_output_replaces_the_data(self):
+        self.assert_refused([*SHORT, f"--dump_step=data/{LABELS}"], "would replace")
+
     def test_the_usual_names_and_gzip_read_alike(self):
         expected = self.json(*SHORT)["loss"]
         for rename, encode in (

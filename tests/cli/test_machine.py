@@ -22,7 +22,7 @@ class MadeUpMachine(ProgramTest):
 class Device(MadeUpMachine):
     def test_auto_takes_the_cpu_and_says_so_twice_where_nvidia_made_no_card(self):
         self.machine({f"{CARD}/vendor": "0x10de", f"{CARD}/class": "0x040300"})
-        header, end = self.cnnbench(*SHORT).stdout.split("total images/sec")
+        header, end = self.cnnbench(*SHORT).stdout.split("Done warm up")
         self.assertIn("No NVIDIA GPU was found", header)
         self.assertIn("No NVIDIA GPU was found", end)
 

@@ -46,7 +46,7 @@ class UnderMpirun(TeamTest):
             run = self.record() | {"images_per_sec": speed, "step_seconds": []}
             (self.folder / "base" / f"{name}.json").write_text(json.dumps(run))
         text = self.execute(*TWO, *SHORT, "--baseline=base", "--max_runs=2").stdout
-        self.assertRegex(text, r"run 2 of at most 2: [\d.]+ images/sec")
+        self.assertRegex(text, r"run 2 of at most 2: [\d.]+ images a second")
 
     def test_ranks_with_different_work_are_refused(self):
         other = [":", "-np", 1, *CPU, HOROVOD, *SHORT, "--tf_random_seed=5"]

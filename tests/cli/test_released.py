@@ -121,10 +121,13 @@ class Files(ReleasedTest):
         for loss, wanted in zip(now["loss"], released["loss"], strict=True):
             self.assertAlmostEqual(loss, wanted, places=5)
 
-    def test_a_verdict_beside_a_record_is_not_taken_for_a_run(self):
-        result = self.run_line("cnnbench report verdict.json record.json --json=-")
+    def test_a_verdict_beside_a_record_is_not_taken_for_a_run_to_compare(self):
+        (self.folder / "base").mkdir()
+        for name in ("verdict.json", "record.json"):
+            shutil.copy(self.folder / name, self.folder / "base")
+        result = self.run_line("cnnbench compare base record.json --json=-")
         self.assertEqual(len(json.loads(result.stdout)["configurations"]), 1)
-        self.assertIn("left out 'verdict.json'", result.stderr)
+        self.assertRegex(result.stderr, "left out .*verdict.json")
 
     def test_a_speedup_file_gives_the_same_table(self):
         now = self.json_of("cnnbench speedup speedup.json speedup.json")

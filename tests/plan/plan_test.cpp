@@ -51,6 +51,31 @@ TEST(Placement, BuffersInUseTogetherNeverOverlap) {
   }
 }
 
+// A buffer lies at zero or on top of another, and none of those places that is lower has room.
+TEST(Placement, EachBufferTakesTheLowestOffsetThatTheLargerOnesLeave) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    const std::vector<Lifetime> buffers = random_lifetimes(seed);
+    const std::vector<size_t> offsets = place(buffers, Reuse::kOn).offsets;
+    const auto end_of = [&](size_t i) {
+      return (offsets[i] + buffers[i].bytes + kArenaAlignment - 1) / kArenaAlignment *
+             kArenaAlignment;
+    };
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      for (size_t below = 0; below <= buffers.size(); ++below) {
+        const size_t offset = below < buffers.size() ? end_of(below) : 0;
+        bool is_blocked = offset >= offsets[i];
+        for (size_t j = 0; j < buffers.size(); ++j) {
+          is_blocked |= j != i && buffers[j].bytes >= buffers[i].bytes &&
+                        buffers[j].first <= buffers[i].last &&
+                        buffers[i].first <= buffers[j].last &&
+                        offsets[j] < offset + buffers[i].bytes && offset < end_of(j);
+        }
+        EXPECT_TRUE(is_blocked) << seed;
+      }
+    }
+  }
+}
+
 TEST(Placement, AChainOfAnyLengthTakesTwoBuffers) {
   std::vector<Lifetime> chain(50);
   for (int i = 0; i < 50; ++i) {

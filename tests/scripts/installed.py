@@ -14,7 +14,7 @@ RUNTIME = r"/(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda)\.so[.\d]*)$"
 class InstalledTest(ScriptTest):
     def assert_trains(self, program, model="lenet"):
         flags = "--device=cpu", "--batch_size=2", "--num_batches=1", "--num_warmup_batches=0"
-        output = self.execute(program, f"--model={model}", *flags, OMP_WAIT_POLICY="passive")
+        output = self.execute(program, f"--model={model}", *flags)
         self.assertRegex(output, r"total images/sec: \d")
 
     def loaded_files(self, *command, **environment):

@@ -11,6 +11,7 @@
 #include "backend/cpu/program.h"
 #include "error/error.h"
 #include "os/host.h"
+#include "os/scheduling.h"
 #include "os/stopwatch.h"
 
 namespace cnnbench {
@@ -210,6 +211,7 @@ class CpuBackend : public Backend {
         plan, vector_unit().kernels(narrow ? Element::kBfloat16 : Element::kFloat), options.fuse);
   }
 
+  os::ThreadFailureGuard guard_;
   DeviceInfo device_;
   ProcessGroup* process_group_ = nullptr;
 };

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -71,6 +73,15 @@ std::string file_identity(const std::string& path) {
   }
   std::error_code unreadable;
   return fs::weakly_canonical(fs::absolute(path, unreadable), unreadable);
+}
+
+std::shared_ptr<void> lock_file(const std::string& path) {
+  const std::shared_ptr<int> file(new int(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)),
+                                  [](const int* descriptor) {
+                                    close(*descriptor);
+                                    delete descriptor;
+                                  });
+  return flock(*file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? nullptr : file;
 }
 
 std::FILE* open_to_read(const std::string& path) {

@@ -84,6 +84,11 @@ pid_t start_child(std::vector<std::string> words, std::vector<std::string> envir
   return child;
 }
 
+// A child ignores SIGPIPE, as this process does.
+int signal_for_child(int signal) {
+  return signal == SIGPIPE ? SIGTERM : signal;
+}
+
 void await_end(pid_t child, ProcessResult& result) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
@@ -133,7 +138,7 @@ ProcessResult run_own_program(const std::vector<std::string>& arguments,
       read_some(streams[1], result.errors);
     }
     if (interrupt_signal() != 0 && !passed_on) {
-      passed_on = kill(child, interrupt_signal()) == 0;
+      passed_on = kill(child, signal_for_child(interrupt_signal())) == 0;
     }
   }
   await_end(child, result);
@@ -162,7 +167,7 @@ OwnProgram::~OwnProgram() {
 
 void OwnProgram::interrupt(int signal) const {
   if (child_->id != 0) {
-    ::kill(child_->id, signal);
+    ::kill(child_->id, signal_for_child(signal));
   }
 }
 

@@ -7,6 +7,11 @@
 namespace cnnbench::os {
 
 static_assert(kInterruptSignal == SIGINT && kTerminationSignal == SIGTERM);
+static_assert(kHangUpSignal == SIGHUP && kClosedPipeSignal == SIGPIPE);
+
+void survive_closed_pipes() {
+  std::signal(SIGPIPE, SIG_IGN);
+}
 
 void catch_interrupts() {
   struct sigaction action = {};
@@ -14,6 +19,11 @@ void catch_interrupts() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  // Under nohup, a hang-up stays ignored.
+  if (struct sigaction old = {};
+      sigaction(SIGHUP, nullptr, &old) == 0 && old.sa_handler != SIG_IGN) {
+    sigaction(SIGHUP, &action, nullptr);
+  }
 }
 
 void exit_at_once(int status) {

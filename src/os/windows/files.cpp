@@ -126,6 +126,13 @@ std::string file_identity(const std::string& path) {
   return narrow(identity);
 }
 
+std::shared_ptr<void> lock_file(const std::string& path) {
+  HANDLE file = CreateFileW(native_path(path).c_str(), GENERIC_WRITE, FILE_SHARE_READ, nullptr,
+                            OPEN_ALWAYS, 0, nullptr);
+  const bool is_held = file == INVALID_HANDLE_VALUE && GetLastError() == ERROR_SHARING_VIOLATION;
+  return is_held ? nullptr : std::make_shared<Handle>(owned(file));
+}
+
 // Windows refuses to open a folder, with the misleading EACCES.
 int descriptor_to_read(const std::string& path) {
   if (file_status(path).kind == FileKind::kFolder) {

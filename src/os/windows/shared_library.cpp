@@ -49,20 +49,20 @@ void find_missing(const std::string& file, std::set<std::string>& seen,
                   std::vector<std::string>& found) {
   std::vector<std::string> missing;
   for (const std::string& name : imports_of(file).value_or(std::vector<std::string>())) {
-    const std::string beside = folder_of(file) + name;
-    const std::string needed = exists(beside) && beside != name ? beside : name;
     if (!seen.insert(lower_case(name)).second) {
       continue;
     }
-    // A DLL that stayed loaded would stand in for the other CUDA module's DLL of its name.
-    if (HMODULE module = load(needed)) {
-      FreeLibrary(module);
+    // A DLL beside the file is only read. Once loaded it might stay, and stand in for the other
+    // CUDA module's DLL of its name.
+    const std::string beside = folder_of(file) + name;
+    const bool is_beside = beside != name && exists(beside);
+    if (!is_beside && load(name) != nullptr) {
       continue;
     }
-    if (GetLastError() != ERROR_MOD_NOT_FOUND) {
-      found.push_back(fmt::format("{} needs {}: {}", name_of(file), name, error_text()));
-    } else if (imports_of(needed)) {
+    if (const std::string& needed = is_beside ? beside : name; imports_of(needed)) {
       find_missing(needed, seen, found);
+    } else if (is_beside) {
+      found.push_back(fmt::format("{} needs {}: {}", name_of(file), name, error_text()));
     } else {
       missing.push_back(name);
     }

@@ -33,6 +33,9 @@ void CALLBACK note_passed_on(void* /*context*/, BOOLEAN /*timed_out*/) {
 
 }  // namespace
 
+// Windows has no signal for it.
+void survive_closed_pipes() {}
+
 void catch_interrupts() {
   static const bool kIsDone = [] {
     if (HANDLE event =

@@ -1,5 +1,6 @@
 #include "backend/cpu/on_demand/cpu_module.h"
 #include "error/error.h"
+#include "os/scheduling.h"
 #include "os/shared_library.h"
 #include "os/version.h"
 
@@ -13,6 +14,7 @@ const CpuModule& load_cpu_module() {
     fail(Status::kDevice, "the CPU back end does not load: {}. Unzip the whole zip",
          os::why_no_module("cpu"));
   }
+  [[maybe_unused]] static const bool kIsLimited = (os::limit_spinning(), true);
   const os::SharedLibrary library(file);
   if (!library) {
     fail(Status::kDevice, "the CPU back end does not load: {}", library.problem());

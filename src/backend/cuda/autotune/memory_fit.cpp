@@ -133,8 +133,7 @@ Program fit_program(const Plan& plan, const DeviceInfo& device, const PrepareOpt
   const bool is_tight = !fits(fastest);
   if (is_tight || device.usable_bytes - avoided < needed + kMaxWorkspaceLimit / 16) {
     notes.emplace_back(
-        "Memory is too tight for the fastest way to run this batch; a smaller one may give more "
-        "images/sec.");
+        "Memory is too tight for the fastest way to run this batch; a smaller one may be faster.");
   }
   if (!is_tight) {
     return fastest;

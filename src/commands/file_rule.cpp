@@ -1,0 +1,53 @@
+#include "commands/file_rule.h"
+
+#include <map>
+
+#include "error/error.h"
+#include "os/files.h"
+#include "record/run_files.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+// The flag that writes each file, by the file's identity.
+std::map<std::string, std::string> writer_of;
+
+}  // namespace
+
+void apply_file_rule(const cli::CommandLine& line) {
+  writer_of.clear();
+  for (const auto& [name, path] : line.outputs) {
+    const std::string identity = path == "-" ? path : os::file_identity(path);
+    if (const auto [first, is_new] = writer_of.emplace(identity, name);
+        !is_new && !identity.empty()) {
+      refuse("{} and {} both name {}", first->second, name, quote(path));
+    }
+  }
+  // In `report --json runs/*.json`, the first input becomes the flag's value.
+  for (const auto& [name, path] : line.outputs_among_operands) {
+    if (record::holds_runs(path)) {
+      refuse("{0} would replace {1}, which holds a run: give {0}=FILE, or {0}=- to print it", name,
+             quote(path));
+    }
+  }
+  for (const auto& [name, path] : line.inputs) {
+    const auto writer = os::file_status(path).kind == os::FileKind::kFile
+                            ? writer_of.find(os::file_identity(path))
+                            : writer_of.end();
+    if (writer != writer_of.end()) {
+      refuse("{} and {} both name {}, so writing would replace it", name, writer->second,
+             quote(path));
+    }
+  }
+}
+
+void require_kept(const std::vector<std::string>& files, const std::string& what) {
+  for (const std::string& file : files) {
+    if (const auto writer = writer_of.find(os::file_identity(file)); writer != writer_of.end()) {
+      refuse("{} would replace {}, one of {}", writer->second, quote(file), what);
+    }
+  }
+}
+
+}  // namespace cnnbench::commands
