@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for the records; finished runs there are kept")
     parser.add_argument("--program", type=Path, default=TOP / "build" / "cnnbench")
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--repeat", type=int, default=10)
+    parser.add_argument("--repeat", type=int, default=5)
     parser.add_argument("--windows", type=int, nargs="+", default=[BASE_WINDOW, 5, 6])
     parser.add_argument("--layers", action="store_true", help="count how often pool is named first")
     options = parser.parse_args()

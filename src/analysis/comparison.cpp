@@ -18,7 +18,7 @@ constexpr double kUsualCpuSpread = 0.05;
 
 // A CPU seems shared once its mean step is this much longer than its tenth percentile.
 constexpr double kSharedCpuDelay = 1.15;
-constexpr double kQuickStepsFraction = 0.01;
+constexpr double kQuickStepsFraction = 0.1;
 constexpr size_t kStepsForQuickOnes = 10;
 
 // Runs that were cut short count only where none finished.
@@ -40,12 +40,17 @@ Speeds sample_of(const std::vector<Record>& runs) {
   return {speeds_of(runs), runs[0].device.is_gpu() ? kUsualGpuSpread : kUsualCpuSpread};
 }
 
-// The most that these runs could have reached with the cores to themselves. A thread that waits for
-// a core also holds up the others, so its lost time counts twice.
-Speeds without_waiting(const std::vector<Record>& runs) {
+double free_share(const Record& run) {
+  return 1 - std::min(run.cpu_wait_share.value_or(0), 0.9);
+}
+
+// The most that these runs could have reached if they had waited for cores no more than `others`
+// did. A thread that waits also holds up the rest, so its lost time counts twice.
+Speeds without_waiting(const std::vector<Record>& runs, const std::vector<Record>& others) {
+  const double their_share = free_share(*std::ranges::max_element(others, {}, free_share));
   Speeds speeds = sample_of(runs);
   for (size_t i = 0; i < runs.size(); ++i) {
-    speeds.images_per_sec[i] /= std::pow(1 - std::min(runs[i].cpu_wait_share, 0.9), 2);
+    speeds.images_per_sec[i] *= std::pow(std::max(their_share / free_share(runs[i]), 1.0), 2);
   }
   return speeds;
 }
@@ -81,7 +86,7 @@ double cpu_delay(const std::vector<Record>& runs) {
         !(percentile(run.step_seconds, 0) > 1e-12)) {
       return 0;
     }
-    delays.push_back(mean_over_percentile(run, 0.1));
+    delays.push_back(mean_over_percentile(run, kQuickStepsFraction));
   }
   return percentile(delays, 0.5);
 }
@@ -109,6 +114,10 @@ bool was_contended(const std::vector<Record>& runs) {
   return std::ranges::any_of(runs, [](const Record& run) { return run.cpu_wait_share > 0; });
 }
 
+bool is_known_idle(const std::vector<Record>& runs) {
+  return std::ranges::all_of(runs, [](const Record& run) { return run.cpu_wait_share == 0; });
+}
+
 void note_doubts(ComparedConfiguration& row, const std::vector<Record>& base,
                  const std::vector<Record>& now, const SpeedRatio& ratio, double threshold) {
   if (std::min(row.base.runs, row.now.runs) < kUsualRepeats) {
@@ -118,9 +127,7 @@ void note_doubts(ComparedConfiguration& row, const std::vector<Record>& base,
         row.base.runs + row.now.runs == 2 ? "no repeats" : "few repeats",
         100 * sample_of(base).usual_spread, 100 * sample_of(now).usual_spread, kUsualRepeats));
   }
-  if (was_contended(base) || was_contended(now)) {
-    row.notes.emplace_back("Some runs had to wait for the CPU, and the interval allows for that.");
-  }
+
   if (row.verdict == Verdict::kUndecided) {
     row.notes.push_back(row.by_quick_steps || was_contended(base) || was_contended(now)
                             ? "Runs on an idle machine would decide it."
@@ -132,7 +139,8 @@ void note_doubts(ComparedConfiguration& row, const std::vector<Record>& base,
 
 // Other work can slow a whole sweep on a CPU, and repeats do not reveal it. So the interval also
 // covers what the runs could have done without waiting for a core, and what their quickest steps
-// did. Whether it does so never depends on a speed, which keeps the verdict monotone.
+// did unless the cores are known to have been free. Whether it does so never depends on a speed,
+// which keeps the verdict monotone.
 void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
                     const std::vector<Record>& now, double threshold) {
   if (std::ranges::equal(base, now, is_same_run)) {
@@ -144,11 +152,11 @@ void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
   row.differences = setup_differences(base, now);
   row.layers = layer_changes(base, now);
   SpeedRatio ratio = {speed_ratio(sample_of(base), sample_of(now)).value,
-                      speed_ratio(without_waiting(base), sample_of(now)).low,
-                      speed_ratio(sample_of(base), without_waiting(now)).high};
+                      speed_ratio(without_waiting(base, now), sample_of(now)).low,
+                      speed_ratio(sample_of(base), without_waiting(now, base)).high};
   const double base_delay = cpu_delay(base);
   const double new_delay = cpu_delay(now);
-  if (std::min(base_delay, new_delay) > 0) {
+  if (std::min(base_delay, new_delay) > 0 && !(is_known_idle(base) && is_known_idle(now))) {
     const std::vector<Record> quick_base = without_delays(base);
     const std::vector<Record> quick_now = without_delays(now);
     const SpeedRatio quick = speed_ratio(sample_of(quick_base), sample_of(quick_now));
@@ -177,7 +185,8 @@ bool asks_too_much(const Record& run) {
   const auto names = [&text = message](const std::string& word) {
     return !word.empty() && text.find(word) != std::string::npos;
   };
-  return status == static_cast<int>(Status::kOutOfMemory) ||
+  return (status == static_cast<int>(Status::kOutOfMemory) &&
+          run.config.model != record::kUnknownModel) ||
          (status == static_cast<int>(Status::kBadInput) &&
           (names(run.config.precision) || names("precision")));
 }
@@ -257,10 +266,11 @@ Comparison compare(const std::vector<Series>& base, const std::vector<Series>& n
   for (size_t i = 0; i < base.size(); ++i) {
     comparison.configurations.push_back(compare_pair(&base[i], partners[i], threshold));
   }
+  const StandIns stand_ins(base);
   const std::set<const Series*> paired(partners.begin(), partners.end());
   for (const Series& series : now) {
     if (!paired.contains(&series)) {
-      comparison.configurations.push_back(compare_pair(nullptr, &series, threshold));
+      comparison.configurations.push_back(compare_pair(stand_ins.find(series), &series, threshold));
     }
   }
   if (comparison.verdict() == Verdict::kUnmatched) {

@@ -14,6 +14,7 @@ namespace {
 
 // The ways in which two runs of the same work can be alike, the most important first.
 constexpr size_t kTraitCount = 9;
+constexpr int kMaxTries = 16;
 using Traits = std::array<std::string, kTraitCount>;
 
 Traits traits_of(const Record& run) {
@@ -112,7 +113,6 @@ class Pairing {
 
   // Only a few are tried, so that thousands of different models with one name take linear time.
   bool take(const Series& series, std::list<const Series*>& alike) {
-    constexpr int kMaxTries = 16;
     int tries = 0;
     for (auto other = alike.begin(); other != alike.end() && tries < kMaxTries; ++other, ++tries) {
       if (work_differences(series.example(), (*other)->example()).empty()) {
@@ -132,7 +132,40 @@ class Pairing {
   std::map<std::string, size_t> numbers_;
 };
 
+std::string work_key(const Record& run) {
+  const record::Config& config = run.config;
+  return fmt::format("{} {} {} {} {}", config.batch_size, config.device_count(),
+                     config.is_independent(), run.device.index, config.model);
+}
+
 }  // namespace
+
+StandIns::StandIns(const std::vector<Series>& base) {
+  for (const Series& series : base) {
+    if (!series.finished.empty()) {
+      by_work_.emplace(work_key(series.example()), &series);
+    }
+  }
+}
+
+const Series* StandIns::find(const Series& series) const {
+  const Record& run = series.example();
+  const auto may_equal = [](const auto& a, const auto& b) {
+    const std::decay_t<decltype(a)> unstated{};
+    return a == b || a == unstated || b == unstated;
+  };
+  auto [each, end] = by_work_.equal_range(work_key(run));
+  for (int tries = 0; each != end && tries < kMaxTries; ++each, ++tries) {
+    const Record& other = each->second->example();
+    if (work_differences(run, other).empty() && run.device.is_gpu() == other.device.is_gpu() &&
+        may_equal(run.device.name, other.device.name) &&
+        may_equal(run.config.precision, other.config.precision) &&
+        may_equal(run.config.num_intra_threads, other.config.num_intra_threads)) {
+      return each->second;
+    }
+  }
+  return nullptr;
+}
 
 std::vector<const Series*> pair_up(const std::vector<Series>& base,
                                    const std::vector<Series>& now) {

@@ -120,6 +120,20 @@ std::vector<std::string> remarks_on(const Series& series) {
           });
     }
   }
+  const auto any_run = [&](const auto& holds) {
+    return std::ranges::any_of(series.finished, holds);
+  };
+  if (any_run([](const Record& run) { return run.cpu_wait_share > 0; })) {
+    remarks.emplace_back("the CPU was contended");
+  }
+  if (any_run([](const Record& run) { return run.suspended_seconds > 0; })) {
+    remarks.emplace_back("a run was suspended");
+  }
+  if (any_run([&](const Record& run) {
+        return run.config.variable_update != series.example().config.variable_update;
+      })) {
+    remarks.emplace_back("these repeats differ in --variable_update");
+  }
   if (series.example().config.precision.empty() && !series.finished.empty()) {
     if (const auto [least, most] = std::ranges::minmax(speeds_of(series.finished));
         most > kFarApart * least) {

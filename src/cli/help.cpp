@@ -49,6 +49,9 @@ std::string help_text(const Program& program, const Command& command, Help help)
     }
     text += "\n" + title + ":\n" + aligned_text(table);
   }
+  if (help == Help::kFull) {
+    text += "\nAny command:\n  --undefok=LIST  unknown flags that are no error\n";
+  }
   const std::string more =
       fmt::format("--helpfull adds {} flags that are seldom needed.\n", left_out);
   return text + "\n" + (left_out > 0 ? more : "") +

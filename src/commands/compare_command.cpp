@@ -44,6 +44,16 @@ int run_compare_command(const CompareOptions& options) {
   }
   for (const size_t side : {0, 1}) {
     record::RunFiles files = read_runs(found[side], options.paths[side]);
+    // One such file may be a copy in progress. So many are runs that died.
+    if (side == 1 && files.damaged >= files.runs.size()) {
+      const record::Failure failure{
+          static_cast<int>(Status::kFailed),
+          fmt::format("as many files are empty or cut off as hold runs, or more ({})",
+                      files.damaged)};
+      files.runs.push_back({.config = {.model = record::kUnknownModel, .batch_size = 1},
+                            .device = {"device"},
+                            .failure = failure});
+    }
     sides.push_back(analysis::group_runs(std::move(files.runs)));
     unreadable.insert(unreadable.end(), files.unreadable.begin(), files.unreadable.end());
   }

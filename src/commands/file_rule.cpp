@@ -1,9 +1,12 @@
 #include "commands/file_rule.h"
 
+#include <algorithm>
 #include <map>
 
 #include "error/error.h"
 #include "os/files.h"
+#include "os/text_file.h"
+#include "record/record_json.h"
 #include "record/run_files.h"
 #include "text/words.h"
 
@@ -12,6 +15,23 @@ namespace {
 
 // The flag that writes each file, by the file's identity.
 std::map<std::string, std::string> writer_of;
+
+// A pattern also matches damaged files. Only the command's own earlier table is surely none of
+// them.
+bool is_like_an_operand(const std::string& path, const cli::CommandLine& line) {
+  const auto ending = [](const std::string& name) {
+    return name.substr(std::min(name.rfind('.'), name.size()));
+  };
+  const auto is_alike = [&](const std::string& operand) {
+    return os::folder_of(operand) == os::folder_of(path) && ending(operand) == ending(path);
+  };
+  if (os::file_status(path).kind != os::FileKind::kFile || ending(path).empty() ||
+      std::ranges::none_of(*line.command->operands, is_alike)) {
+    return false;
+  }
+  const std::string text = read_text_file(path, record::kMaxRecordBytes);
+  return !text.empty() && text.find("\"configurations\":") == std::string::npos;
+}
 
 }  // namespace
 
@@ -26,9 +46,10 @@ void apply_file_rule(const cli::CommandLine& line) {
   }
   // In `report --json runs/*.json`, the first input becomes the flag's value.
   for (const auto& [name, path] : line.outputs_among_operands) {
-    if (record::holds_runs(path)) {
-      refuse("{0} would replace {1}, which holds a run: give {0}=FILE, or {0}=- to print it", name,
-             quote(path));
+    if (record::holds_runs(path) || is_like_an_operand(path, line)) {
+      refuse(
+          "{0} would replace {1}, which looks like an input: give {0}=FILE, or {0}=- to print it",
+          name, quote(path));
     }
   }
   for (const auto& [name, path] : line.inputs) {

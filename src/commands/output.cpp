@@ -33,22 +33,29 @@ void require_table_paths(const NamedPaths& tables, const NamedPath& json,
 
 namespace {
 
+std::string output_problem;
+
 void print_unchanged(std::FILE* stream, const std::string& text) {
   if (os::write_text(stream, text)) {
     return;
   }
-  // The reader has gone, or the terminal has hung up. The work stops, and its files are written.
-  if (errno == EPIPE || errno == EIO) {
-    os::note_interrupt(errno == EPIPE ? os::kClosedPipeSignal : os::kHangUpSignal);
-  } else {
-    refuse("cannot write the output: {}", std::strerror(errno));
+  // Nobody reads on, so the work stops, and its files are written.
+  if (errno != EPIPE && errno != EIO) {
+    output_problem = std::strerror(errno);
   }
+  os::note_interrupt(errno == EIO ? os::kHangUpSignal : os::kClosedPipeSignal);
 }
 
 }  // namespace
 
 void print_to(std::FILE* stream, const std::string& text) {
   print_unchanged(stream, printable_lines(text));
+}
+
+void require_output_written() {
+  if (!output_problem.empty()) {
+    refuse("cannot write the output: {}", output_problem);
+  }
 }
 
 void print_message(const std::string& message) {

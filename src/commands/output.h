@@ -26,6 +26,9 @@ void require_table_paths(const NamedPaths& tables, const NamedPath& json,
 // characters are escaped. A closed pipe counts as an interrupt.
 void print_to(std::FILE* stream, const std::string& text);
 
+// Refuses if a print has failed for another reason than that its reader left, such as a full disk.
+void require_output_written();
+
 // Prints a line on standard error, after the program's name. A failure to print it is ignored.
 void print_message(const std::string& message);
 

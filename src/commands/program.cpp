@@ -103,6 +103,7 @@ int run_program(const cli::Program& program, const Words& words) {
       apply_file_rule(line);
       status = line.command->run();
     }
+    require_output_written();
     // The reader of the output may have left after the work was done.
     const int signal = os::interrupt_signal();
     return status == 0 && signal == os::kClosedPipeSignal ? 128 + signal : status;

@@ -45,6 +45,7 @@ void DisturbanceMeter::finish(record::Record& record) {
   if (record.device.is_gpu() || end.seconds - start_.seconds < kMinWatchedSeconds) {
     return;
   }
+  record.cpu_wait_share = 0;
   if (const double share =
           os::wait_share(start_, end, std::max(record.config.num_intra_threads, 1));
       share >= kNotableWaitShare) {

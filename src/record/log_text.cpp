@@ -18,8 +18,8 @@ std::map<std::string, std::string> flags_in(Text text) {
   std::map<std::string, std::string> flags;
   std::string* open = nullptr;
   for (std::string word : split(text, ' ')) {
-    std::erase_if(word,
-                  [](char letter) { return std::string_view("'\",").find(letter) != Text::npos; });
+    std::erase_if(
+        word, [](char letter) { return std::string_view("'\",)`").find(letter) != Text::npos; });
     const size_t equals = word.find('=');
     if (word.starts_with("--")) {
       std::string& value = flags[word.substr(2, equals - 2)];
@@ -138,9 +138,10 @@ std::optional<Failure> crash_in(Text line, bool is_sure) {
       !own.starts_with("left out") && !own.starts_with("warning")) {
     return Failure{static_cast<int>(Status::kDevice), std::string(own.substr(0, kLongestMessage))};
   }
-  const auto sure = find({"Traceback (most recent call", "Segmentation fault", "core dumped",
-                          "Killed", "Check failed:"},
-                         Status::kDevice);
+  const auto sure =
+      find({"Traceback (most recent call", "Segmentation fault", "core dumped", "Killed",
+            "Check failed:", "Illegal instruction", "Bus error", "CANCELLED AT", "Terminated"},
+           Status::kDevice);
   return sure || is_sure ? sure : find({"Error:", "Aborted"}, Status::kDevice);
 }
 
@@ -151,7 +152,7 @@ std::optional<Record> run_of_command(Text line) {
   if (rest.find("--") == Text::npos || rest.starts_with("\", line")) {
     return std::nullopt;
   }
-  std::map<std::string, std::string> flags = flags_in(rest);
+  std::map<std::string, std::string> flags = flags_in(rest.substr(0, rest.find_first_of(";|&")));
   const auto value = [&](const char* name, const char* usual) {
     return flags.contains(name) ? flags[name] : usual;
   };

@@ -12,6 +12,9 @@ namespace cnnbench::record {
 
 constexpr int kFormat = 1;
 
+// The model of a run that failed before it said what it was.
+constexpr const char* kUnknownModel = "unknown";
+
 struct Config {
   std::string model;
   std::string data_name;
@@ -153,8 +156,9 @@ struct Record {
   bool replicas_equal = false;                          // checked after the last timed step
   std::optional<Failure> failure;
   bool from_log = false;  // if true, step_seconds are means between the log's lines
-  // The share of the timed span in which a CPU's threads waited for a core, if that was notable.
-  double cpu_wait_share = 0;
+  // The share of the timed span in which a CPU's threads waited for a core. It is zero if that was
+  // too little to matter, and absent if it was not measured.
+  std::optional<double> cpu_wait_share{};
   double suspended_seconds = 0;
   // What a log left open, and how it was read. This member is not stored.
   std::vector<std::string> remarks{};

@@ -119,7 +119,7 @@ void require_possible_figures(const Record& record) {
   for (const Replica& replica : record.replicas) {
     within(replica.images_per_sec, "replicas.images_per_sec", 0);
   }
-  within(record.cpu_wait_share, "cpu_wait_share", 0);
+  within(record.cpu_wait_share.value_or(0), "cpu_wait_share", 0);
   within(record.exposed_communication_seconds.value_or(0), "exposed_communication_seconds", 0);
   for (const Layer& layer : record.layers) {
     within(layer.forward_seconds, "layers.forward_seconds", 0);

@@ -17,6 +17,8 @@
 namespace cnnbench::record {
 namespace {
 
+constexpr const char* kEmptyFile = "the file is empty";
+
 std::string extension_of(const std::string& path) {
   const std::string name = os::name_of(path);
   return lower_case(name.substr(std::min(name.rfind('.'), name.size())));
@@ -30,7 +32,8 @@ bool is_named_as_run(const std::string& path) {
 // Logs are also saved as "1", "resnet50_v1.5", "run.log.2" or "job.o4711".
 bool may_be_log(const std::string& path) {
   const std::string extension = extension_of(path);
-  return extension.empty() || extension == ".err" ||
+  static const std::set<std::string> kExtensions = {"", ".err", ".output", ".stderr", ".stdout"};
+  return kExtensions.contains(extension) ||
          extension.find_first_of("0123456789") != std::string::npos;
 }
 
@@ -77,7 +80,7 @@ std::vector<Record> runs_in(const std::string& path, Summaries summaries) {
   const size_t start = text.find_first_not_of(" \t\r\n");
   try {
     if (start == std::string::npos) {
-      refuse("the file is empty");
+      refuse(kEmptyFile);
     }
     if (text[start] == '{' && is_log_dir_file(path)) {
       return {parse_benchmark_log_dir(beside(kRunInfoFile), beside(kMetricFile))};
@@ -149,9 +152,17 @@ RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& so
         }
       }
       files.paths.push_back(file.path);
+      if (is_of_log_dir) {
+        files.paths.push_back(os::folder_of(file.path) + kRunInfoFile);
+        files.paths.push_back(os::folder_of(file.path) + kMetricFile);
+      }
     } catch (const Error& error) {
       if (file.is_expected) {
-        files.unreadable.emplace_back(error.what());
+        const std::string& message = files.unreadable.emplace_back(error.what());
+        files.damaged +=
+            message.ends_with(kEmptyFile) || message.find("not valid JSON") != std::string::npos
+                ? 1
+                : 0;
       }
     }
   }

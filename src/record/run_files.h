@@ -13,6 +13,7 @@ struct RunFiles {
   std::vector<Record> runs;
   std::vector<std::string> paths;       // the files that were read
   std::vector<std::string> unreadable;  // one message for each unreadable file, with its name
+  size_t damaged = 0;                   // those of them that are empty or cut off
 };
 
 struct RunFile {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "error/error.h"
 #include "record/log_text.h"
@@ -22,9 +23,11 @@ struct LoggedRun {
   std::string devices{};
   std::vector<std::pair<int64_t, double>> steps{};  // each line's step, and mean speed so far
   std::vector<double> totals{};
+  std::vector<double> other_totals{};  // of ranks other than 0
   std::optional<Failure> crash{};
   bool ends_without_total = false;
   bool was_interrupted = false;
+  bool began_warm_up = false;
 
   bool is_ours() const { return !run.environment.cnnbench.empty(); }
   bool has_ended() const { return !totals.empty() || ends_without_total; }
@@ -44,6 +47,7 @@ class LogReader {
   void read(Text line) {
     if (const std::optional<Record> command = run_of_command(line)) {
       name_device();
+      command_ = command->config;
       runs_.push_back({*command});
     } else if (const auto model = after(line, "Model:"); model && !model->starts_with('"')) {
       start_header(model_flag_of(*model));
@@ -62,6 +66,23 @@ class LogReader {
     }
   }
 
+  // Of another rank's lines, only its crash and a total that differs matter.
+  void read_other_rank(Text line) {
+    const bool is_ignored =
+        std::exchange(is_in_ignored_exception_, after(line, "Exception ignored").has_value());
+    if (runs_.empty()) {
+      return;
+    }
+    LoggedRun& logged = runs_.back();
+    if (const std::optional<Failure> crash = crash_in(line, true);
+        crash && !is_ignored && !logged.has_ended()) {
+      logged.run.failure = crash;
+    } else if (const auto total = after(line, "total images/sec:");
+               total && figure_in(*total) > 0) {
+      logged.other_totals.push_back(figure_in(*total));
+    }
+  }
+
   std::vector<LoggedRun> finish() {
     name_device();
     return std::move(runs_);
@@ -71,15 +92,18 @@ class LogReader {
   // Of a command above the header, only the precision is kept, since the header does not give it.
   void start_header(const std::string& model) {
     name_device();
-    std::optional<Config> command;
+    // Ranks all print their headers before any of them warms up.
+    if (!runs_.empty() && runs_.back().began_warm_up && !runs_.back().has_figures() &&
+        !runs_.back().crash) {
+      runs_.back().crash = {static_cast<int>(Status::kDevice), "it ended during its warm-up"};
+    }
     if (!runs_.empty() && !runs_.back().has_header && !runs_.back().has_figures() &&
         !runs_.back().crash) {
-      command = runs_.back().run.config;
       runs_.pop_back();
     }
     Record& run = runs_.emplace_back(LoggedRun{.has_header = true}).run;
     run.config.model = model;
-    run.config.precision = command && command->model == model ? command->precision : "";
+    run.config.precision = command_ && command_->model == model ? command_->precision : "";
     run.device.kind = "device";
     run.environment = environment_;
   }
@@ -101,7 +125,11 @@ class LogReader {
   void read_ending(Text line) {
     const bool is_running = !runs_.empty() && !runs_.back().has_ended();
     const std::optional<Failure> crash = crash_in(line, !is_running || !runs_.back().has_header);
-    if (crash && runs_.empty()) {
+    // Python reports errors in its own clean-up with a traceback too.
+    const bool is_new_traceback =
+        after(line, "Traceback") && !is_running && !is_in_ignored_exception_;
+    is_in_ignored_exception_ = after(line, "Exception ignored").has_value();
+    if (crash && (runs_.empty() || is_new_traceback)) {
       runs_.push_back({.crash = crash});
     } else if (crash && !is_running) {
       runs_.back().remark("the log reports a crash after this run's end");
@@ -113,6 +141,15 @@ class LogReader {
       runs_.back().ends_without_total = true;
     } else if (is_running && after(line, "Note: Interrupted after")) {
       runs_.back().was_interrupted = true;
+    } else if (is_running && after(line, "Running warm up")) {
+      runs_.back().began_warm_up = true;
+    } else if (is_running &&
+               (after(line, "Running parameter server") || after(line, "Starting worker"))) {
+      runs_.pop_back();  // these processes serve another, and time nothing
+    } else if (const auto share = after(line, "waited for a core"); share && is_running) {
+      runs_.back().run.cpu_wait_share = figure_in(*share) / 100;
+    } else if (const auto seconds = after(line, "was suspended for about"); seconds && is_running) {
+      runs_.back().run.suspended_seconds = figure_in(*seconds);
     }
   }
 
@@ -218,6 +255,8 @@ class LogReader {
 
   std::vector<LoggedRun> runs_;
   Environment environment_;
+  std::optional<Config> command_;  // the latest, which may have started several ranks or runs
+  bool is_in_ignored_exception_ = false;
   std::map<int, std::string> cards_;  // by TensorFlow's number
   int64_t all_steps_ = 0;
 };
@@ -296,6 +335,7 @@ void add_run(LoggedRun& logged, std::vector<Record>& runs) {
   run.complete = logged.has_ended() && !logged.was_interrupted;
   if (!logged.totals.empty()) {
     run.images_per_sec = logged.totals[0];
+    std::ranges::copy(logged.other_totals, std::back_inserter(logged.totals));
     if (const auto [least, most] = std::ranges::minmax(logged.totals); most > 1.05 * least) {
       logged.remark(fmt::format("{} totals from {:.2f} to {:.2f} follow, and the first is used",
                                 logged.totals.size(), least, most));
@@ -335,6 +375,8 @@ std::vector<LoggedRun> read_lines(Text text, bool first_rank_only) {
     continued = goes_on ? line.substr(0, line.rfind('\\')) + " " : "";
     if (!goes_on && (!first_rank_only || rank_of(line) == 0)) {
       reader.read(line);
+    } else if (!goes_on) {
+      reader.read_other_rank(line);
     }
   }
   return reader.finish();
@@ -362,7 +404,7 @@ std::vector<Record> parse_run_log(std::string_view text) {
   for (LoggedRun& each : logged) {
     // A run that died before its header has no name, and is a failure all the same.
     if (!is_known_run(each) && each.crash && !each.has_ended()) {
-      each.run.config.model = each.run.config.model.empty() ? "unknown" : each.run.config.model;
+      each.run.config.model = each.run.config.model.empty() ? kUnknownModel : each.run.config.model;
       each.run.config.batch_size = 1;
       each.run.device.kind = "device";
       each.remark("it ended before it gave its settings");
@@ -372,6 +414,9 @@ std::vector<Record> parse_run_log(std::string_view text) {
     } else {
       nameless += each.has_figures() ? 1 : 0;
     }
+  }
+  if (runs.empty() && after(text, "Running parameter server")) {
+    refuse("this is the log of a parameter server, which times nothing");
   }
   if (runs.empty()) {
     refuse(

@@ -16,7 +16,7 @@ Record run_of_verdict(const Json& verdict) {
   Json json = {
       {"format", kFormat},
       {"complete", false},
-      {"config", {{"model", "unknown"}, {"batch_size", 1}}},
+      {"config", {{"model", kUnknownModel}, {"batch_size", 1}}},
       {"device", verdict.at("device").is_null() ? Json{{"kind", "device"}} : verdict["device"]},
       {"images_per_sec", 0}};
   for (const Json& check : verdict.at("checks")) {

@@ -78,7 +78,7 @@ std::string page_text(const std::vector<Summary>& rows,
   for (const Summary& row : rows) {
     data["rows"].push_back(page_row(row));
   }
-  const std::string json = data.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string json = data.dump(-1, ' ', true, Json::error_handler_t::replace);
   std::string page = page_html();
   fill_slot(page, "/* style */", page_css());
   fill_slot(page, "/* script */", std::string(charts_js()) + page_js());

@@ -24,7 +24,8 @@ class NoisyMachine {
   }
 
   std::vector<Record> measure(int count, double speed, double stray_chance = 0.05) {
-    std::vector<Record> runs(count, {true, {.model = "m", .batch_size = 8}, {kind_}});
+    std::vector<Record> runs(count,
+                             {true, {.model = "m", .batch_size = 8, .precision = "fp32"}, {kind_}});
     for (Record& run : runs) {
       const double kept = between(0, 1) < stray_chance ? between(0.5, 0.9) : 1;
       const double seconds = 8 / (speed * kept * std::exp(noise_ * normal_(random_)));
@@ -160,6 +161,19 @@ TEST(SpeedRatio, WaitingForACoreExcusesOnlyWhatItCanExplain) {
       run.cpu_wait_share = 0.5;
     }
     EXPECT_EQ(verdict_of(base, now), verdict);
+  }
+}
+
+TEST(SpeedRatio, NeitherIdleCoresNorEquallyBusyOnesExcuseAnything) {
+  for (const auto& [share, stride] : {std::pair{0.0, 4}, {0.5, 1}}) {
+    NoisyMachine machine(1, "cpu", 0.01);
+    std::vector<Record> base = machine.measure(5, 100, 0);
+    std::vector<Record> now = machine.measure(5, 100, 0);
+    for (int i = 0; i < 5; ++i) {
+      base[i].cpu_wait_share = now[i].cpu_wait_share = share;
+      NoisyMachine::stretch(now[i], 2, stride);
+    }
+    EXPECT_EQ(verdict_of(base, now), Verdict::kSlower) << share;
   }
 }
 

@@ -25,8 +25,10 @@ class Outputs(ProgramTest):
         self.assert_kept("report", "--csv", "a.out", "runs")
         self.assert_kept("speedup", "--json", "runs/0.json", "runs/1.json")
         self.assert_kept("compare", "--json", "runs/0.json", "runs/1.json", "runs/2.json")
+        (self.folder / "runs" / "torn.json").write_text('{"format": 1, "co')
+        self.assert_kept("report", "--json", "runs/torn.json", "runs/1.json")
         for _ in range(2):
-            self.cnnbench("report", "--json", "table.json", "runs")
+            self.cnnbench("report", "--json", "runs/table.json", "runs/1.json")
 
     def test_every_command_keeps_its_model_and_its_flag_file(self):
         shutil.copy(TINY, self.folder / "m.json")
@@ -50,6 +52,7 @@ class Outputs(ProgramTest):
         self.cnnbench(*RUN, "--benchmark_log_dir=logs")
         self.assert_kept(*RUN, "--baseline=logs", "--benchmark_log_dir=logs")
         self.assert_kept(*RUN, "--baseline=logs", "--dump_step=logs/metric.log")
+        self.assert_kept("report", "logs/benchmark_run.log", "--json=logs/metric.log")
         sweep = ["sweep", *RUN, "--repeat=1", "--out=logs"]
         self.assert_kept(*sweep, "--json=logs/tiny_b2_fp32_cpu_run1.json")
 
@@ -78,6 +81,12 @@ class Stopping(ProgramTest):
         run = self.start(*ENDLESS)
         run.stdout.close()
         self.assertEqual((run.wait(), self.stored()["complete"]), (128 + signal.SIGPIPE, False))
+
+    @not_under_wine("/dev/full")
+    def test_a_full_disk_under_the_text_leaves_the_record(self):
+        with open("/dev/full", "w") as full:
+            run = subprocess.run([PROGRAM, *ENDLESS], cwd=self.folder, stdout=full, stderr=full)
+        self.assertEqual((run.returncode, self.stored()["complete"]), (2, False))
 
     @not_under_wine("SIGHUP")
     def test_a_hang_up_leaves_the_record(self):

@@ -25,7 +25,7 @@ def header(batch=32, each=None, devices=("/gpu:0",), model="resnet50", mode="tra
     """The shape is the original's, and the figures in this file are invented."""
     return (
         f"TensorFlow:  1.15\nModel:       {model}\nDataset:     imagenet (synthetic)\n"
-        f"Mode:        {mode}\nBatch size:  {batch} global\n             {each or batch} per device\n"
+        f"Mode:        {mode}\nBatch size:  {batch} global\n        {each or batch} per device\n"
         f"Num batches: 20\nDevices:     {list(devices)}\nOptimizer:   sgd\n==========\n"
     )
 
@@ -140,10 +140,28 @@ class Crashes(LogTest):
             (header() + OOM) * 4 + whole(300),
             header() * 4 + whole(300),
             "Traceback (most recent call last):\nImportError: libcudnn.so.7\n",
+            whole(300) + "Traceback (most recent call last):\nImportError: libcudnn.so.7\n",
+            f"{whole(300)}{COMMAND}\nIllegal instruction\n",
+            header(128, 32, RANKS) + "Running warm up\n" + whole(75, 128, 32, RANKS),
+            f"{COMMAND}\n{OOM}",
+            OOM,
+            "".join(f"0: {line}" for line in (header() + steps(300)).splitlines(True))
+            + "1: Traceback (most recent call last):\n0: total images/sec: 300.00\n",
             "cnnbench: the driver does not find the GPU\n",
         ):
             result = self.compare([whole(300)] * 5, [whole(301), dead], status=1)
             self.assertEqual(result["verdict"], "failed", dead)
+
+    def test_mostly_empty_files_are_runs_that_died(self):
+        self.compare([whole(300)] * 5, [whole(301), "", "", "", ""], status=1)
+
+    def test_slower_runs_that_name_no_card_are_judged_too(self):
+        good = card("A") + whole(300)
+        self.compare([good] * 5, [good, *[whole(150)] * 4], status=1)
+
+    def test_a_traceback_in_pythons_clean_up_is_no_failure(self):
+        ending = "Exception ignored in: <function __del__>\nTraceback (most recent call last):\n"
+        self.compare([whole(300)], [whole(301) + ending])
 
     def test_a_lack_of_memory_is_named_with_its_card(self):
         text = card("Card A") + header() + "Traceback (most recent call last):\n" + OOM
@@ -177,6 +195,13 @@ class SeveralDevices(LogTest):
         self.assert_row(start, "how many workers")
         self.assert_row(whole(150, 256, 64, RANKS), "taken for that of all 4", images_per_sec=150)
 
+    def test_a_parameter_servers_own_log_is_no_run(self):
+        job = [
+            header(128, 32, WORKER) + "Running parameter server 0\n",
+            whole(100, 128, 32, WORKER),
+        ]
+        self.assertEqual(self.compare(job, job)["verdict"], "same")
+
     def test_like_counts_pair_first(self):
         two = (64, 32, ["/gpu:0", "/gpu:1"])
         base = [card("A") + whole(380, *two), card("A") + whole(200, 64)]
@@ -196,6 +221,8 @@ class WhatALogLeavesOpen(LogTest):
         found = [(row["precision"], row["images_per_sec"]) for row in self.rows(text)]
         self.assertEqual(found, [("fp16", 750), ("fp32", 300)])
         self.assert_row(whole(750) + whole(300), "may mix fp32 and fp16", runs=2)
+        ranks = header(128, 32, RANKS) * 4 + steps(100, 4) + total(400)
+        self.assert_row(f"{COMMAND} --use_fp16; done\n{ranks * 2}", precision="fp16", runs=2)
         self.assert_row(f"{COMMAND} $MORE\n{whole(300)}", precision="")
 
     def test_a_log_with_no_header_is_read_by_its_command(self):
@@ -204,6 +231,10 @@ class WhatALogLeavesOpen(LogTest):
         self.assert_row(f"{COMMAND}\n{text}", "no header", **wanted)
         (self.folder / "bare.log").write_text(text)
         self.assert_refused(["report", "bare.log"], "neither a header nor a command")
+
+    def test_our_own_notes_of_a_disturbed_run_are_kept(self):
+        note = "Note: The CPU was contended: our threads waited for a core 50% of the time.\n"
+        self.assert_row(header() + steps(3) + note + total(3), "contended")
 
     def test_evaluation(self):
         text = header(mode="training + evaluation") + steps(300) + "Done with training\n"
