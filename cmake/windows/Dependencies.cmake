@@ -36,10 +36,13 @@ set(OneDNN_LIBRARY "${windows_tools}/onednn/Library/lib/dnnl.lib")
 place_dlls(cpu "${windows_tools}/onednn/Library/bin/dnnl.dll")
 
 set(openmp_folder "${PROJECT_SOURCE_DIR}/src/os/windows/openmp")
-set(vcomp "${PROJECT_BINARY_DIR}/libvcomp140.a")
-add_custom_command(OUTPUT "${vcomp}" DEPENDS "${openmp_folder}/vcomp140.def" VERBATIM
-                   COMMAND "${CMAKE_DLLTOOL}" -d "${openmp_folder}/vcomp140.def" -l "${vcomp}")
-add_library(openmp_on_vcomp STATIC "${openmp_folder}/openmp_on_vcomp.cpp" "${vcomp}")
+foreach(dll vcomp140 ucrtbase)
+  set(library "${PROJECT_BINARY_DIR}/lib${dll}_imports.a")
+  add_custom_command(OUTPUT "${library}" DEPENDS "${openmp_folder}/${dll}.def" VERBATIM
+                     COMMAND "${CMAKE_DLLTOOL}" -d "${openmp_folder}/${dll}.def" -l "${library}")
+  list(APPEND imports "${library}")
+endforeach()
+add_library(openmp_on_vcomp STATIC "${openmp_folder}/openmp_on_vcomp.cpp" ${imports})
 target_compile_options(openmp_on_vcomp PUBLIC -fopenmp)
-target_link_libraries(openmp_on_vcomp PUBLIC "${vcomp}")
+target_link_libraries(openmp_on_vcomp PUBLIC ${imports})
 add_library(OpenMP::OpenMP_CXX ALIAS openmp_on_vcomp)

@@ -8,7 +8,7 @@ default_build_folder=build-bundle-windows
 archive_ending=.zip
 needs="It is for 64-bit Windows 10, Windows Server 2016 or later. So far it has run only under Wine, and on no card."
 
-part_of_windows='^(advapi32|api-ms-win-.*|kernel32|msvcrt|ole32|setupapi|shell32|user32)\.dll$'
+part_of_windows='^(advapi32|api-ms-win-.*|kernel32|msvcrt|ole32|setupapi|shell32|ucrtbase|user32)\.dll$'
 microsofts_runtime='^(msvcp|vcomp|vcruntime)140(_1)?\.dll$'
 
 prepare_out() {
