@@ -49,7 +49,7 @@ std::string help_text(const Program& program, const Command& command, Help help)
     }
     text += "\n" + title + ":\n" + aligned_text(table);
   }
-  if (help == Help::kFull) {
+  if (help == Help::kFull && command.name.empty()) {
     text += "\nAny command:\n  --undefok=LIST  unknown flags that are no error\n";
   }
   const std::string more =

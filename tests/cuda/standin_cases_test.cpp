@@ -7,6 +7,18 @@ namespace {
 
 using support::Case;
 
+// The quick tests take every fourth case, in one way. The slow tests take all the rest.
+constexpr size_t kQuickStride = 4;
+
+std::vector<Case> quick_cases() {
+  const std::vector<Case> all = support::cases();
+  std::vector<Case> quick;
+  for (size_t i = 0; i < all.size(); i += kQuickStride) {
+    quick.push_back(all[i]);
+  }
+  return quick;
+}
+
 class StandinCases : public support::OnStandin, public testing::WithParamInterface<Case> {
  protected:
   // The number also decides how threads and branches are shuffled, and how work is tiled.
@@ -44,7 +56,8 @@ TEST_P(StandinCases, AgreeWithTheReferenceInOneWay) {
 using SlowStandinCases = StandinCases;
 
 TEST_P(SlowStandinCases, AgreeWithTheReferenceInEveryOtherWay) {
-  for (size_t way = 1; way < support::all_ways().size(); ++way) {
+  const size_t ways_in_quick_tests = first_way(GetParam()) % kQuickStride == 0 ? 1 : 0;
+  for (size_t way = ways_in_quick_tests; way < support::all_ways().size(); ++way) {
     expect_right_in_way(GetParam(), first_way(GetParam()) + way);
   }
 }
@@ -57,7 +70,7 @@ TEST_F(SlowStandinRandom, GraphsAgreeWithTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, StandinCases, testing::ValuesIn(support::cases()),
+INSTANTIATE_TEST_SUITE_P(, StandinCases, testing::ValuesIn(quick_cases()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, SlowStandinCases, testing::ValuesIn(support::cases()),
                          testing::PrintToStringParamName());
