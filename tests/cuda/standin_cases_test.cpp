@@ -7,8 +7,8 @@ namespace {
 
 using support::Case;
 
-// The quick tests take every fourth case, in one way. The slow tests take all the rest.
-constexpr size_t kQuickStride = 4;
+// The quick tests take every eighth case, in one way. The slow tests take all the rest.
+constexpr size_t kQuickStride = 8;
 
 std::vector<Case> quick_cases() {
   const std::vector<Case> all = support::cases();
