@@ -73,6 +73,16 @@ void find_missing(const std::string& file, std::set<std::string>& seen,
   }
 }
 
+// A load that fails can leave the DLLs that it found behind, so the imports are checked first.
+HMODULE load_if_whole(const std::string& name) {
+  std::set<std::string> seen;
+  std::vector<std::string> found;
+  if (!folder_of(name).empty()) {
+    find_missing(name, seen, found);
+  }
+  return found.empty() ? load(name) : nullptr;
+}
+
 bool is_of_visual_cpp(const std::string& problem) {
   const std::string text = lower_case(problem);
   return text.find("vcomp140") != std::string::npos || text.find("msvcp140") != std::string::npos ||
@@ -98,7 +108,8 @@ std::string why_it_does_not_load(const std::string& name) {
 }  // namespace
 
 SharedLibrary::SharedLibrary(const std::string& name)
-    : handle_(load(name)), problem_(handle_ == nullptr ? why_it_does_not_load(name) : "") {}
+    : handle_(load_if_whole(name)),
+      problem_(handle_ == nullptr ? why_it_does_not_load(name) : "") {}
 
 std::string SharedLibrary::file_of(const char* symbol) const {
   return narrow(text_from([&](wchar_t* text, DWORD size) {
