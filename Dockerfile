@@ -1,9 +1,8 @@
 # docker build -t cnnbench .
 # docker run --rm --gpus all --shm-size=1g --ulimit memlock=-1 cnnbench validate
 FROM debian:12 AS builder
-# The modules: 12, 13, 12,13 or none. micromamba fetches their toolkits.
+# The modules: 12, 13, 12,13 or none. The build fetches their toolkits.
 ARG CUDA=12,13
-COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git
 COPY . /source
 RUN /source/scripts/bundle --cuda="$CUDA" --out=/opt/cnnbench/

@@ -2,6 +2,7 @@
 # called directly.
 set(CNNBENCH_CUDA_ARCHITECTURES "common" CACHE STRING
     "Compute capabilities to compile for, as 61;90, or common")
+set(CNNBENCH_NVCC_HOST_COMPILER "" CACHE STRING "The g++ for nvcc, if it cannot use the usual one")
 option(CNNBENCH_KERNELS_BY_NAME "Launch kernels by name from a fatbin, as on Windows" ${WIN32})
 
 set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
@@ -53,6 +54,9 @@ function(compile_kernels module nvcc)
     # This is Linux's nvcc, which reads the kernels with Linux's g++.
     set(host_compiler g++)
     list(APPEND options -Xfatbin=--host=windows)
+  endif()
+  if(CNNBENCH_NVCC_HOST_COMPILER)
+    set(host_compiler "${CNNBENCH_NVCC_HOST_COMPILER}")
   endif()
   set(compile "${nvcc}" -std=c++20 -O2 -ccbin "${host_compiler}" "-I${PROJECT_SOURCE_DIR}"
               -Xcompiler=-fPIC,-fvisibility=hidden -Wno-deprecated-gpu-targets -x cu)

@@ -1,9 +1,17 @@
 # One loadable module for each CUDA toolkit.
 set(CNNBENCH_CUDA_ROOTS "auto" CACHE STRING "Folders of CUDA toolkits, at most one for each major")
 
+# Not every toolkit has a stub of the driver, but cuDNN holds the names that it will look up.
+function(driver_functions_of cudnn_graph result)
+  file(STRINGS "${cudnn_graph}" functions REGEX "^cu[A-Z][A-Za-z0-9_]+$")
+  list(REMOVE_DUPLICATES functions)
+  set(${result} ${functions} PARENT_SCOPE)
+endfunction()
+set(no_device_status 100)
+
 include(CudaKernels)
 # This defines add_cuda_library(NAME MAJOR ROOT). Where NVIDIA's libraries are found, it adds the
-# targets NAME, NAME_headers and NAME_planning.
+# targets NAME, NAME_headers, NAME_planning and NAME_planning_driver.
 include(${system}/CudaLibraries)
 
 file(GLOB_RECURSE cuda_host_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp")
@@ -31,7 +39,9 @@ function(add_cuda_module root)
   set_target_properties(${name} PROPERTIES TOOLKIT_ROOT "${root}" TOOLKIT_VERSION ${version})
 
   compile_kernels(${name} "${nvcc}")
-  add_dependencies(${name} ${name}_nvcc ${name}_planning)
+  add_dependencies(${name} ${name}_nvcc ${name}_planning ${name}_planning_driver)
+  target_link_libraries(${name}_planning PRIVATE ${name}_headers)
+  target_link_libraries(${name}_planning_driver PRIVATE ${name}_headers)
   if(CNNBENCH_KERNELS_BY_NAME)
     add_kernels_by_name(${name}_launchers ${name})
     target_include_directories(${name}_launchers PRIVATE "${by_name_folder}")

@@ -71,5 +71,4 @@ foreach(isa AVX2 SSE41)
 endforeach()
 
 add_subdirectory(cuda)
-add_subdirectory(doubles)
 add_subdirectory(driver)

@@ -9,17 +9,21 @@ function(cuda_module_rpath name)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH "${folders}" BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
-# The module's stub of cuBLASLt, for `plan --card`. Its file has another name than the real one's,
-# so that the loader never finds it by itself.
+# The module's stubs of cuBLASLt and of the driver, for `plan --card`. Their files have other names
+# than the real ones, so that the loader never finds them by itself.
 include(linux/StubLibrary)
-function(add_planning_stub module major cublas)
+function(add_planning_stubs module major cublas cudnn)
   execute_process(COMMAND "${CMAKE_NM}" --dynamic --defined-only "${cublas}" OUTPUT_VARIABLE symbols
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL " T [A-Za-z0-9_]+" functions "${symbols}")
   list(TRANSFORM functions REPLACE "^ T " "")
   add_stub_library(${module}_planning src/backend/cuda/planning/cublaslt_stub.cpp
                    libcublasLt.so.${major} 0 ${functions})
-  target_link_libraries(${module}_planning PRIVATE ${module}_headers)
+  file(REAL_PATH "${cudnn}" cudnn)
+  cmake_path(REPLACE_FILENAME cudnn libcudnn_graph.so.9)
+  driver_functions_of("${cudnn}" functions)
+  add_stub_library(${module}_planning_driver src/backend/cuda/planning/driver_stub.cpp
+                   libcuda.so.1 ${no_device_status} ${functions})
 endfunction()
 
 function(add_cuda_library name major root)
@@ -43,6 +47,5 @@ function(add_cuda_library name major root)
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--no-undefined
                       LINKER:--exclude-libs,ALL)
   cuda_module_rpath(${name} "${cudnn}" "${cublas}")
-  set_target_properties(${name} PROPERTIES CUDNN_FILE "${cudnn}")
-  add_planning_stub(${name} ${major} "${cublas}")
+  add_planning_stubs(${name} ${major} "${cublas}" "${cudnn}")
 endfunction()

@@ -29,7 +29,7 @@ endfunction()
 # Any other is used where it is.
 function(install_module target)
   string(REPLACE cnnbench_ "" name ${target})
-  install(TARGETS ${target} ${target}_planning DESTINATION ${module_folder} COMPONENT ${name})
+  install(TARGETS ${target} ${target}_planning ${target}_planning_driver DESTINATION ${module_folder} COMPONENT ${name})
   get_target_property(toolkit ${target} TOOLKIT_ROOT)
   cmake_path(IS_PREFIX PROJECT_SOURCE_DIR "${toolkit}" NORMALIZE is_fetched)
   if(is_fetched)

@@ -1,28 +1,35 @@
 # Links a CUDA module against the DLLs of NVIDIA's wheels for Windows. The two majors have files of
 # the same name, so each has a folder.
 
-# The module's stub of cuBLASLt, for `plan --card`. It has the real one's name, in another folder.
-function(add_planning_stub module major cublas)
-  set(source "${PROJECT_SOURCE_DIR}/src/backend/cuda/planning/cublaslt_stub.cpp")
+# A stub for `plan --card`. It has the real DLL's name, in another folder. Each function in ARGN returns
+# `status`, unless `source` defines it.
+function(add_stub_dll name major dll source status)
+  set(source "${PROJECT_SOURCE_DIR}/src/backend/cuda/planning/${source}")
   file(READ "${source}" defined)
-  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${cublas}" COMMAND grep -oP "^\t\\[ *\\d+\\] \\K[a-z]\\w+$"
-                  OUTPUT_VARIABLE functions COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL "[^\n]+" functions "${functions}")
   set(exports "EXPORTS\n")
-  foreach(function IN LISTS functions)
+  foreach(function IN LISTS ARGN)
     if(defined MATCHES " ${function}\\(")
       string(APPEND exports "${function}\n")
     else()
-      string(APPEND exports "${function} = succeed\n")
+      string(APPEND exports "${function} = give_status\n")
     endif()
   endforeach()
-  set(defaults "${PROJECT_BINARY_DIR}/${module}_planning")
+  set(defaults "${PROJECT_BINARY_DIR}/${name}")
   file(CONFIGURE OUTPUT "${defaults}.def" CONTENT "${exports}")
-  file(CONFIGURE OUTPUT "${defaults}.cpp" CONTENT "extern \"C\" int succeed() { return 0; }\n")
-  add_library(${module}_planning MODULE "${source}" "${defaults}.cpp" "${defaults}.def")
-  target_link_libraries(${module}_planning PRIVATE ${module}_headers)
-  set_target_properties(${module}_planning PROPERTIES PREFIX "" OUTPUT_NAME cublasLt64_${major}
-                                                      LIBRARY_OUTPUT_DIRECTORY cuda${major}/planning)
+  file(CONFIGURE OUTPUT "${defaults}.cpp" CONTENT "extern \"C\" int give_status() { return ${status}; }\n")
+  add_library(${name} MODULE "${source}" "${defaults}.cpp" "${defaults}.def")
+  set_target_properties(${name} PROPERTIES PREFIX "" OUTPUT_NAME ${dll}
+                                           LIBRARY_OUTPUT_DIRECTORY cuda${major}/planning)
+endfunction()
+
+function(add_planning_stubs module major folder)
+  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${folder}/cublasLt64_${major}.dll"
+                  COMMAND grep -oP "^\t\\[ *\\d+\\] \\K[a-z]\\w+$"
+                  OUTPUT_VARIABLE functions COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[^\n]+" functions "${functions}")
+  add_stub_dll(${module}_planning ${major} cublasLt64_${major} cublaslt_stub.cpp 0 ${functions})
+  driver_functions_of("${folder}/cudnn_graph64_9.dll" functions)
+  add_stub_dll(${module}_planning_driver ${major} nvcuda driver_stub.cpp ${no_device_status} ${functions})
 endfunction()
 
 function(add_cuda_library name major root)
@@ -41,5 +48,5 @@ function(add_cuda_library name major root)
   target_link_directories(${name} PRIVATE "${folder}")
   target_link_libraries(${name} PRIVATE -l:cudnn64_9.dll -l:cublasLt64_${major}.dll -l:cudart64_${major}.dll)
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${folder}")
-  add_planning_stub(${name} ${major} "${folder}/cublasLt64_${major}.dll")
+  add_planning_stubs(${name} ${major} "${folder}")
 endfunction()

@@ -108,6 +108,16 @@ struct Tiling {
   }
 };
 
+// Large blocks run one to an SM, in waves. This returns the fewest bands with which the waves keep
+// the SMs three quarters busy: 16 tiles on 30 SMs get 3 bands, and on 132 SMs they get 8.
+inline unsigned bands_that_fill(unsigned tiles, unsigned sm_count) {
+  unsigned bands = std::max(sm_count / tiles, 1U);
+  while (4 * tiles * bands < 3 * sm_count * divide_up(tiles * bands, sm_count)) {
+    ++bands;
+  }
+  return bands;
+}
+
 // In NHWC the grid has about Queue::blocks_per_sm blocks per SM. NCHW needs at least one block per
 // channel, so it gets many waves of blocks, and a partly filled last wave costs little. `width` is
 // the number of values in a pack.
@@ -126,7 +136,9 @@ inline Tiling tile(const Images& images, Queue queue, unsigned width) {
   const unsigned tiles = divide_up(columns, 1U << bits);
   const unsigned blocks = queue.sm_count * (last ? queue.blocks_per_sm : kMaxTilesPerSm);
   const unsigned useful = divide_up(rows, kMinRowsPerThread * (max_threads >> bits));
-  const unsigned bands = std::clamp(blocks / tiles, 1U, std::min(useful, kMaxBands));
+  const unsigned wanted =
+      last && queue.blocks_per_sm == 1 ? bands_that_fill(tiles, blocks) : blocks / tiles;
+  const unsigned bands = std::clamp(wanted, 1U, std::min(useful, kMaxBands));
   int threads = kMinTileThreads;
   while (threads < max_threads && kMinRowsPerThread * (threads >> bits) < rows) {
     threads *= 2;

@@ -16,10 +16,12 @@ configure() {
 
 # configure_with PRESET ROOTS ARCHITECTURES: runs CMake only when they are not those of last time.
 configure_with() {
-  local options=(--preset "$1" "-DCNNBENCH_CUDA_ROOTS=$2" "-DCNNBENCH_CUDA_ARCHITECTURES=$3")
+  local roots compiler options=(--preset "$1" "-DCNNBENCH_CUDA_ROOTS=$2" "-DCNNBENCH_CUDA_ARCHITECTURES=$3")
   [[ $1 == windows* ]] || options+=("-DCNNBENCH_MPI=$(command -v mpicc >/dev/null && echo ON || echo OFF)")
   if [[ $(cat "$build_folder/options" 2>/dev/null) != "${options[*]}" ]]; then
-    cmake "${options[@]}" -B "$build_folder" --log-level=NOTICE >&2
+    IFS=';' read -ra roots <<<"$2"
+    compiler=$(host_compiler "${roots[@]}")
+    cmake "${options[@]}" "-DCNNBENCH_NVCC_HOST_COMPILER=$compiler" -B "$build_folder" --log-level=NOTICE >/dev/null
     printf '%s\n' "${options[*]}" >"$build_folder/options"
   fi
 }
@@ -43,6 +45,7 @@ build_gpu_tests() {
 build_modules_by_name() {
   local folder=$build_folder/by_name
   cmake --preset release -B "$folder" --log-level=NOTICE -DCNNBENCH_KERNELS_BY_NAME=ON \
+    "-D$(grep ^CNNBENCH_NVCC_HOST_COMPILER "$build_folder/CMakeCache.txt")" \
     "-DCNNBENCH_CUDA_ROOTS=$(toolkit_roots)" "-DCNNBENCH_CUDA_ARCHITECTURES=$(architectures)" >&2 &&
     build_folder=$folder build cuda_modules && cp "$build_folder"/{cnnbench,gpu_tests} "$folder"
 }

@@ -53,8 +53,9 @@ install_build_packages() {
 
 install_test_packages() {
   install_build_packages
-  install_packages python3 libgtest-dev libgmock-dev libboost-context-dev dataset-fashion-mnist \
+  install_packages python3 git libgtest-dev libgmock-dev libboost-context-dev dataset-fashion-mnist \
     libjpeg-turbo-progs
+  provide_rattler
   install_packages openmpi-bin libopenmpi-dev
   # What reads and packs an installation.
   install_packages zsh fish mandoc binutils patchelf zstd dpkg-dev file
@@ -65,20 +66,26 @@ install_python_packages() {
   local folder=$1
   shift
   [[ $(cat "$folder/requirements" 2>/dev/null) == "$*" ]] && return 0
-  install_packages python3-venv
+  install_packages python3-venv ca-certificates
   say "Installing $* into $folder"
   python3 -m venv --clear "$folder"
   "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
   printf '%s\n' "$*" >"$folder/requirements"
 }
 
+provide_rattler() {
+  install_packages ca-certificates curl
+  install_python_packages .tools/rattler py-rattler==0.30.0
+}
+
+# conda_forge FOLDER ARGUMENT...: makes FOLDER anew. CNNBENCH_CONDA_MIRROR names a mirror of the channel.
+conda_forge() {
+  provide_rattler
+  .tools/rattler/bin/python scripts/lib/conda_forge.py "--channel=${CNNBENCH_CONDA_MIRROR:-conda-forge}" "$@" >&2 ||
+    die "could not fetch $1"
+}
+
 # fetch_from_conda_forge FOLDER FILE ARGUMENT...: does nothing if FOLDER has FILE.
 fetch_from_conda_forge() {
-  local installer
-  [[ ! -e $1/$2 ]] || return 0
-  installer=$(command -v micromamba mamba conda | head -n 1) || true
-  [[ -n $installer ]] || die "install micromamba, mamba or conda, which fetches ${*:3}"
-  say "Fetching ${*:3} from conda-forge into $1"
-  rm -rf "$1"
-  "$installer" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "${@:3}" >&2
+  [[ -e $1/$2 ]] || conda_forge "$1" "${@:3}"
 }

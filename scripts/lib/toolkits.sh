@@ -50,24 +50,23 @@ toolkit_roots() {
 
 fetch_toolkit() {
   [[ -n ${toolkit_versions[$1]:-} ]] || die "CNNBENCH_FETCH_CUDA must be 12, 13 or \"12 13\", not '$1'"
-  local folder=$PWD/.tools/cuda$1 installer packages
+  local packages
   read -ra packages <<<"${toolkit_versions[$1]} $toolkit_parts"
-  installer=$(command -v micromamba mamba conda | head -n 1) || true
-  if [[ -z $installer ]]; then
-    say "CUDA $1 with cuDNN 9 is needed and was not found. Either install micromamba, mamba or conda"
-    say "and run this again, which fetches from conda-forge: ${packages[*]}"
-    say "or install NVIDIA's packages cuda-toolkit-$1 and cudnn9-cuda-$1. A card below compute"
-    say "capability 7.5 needs cuDNN 9.10 or older, and one from 10.0 on needs at least CUDA 12.8 and"
-    say "cuDNN 9.7."
-    return
-  fi
-  say "Fetching CUDA $1 and cuDNN from conda-forge into .tools/cuda$1 (about 2.4 GB)"
-  rm -rf "$folder"
-  "$installer" create --yes --prefix "$folder" --override-channels --channel conda-forge \
-    "${packages[@]}" >&2 || {
-    rm -rf "$folder"
-    die "could not fetch CUDA $1"
-  }
+  say "CUDA $1 with cuDNN 9 is needed. It takes about 4 GB of disk."
+  conda_forge ".tools/cuda$1" "${packages[@]}"
+}
+
+# host_compiler ROOT...: prints conda-forge's g++ if one of these nvccs cannot use the machine's own.
+# CUDA 12 declares sinpi and cospi in a way that clashes with glibc 2.41, so that g++ has older headers.
+host_compiler() {
+  local root compiler=bin/x86_64-conda-linux-gnu-g++
+  for root in "$@"; do
+    if ! "$root/bin/nvcc" -std=c++20 -x cu -ptx /dev/null -o /dev/null &>/dev/null; then
+      fetch_from_conda_forge .tools/nvcc-host "$compiler" gxx_impl_linux-64=12 sysroot_linux-64=2.28
+      echo "$PWD/.tools/nvcc-host/$compiler"
+      return
+    fi
+  done
 }
 
 # NVIDIA's wheel loads on any distribution. conda-forge's build needs a newer C++ runtime than
@@ -76,7 +75,7 @@ fetch_nccl() {
   local folder=.tools/nccl$1
   [[ ! -d $folder/nvidia_nccl_cu$1-$nccl_version.dist-info ]] || return 0
   python3 -m pip --version &>/dev/null || (install_packages python3-pip) || return 1
-  say "Fetching NCCL $nccl_version for CUDA $1 with pip into $folder"
+  say "Fetching NCCL $nccl_version for CUDA $1, about 300 MB, with pip into $folder"
   rm -rf "$folder.new"
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps \
     --only-binary=:all: --target "$folder.new" "nvidia-nccl-cu$1==$nccl_version" >&2 || return 1
@@ -94,10 +93,17 @@ provide_nccl() {
     ln -s "../../$wheel/lib/libnccl.so.2" "$toolkit/lib/"
 }
 
-# "61 535" for each card: its compute capability and the driver's release.
+# "61 535" for each card: its compute capability and the driver's release. Debian's driver comes
+# without nvidia-smi unless that is asked for, so a program that is built already is asked too.
 cards() {
-  PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader \
-    2>/dev/null | sed -nE 's/^([0-9]+)\.([0-9]), ([0-9]+).*/\1\2 \3/p' || true
+  local found
+  found=$(PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader \
+    2>/dev/null | sed -nE 's/^([0-9]+)\.([0-9]), ([0-9]+).*/\1\2 \3/p') || true
+  [[ -n $found ]] || found=$(build/cnnbench devices --json=- 2>/dev/null | awk -F '"' '
+    $2 == "compute_capability" && sub(/\./, "", $4) {capabilities[++count] = $4}
+    $2 == "driver" && int($4) {driver = int($4)}
+    END {for (i = 1; i <= count; i++) print capabilities[i], driver ? driver : 525}') || true
+  [[ -z $found ]] || echo "$found"
 }
 
 # toolkit_serves MAJOR CAPABILITY: whether that toolkit is here and supports such a card.

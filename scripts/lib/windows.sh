@@ -103,7 +103,7 @@ configure_for_windows() {
 # Microsoft's runtime may be used for tests, and may not be passed on.
 provide_wine() {
   install_packages wine wine64 googletest
-  CONDA_OVERRIDE_WIN=10 fetch_from_conda_forge "$windows_tools/runtime" vcomp140.dll --platform=win-64 vc14_runtime vcomp14
+  fetch_from_conda_forge "$windows_tools/runtime" vcomp140.dll --platform=win-64 vc14_runtime vcomp14
 }
 
 provide_powershell() {

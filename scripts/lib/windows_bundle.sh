@@ -44,7 +44,7 @@ module_file() {
 copy_programs() {
   local major own=(cnnbench.exe cpu/cnnbench_cpu.dll) parts=(cnnbench.exe cpu)
   for major in "${majors[@]}"; do
-    own+=("cuda$major/cnnbench_cuda$major.dll" "cuda$major/planning/cublasLt64_$major.dll")
+    own+=("cuda$major/cnnbench_cuda$major.dll" "cuda$major"/planning/{"cublasLt64_$major",nvcuda}.dll)
     parts+=("cuda$major")
   done
   cp -rL "${parts[@]/#/$build_folder/}" "$folder"

@@ -15,7 +15,7 @@ double OpProfiler::time_alone(size_t index) {
   return stopwatch.seconds();
 }
 
-uint8_t* Executable::allocate_batches(size_t bytes) {
+uint8_t* Executable::allocate_on_host(size_t bytes) {
   batches_.resize(bytes);
   return batches_.data();
 }

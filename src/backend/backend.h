@@ -152,11 +152,15 @@ class Executable : public StepRunner, public TensorStore, public OpProfiler {
 
   // Returns host memory from which `feed` is fastest. It lasts as long as the executable, and only
   // one block may be asked for.
-  virtual uint8_t* allocate_batches(size_t bytes);
+  uint8_t* allocate_batches(size_t bytes) { return allocate_on_host(batch_bytes_ = bytes); }
+  size_t batch_bytes() const { return batch_bytes_; }
   // Sets the members for an automatic loss scale. No step may be in flight.
   virtual void read_loss_scale(TrainingState& /*state*/) {}
 
  private:
+  virtual uint8_t* allocate_on_host(size_t bytes);
+
+  size_t batch_bytes_ = 0;
   std::vector<uint8_t> batches_;
 };
 

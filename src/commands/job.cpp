@@ -7,9 +7,9 @@
 #include <set>
 
 #include "commands/file_rule.h"
+#include "data/streamed/data_folder.h"
 #include "device/rank_device.h"
 #include "harness/benchmark.h"
-#include "input/data_folder.h"
 #include "models/zoo.h"
 #include "report/run_text.h"
 #include "text/words.h"

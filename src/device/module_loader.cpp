@@ -114,12 +114,13 @@ LoadedModule load_cuda_module(const CudaTarget& target) {
        target.name, join(problems, "; "), os::how_to_get_cuda(majors[0]));
 }
 
-// planning/cublaslt_stub.cpp says why the stub is needed.
+// The files in backend/cuda/planning say why the stubs are needed.
 LoadedModule load_cuda_module_for_planning(const CudaTarget& target) {
   for (const int major : usable_cuda_majors(target)) {
-    const std::string stub = os::cublas_stub_file(major);
-    if (!stub.empty()) {
-      const os::SharedLibrary stays_loaded(stub);
+    for (const std::string& stub : os::planning_stub_files(major)) {
+      if (os::exists(stub)) {
+        const os::SharedLibrary stays_loaded(stub);
+      }
     }
   }
   return load_cuda_module(target);

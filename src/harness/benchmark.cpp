@@ -104,7 +104,8 @@ class Run {
     }
     const Span span = take_timed_steps_or_save();
     disturbance.finish(record_);
-    telemetry.finish(record_);
+    telemetry.finish(record_,
+                     executable_->batch_bytes() + (evaluation_ ? evaluation_->batch_bytes() : 0));
     if (span.steps == 0) {
       return;
     }

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
+#include "data/streamed/crc32c.h"
 #include "graph/model_file.h"
-#include "input/crc32c.h"
 #include "plan/lower.h"
 #include "text/json_text.h"
 #include "text/words.h"

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "data/streamed/image_order.h"
 #include "distributed/process_group.h"
 #include "graph/model.h"
 #include "harness/safetensors.h"
 #include "harness/trained.h"
-#include "input/image_order.h"
 
 // A checkpoint holds all that a run needs to go on. docs/checkpoints.md defines the file.
 namespace cnnbench {

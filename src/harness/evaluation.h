@@ -37,6 +37,7 @@ class Evaluation {
   std::optional<Accuracy> run(const Weights& weights, int64_t asked_batches,
                               const std::function<void(const StepResult&)>& on_step,
                               const std::function<bool()>& stop, record::Record& record);
+  size_t batch_bytes() const { return executable_->batch_bytes(); }
 
  private:
   const RealData& data_;

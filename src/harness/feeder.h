@@ -1,9 +1,9 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "data/streamed/pipeline.h"
 #include "graph/graph.h"
 #include "harness/real_data.h"
-#include "input/pipeline.h"
 #include "record/record.h"
 
 namespace cnnbench {

@@ -11,11 +11,15 @@
 namespace cnnbench {
 namespace {
 
-// These thresholds were not calibrated on real cards, so they only cause warnings.
+// These thresholds were not calibrated on real cards, so none of them fails a card by itself.
 constexpr double kNotableShare = 0.1;  // a fraction of the readings
 constexpr double kLowSmClock = 0.5;    // a fraction of the maximum clock
 constexpr double kLowMemoryClock = 0.7;
 constexpr double kNearPowerLimit = 0.8;
+// A card passes its limit only for moments, so a steady reading this far above it is false.
+constexpr double kImpossiblePower = 1.5;
+// No card slows itself for heat while its core is this cool, even if its memory is much hotter.
+constexpr double kCoolCelsius = 55;
 constexpr int kWideEnough = 8;  // PCIe lanes; cloud VMs and second slots have x8 by design
 
 double share_with(const std::vector<nvidia::GpuReading>& readings, uint64_t reasons,
@@ -51,6 +55,17 @@ std::optional<double> capped_watts(const GpuUnderLoad& load) {
     return (reading.clock_reasons.value_or(0) & nvidia::nvml::kPowerCap) == 0;
   });
   return GpuUnderLoad{load.before, capped}.median(&nvidia::GpuReading::power_watts);
+}
+
+bool has_false_power_reading(const GpuUnderLoad& load) {
+  return share_with(load.readings, nvidia::nvml::kPowerCap) >= 0.5 &&
+         capped_watts(load).value_or(0) >
+             kImpossiblePower * load.before.power_limit_watts.value_or(INFINITY);
+}
+
+bool is_slow(const GpuUnderLoad& load) {
+  return load.median(&nvidia::GpuReading::sm_clock_mhz).value_or(INFINITY) <
+         kLowSmClock * load.before.max_sm_clock_mhz.value_or(0);
 }
 
 // Whether another process began to use the card. Processes are counted instead of identified,
@@ -98,6 +113,7 @@ nvidia::PcieLink GpuUnderLoad::link() const {
 
 bool GpuUnderLoad::is_at_ordinary_power_cap() const {
   return share_with(readings, nvidia::nvml::kPowerCap) >= 0.5 && !has_lowered_limit(before) &&
+         !has_false_power_reading(*this) &&
          capped_watts(*this).value_or(0) >=
              kNearPowerLimit * before.power_limit_watts.value_or(INFINITY);
 }
@@ -108,11 +124,9 @@ double GpuUnderLoad::share_limited_by(uint64_t reasons) const {
 
 // The driver's own limit for heat often costs a desktop card a few percent, which only warns.
 bool GpuUnderLoad::is_overheated() const {
-  const bool is_slow = median(&nvidia::GpuReading::sm_clock_mhz).value_or(INFINITY) <
-                       kLowSmClock * before.max_sm_clock_mhz.value_or(0);
   return share_with(readings, nvidia::nvml::kHardwareThermal) > 0.5 ||
          (share_with(readings, nvidia::nvml::kThermal) > 0.5 &&
-          (is_slow || share_with(readings, nvidia::nvml::kHardwareSlowdown) > 0.5));
+          (is_slow(*this) || share_with(readings, nvidia::nvml::kHardwareSlowdown) > 0.5));
 }
 
 // A change of clocks sets the slowdown's bit for a moment, so that bit needs several readings.
@@ -122,6 +136,10 @@ bool GpuUnderLoad::is_braked() const {
   constexpr uint64_t kAny = nvml::kHardwareSlowdown | nvml::kHardwareThermal | nvml::kPowerBrake;
   return share_with(readings, nvml::kPowerBrake) > 0.5 ||
          (readings.size() >= kMinReadings && share_with(readings, kAny) > 0.5 && !is_overheated());
+}
+
+bool GpuUnderLoad::is_held_by_a_false_power_reading() const {
+  return has_false_power_reading(*this) && is_slow(*this);
 }
 
 // A process that only holds memory takes no time from us, so it excuses no low speed.
@@ -137,6 +155,13 @@ std::string GpuUnderLoad::heat_concern() const {
     return "";
   }
   const std::optional<double> hottest = highest(&nvidia::GpuReading::temperature_c);
+  if (hottest && *hottest <= kCoolCelsius) {
+    return fmt::format(
+        "the card slowed itself for heat in {:.3g}% of the readings, though it was at no more than "
+        "{:.0f} C: a temperature sensor or the firmware is at fault. Power the machine off and on, "
+        "update its firmware, and have the card checked",
+        100 * share, *hottest);
+  }
   return fmt::format(
       "heat slowed the card in {:.3g}% of the readings{}: check fans and airflow; a server card "
       "has no fan of its own",
@@ -157,6 +182,13 @@ std::string GpuUnderLoad::power_concern() const {
     return fmt::format(
         "the hardware slowed itself in {:.3g}% of the readings: check the power supply and cooling",
         100 * share);
+  }
+  if (has_false_power_reading(*this)) {
+    return fmt::format(
+        "the hardware slows this card, because its power sensor reads {:.0f} W under a limit of "
+        "{:.0f} W, which cannot be true: power the machine off and on, update its firmware, and "
+        "have the card checked",
+        capped_watts(*this).value_or(0), before.power_limit_watts.value_or(0));
   }
   if (const std::optional<double> watts = capped_watts(*this);
       watts && *watts < kNearPowerLimit * before.power_limit_watts.value_or(0) &&

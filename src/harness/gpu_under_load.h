@@ -34,6 +34,8 @@ struct GpuUnderLoad {
   // Whether the card was slowed sharply for most of the time, for heat or for another cause.
   bool is_overheated() const;
   bool is_braked() const;
+  // Whether a sensor that reads far above the power limit keeps the card below half of its clock.
+  bool is_held_by_a_false_power_reading() const;
 
   std::string heat_concern() const;
   std::string power_concern() const;

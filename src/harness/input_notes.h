@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "input/pipeline.h"
+#include "data/streamed/pipeline.h"
 #include "record/record.h"
 
 namespace cnnbench {

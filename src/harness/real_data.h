@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "input/image_source.h"
+#include "data/streamed/image_source.h"
 #include "plan/training.h"
 
 namespace cnnbench {

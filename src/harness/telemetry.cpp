@@ -30,9 +30,10 @@ TelemetryRecorder::TelemetryRecorder(const nvidia::Gpu* gpu) : gpu_(gpu) {
 
 TelemetryRecorder::~TelemetryRecorder() = default;
 
-void TelemetryRecorder::finish(record::Record& record) {
-  if (const std::string spill = gpu_ != nullptr ? spill_concern(*gpu_) : ""; !spill.empty()) {
-    record.notes.push_back(spill + ".");
+void TelemetryRecorder::finish(record::Record& record, size_t pinned_bytes) {
+  record.spilled_bytes = gpu_ != nullptr ? spilled_bytes(*gpu_, pinned_bytes) : 0;
+  if (record.spilled_bytes > 0) {
+    record.notes.push_back(nvidia::spill_concern(record.spilled_bytes) + ".");
   }
   if (gpu_ == nullptr || !gpu_->nvml) {
     return;

@@ -20,7 +20,8 @@ class TelemetryRecorder {
   ~TelemetryRecorder();
 
   // Adds the sensor readings to the record, and a note for each reason to doubt the measured speed.
-  void finish(record::Record& record);
+  // The run keeps `pinned_bytes` of batches in the host's memory.
+  void finish(record::Record& record, size_t pinned_bytes);
 
  private:
   const nvidia::Gpu* gpu_;

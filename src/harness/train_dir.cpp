@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/streamed/crc32c.h"
 #include "graph/model_file.h"
-#include "input/crc32c.h"
 #include "os/files.h"
 #include "os/output_file.h"
 #include "text/words.h"

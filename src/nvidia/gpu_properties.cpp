@@ -118,19 +118,24 @@ std::string refusal_concern(const ManagedGpu& gpu) {
                      users);
 }
 
-// A run keeps only a few MiB of pinned buffers in the host's memory.
-std::string spill_concern(const Gpu& gpu) {
+// Besides the pinned batches, the driver and the libraries keep some buffers in the host's memory.
+uint64_t spilled_bytes(const os::VideoMemory& memory, uint64_t pinned_bytes) {
   constexpr uint64_t kOwnHostBytes = uint64_t{256} << 20;
-  const uint64_t luid = gpu.cuda.value_or(DriverGpu{}).luid;
-  const os::VideoMemory memory = os::video_memory(luid).value_or(os::VideoMemory{});
   const uint64_t beyond = memory.card_bytes - std::min(memory.card_bytes, memory.card_budget_bytes);
-  if (beyond == 0 && memory.host_bytes <= kOwnHostBytes) {
-    return "";
-  }
+  const uint64_t on_host = memory.host_bytes - std::min(memory.host_bytes, pinned_bytes);
+  return beyond == 0 && on_host <= kOwnHostBytes ? 0 : std::max(beyond, on_host);
+}
+
+uint64_t spilled_bytes(const Gpu& gpu, uint64_t pinned_bytes) {
+  const uint64_t luid = gpu.cuda.value_or(DriverGpu{}).luid;
+  return spilled_bytes(os::video_memory(luid).value_or(os::VideoMemory{}), pinned_bytes);
+}
+
+std::string spill_concern(uint64_t bytes) {
   return fmt::format(
-      "{} {} of this run into system memory, which is many times slower than the "
+      "Windows put about {} of this run into system memory, which is many times slower than the "
       "card's own: use a smaller --batch_size, or close other programs",
-      kSpillStart, binary_size(std::max(beyond, memory.host_bytes)));
+      binary_size(bytes));
 }
 
 std::vector<std::string> throttle_reasons(const GpuReading& reading) {

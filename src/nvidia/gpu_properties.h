@@ -37,10 +37,11 @@ std::string other_users(const ManagedGpu& gpu);
 // Returns the likely cause if a card refuses to create a context.
 std::string refusal_concern(const ManagedGpu& gpu);
 
-// Says so if what this process holds now does not fit on its card. Under WDDM it then only slows
-// down.
-constexpr const char* kSpillStart = "Windows put about";
-std::string spill_concern(const Gpu& gpu);
+// Under WDDM, a process that does not fit on its card only slows down. These return how much of
+// this one lies in system memory, apart from the `pinned_bytes` that belong there.
+uint64_t spilled_bytes(const os::VideoMemory& memory, uint64_t pinned_bytes);
+uint64_t spilled_bytes(const Gpu& gpu, uint64_t pinned_bytes = 0);
+std::string spill_concern(uint64_t bytes);
 
 // Returns the reasons as record::Telemetry::throttle_reasons spells them.
 std::vector<std::string> throttle_reasons(const GpuReading& reading);

@@ -38,9 +38,8 @@ std::string module_name(const std::string& module);
 std::string module_file(const std::string& module);
 std::string why_no_module(const std::string& module);
 
-// Returns the path of our stub of cuBLASLt, or "" if it is missing. Once it is loaded, it stands in
-// for the real library.
-std::string cublas_stub_file(int cuda_major);
+// The files that stand in for cuBLASLt and for the driver under `plan --card`. They may be missing.
+std::vector<std::string> planning_stub_files(int cuda_major);
 
 // Lets the libraries that a module loads later be found in the module's folder.
 void search_beside(const std::string& file);

@@ -188,6 +188,7 @@ struct Record {
   int64_t first_step = 0;                 // the step of the checkpoint that the run started from
   std::optional<double> input_wait_seconds{};  // per step; set if the input was streamed
   int64_t skipped_images = 0;
+  uint64_t spilled_bytes = 0;  // what Windows kept in system memory instead of on the card
   // These members are not stored. The remarks say what a log left open, and how it was read.
   std::vector<std::string> remarks{};
   std::optional<StoredVerdict> verdict{};  // set if the run was read from a verdict

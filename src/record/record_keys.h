@@ -148,6 +148,7 @@ void list_keys(Record& record, const auto& key) {
   key("setup_seconds", record.setup_seconds);
   key("warmup_seconds", record.warmup_seconds);
   key("peak_memory_bytes", record.peak_memory_bytes);
+  key("spilled_bytes", record.spilled_bytes, Presence::kIfSet);
   key("cpu_wait_share", record.cpu_wait_share, Presence::kIfSet);
   key("suspended_seconds", record.suspended_seconds, Presence::kIfSet);
   key("notes", record.notes);

@@ -179,7 +179,7 @@ class HealthJudge {
     if (load_.gives_reasons()) {
       const std::string concern = load_.power_concern();
       finding = with_figures(
-          load_.is_braked()
+          load_.is_braked() || load_.is_held_by_a_false_power_reading()
               ? failed(concern.empty() ? "the hardware slowed the card most of the time" : concern)
               : warned_if(concern, text),
           {{"capped_share", load_.share_limited_by(nvml::kPowerCap)},
@@ -247,6 +247,9 @@ class HealthJudge {
     if (up < before_.nvlinks_up) {
       finding =
           failed(text + ", and more were before the run: have the card and its links checked");
+    } else if (up == 12 && all == 18 && !is_on_a_board &&
+               facts_.gpu.name().find("H100") != std::string::npos) {
+      finding = passed(text + ", which is all that the bridges of this card carry");
     } else if (up > 0 && up < all) {
       finding = warned(text + ": reset the GPU, and check its bridges or the fabric manager");
     } else if (up < all) {

@@ -13,7 +13,7 @@ struct MemoryTest {
   size_t wanted_bytes = 0;
   size_t tested_bytes = 0;
   uint64_t wrong_words = 0;
-  std::string spill{};  // see nvidia::spill_concern
+  uint64_t spilled_bytes = 0;  // see nvidia::spilled_bytes
 };
 
 // Tests as much of `bytes` as can be allocated. All blocks are written before any is read, so that

@@ -154,13 +154,13 @@ class Gathering {
 
   // Windows may put some of the blocks into system memory, where they say nothing about the card.
   MemoryTest test_own_memory() const {
-    std::string spill;
+    uint64_t spilled = 0;
     MemoryTest test = test_memory(*open_probe(device_), settings_.memory_fraction * usable_bytes(),
                                   [&](const std::string& activity) {
                                     progress_(activity);
-                                    spill = spill.empty() ? spill_concern(facts_.gpu) : spill;
+                                    spilled = std::max(spilled, spilled_bytes(facts_.gpu));
                                   });
-    test.spill = spill;
+    test.spilled_bytes = spilled;
     return test;
   }
 

@@ -56,10 +56,10 @@ Finding judge_memory(const MemoryTest& test) {
         fmt::format("only {} of {} could be allocated", size, binary_size(test.wanted_bytes)),
         Status::kOutOfMemory);
   }
-  Finding finding =
-      test.spill.empty()
-          ? passed(size + " held every pattern")
-          : warned("not all of the " + size + " that were tested lay on the card: " + test.spill);
+  Finding finding = test.spilled_bytes == 0
+                        ? passed(size + " held every pattern")
+                        : warned("not all of the " + size + " that were tested lay on the card: " +
+                                 nvidia::spill_concern(test.spilled_bytes));
   finding.figures = {{"tested_bytes", test.tested_bytes}};
   return finding;
 }
@@ -297,8 +297,8 @@ class Judge {
     } else if (!has_yardstick || peak == 0) {
       finding = skipped(text + "; not judged without --min_images_per_sec");
     }
-    for (const std::string& note : run.notes) {
-      finding.detail += note.starts_with(nvidia::kSpillStart) ? ". " + note : "";
+    if (run.spilled_bytes > 0) {
+      finding.detail += ". " + nvidia::spill_concern(run.spilled_bytes) + ".";
     }
     finding.figures = figures;
     finding.figures.emplace_back("images_per_sec", run.images_per_sec);

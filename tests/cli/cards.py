@@ -2,14 +2,19 @@
 
 import unittest
 
-import doubles
 from program import PROGRAM, ProgramTest
 
 # Each card's toolkit and precisions.
 CARDS = {
     "gtx970": (12, ["fp32", "fp16"]),
     "p40": (12, ["fp32", "fp16"]),
+    "v100": (12, ["fp32", "fp16"]),
+    "t4": (13, ["fp32", "fp16"]),
     "rtx2080": (13, ["fp32", "fp16"]),
+    "rtx3090": (13, ["tf32", "fp16"]),
+    "l4": (13, ["tf32", "bf16"]),
+    "rtx4090": (13, ["tf32", "fp16"]),
+    "rtx5090": (13, ["tf32", "fp16"]),
     "a100": (13, ["fp32", "tf32", "fp16", "bf16"]),
     "h100": (13, ["fp32", "tf32", "fp16", "bf16"]),
 }
@@ -21,12 +26,11 @@ def require_module(major):
 
 
 class CardTest(ProgramTest):
-    def plan(self, card, model, *flags, major=None, with_doubles=False):
+    def plan(self, card, model, *flags, major=None):
         major = major or CARDS[card][0]
         require_module(major)
-        environment = doubles.environment(major) if with_doubles else {}
-        environment["CNNBENCH_CUDA_MAJOR"] = str(major)
-        return self.json("plan", f"--card={card}", f"--model={model}", *flags, **environment)
+        flags = [f"--card={card}", f"--model={model}", *flags]
+        return self.json("plan", *flags, CNNBENCH_CUDA_MAJOR=str(major))
 
     def assert_every_product_has_an_engine(self, plan):
         products = [operation for operation in plan["operations"] if operation["flops"] > 0]

@@ -1,4 +1,3 @@
-import ctypes.util
 import json
 import re
 import shutil
@@ -48,44 +47,29 @@ class Cards(CardTest):
     def test_resnet_at_256_moves_at_most_74_gb(self):
         self.assertLessEqual(self.plan("h100", "resnet50_v1.5", *LARGE_FP16)["bytes"], 74e9)
 
-    def test_a_users_plan_allows_for_the_engines_that_only_a_card_brings(self):
-        for model in ("vgg16", "resnet50", "inception3"):
-            with self.subTest(model):
-                users = self.plan("gtx970", model, "--batch_size=16")
-                full = self.plan("gtx970", model, "--batch_size=16", with_doubles=True)
-                self.assertTrue(1 <= users["memory_bytes"] / full["memory_bytes"] <= 1.15)
-                if model == "vgg16":
-                    self.assertTrue(2.0 <= users["memory_bytes"] / GIB <= 2.3)
-                    self.assertLessEqual(
-                        set(WINOGRAD) - {"product"}, set(winograd_operations(users))
-                    )
+    def test_a_plan_allows_for_the_engines_that_call_cublas(self):
+        plan = self.plan("gtx970", "vgg16", "--batch_size=16")
+        self.assertTrue(2.0 <= plan["memory_bytes"] / GIB <= 2.3)
+        self.assertLessEqual(set(WINOGRAD) - {"product"}, set(winograd_operations(plan)))
 
-    def test_compiled_engines_are_planned_with_a_driver_and_named_as_missing_without(self):
-        layers = [{"type": "conv", "filters": 64, "kernel": 3, "bias": False}] * 2
-        layers += [
-            {"type": "batch_norm"},
-            {"type": "global_avg_pool"},
-            {"type": "dense", "units": 2},
-        ]
-        layers = [{"name": f"layer{i}", **layer} for i, layer in enumerate(layers)]
-        model = self.folder / "model.json"
-        model.write_text(
-            json.dumps(
-                {"format": 1, "name": "small", "input": [28, 28, 3], "classes": 2, "layers": layers}
-            )
-        )
-        plans = [
-            self.plan("h100", model, "--batch_size=8", with_doubles=doubles)
-            for doubles in (False, True)
-        ]
-        fused = [
-            [each["steps"] for each in plan["operations"]].count("product+statistics")
-            for plan in plans
-        ]
-        noted = ["compiles at run time" in " ".join(plan["notes"]) for plan in plans]
-        self.assertEqual((fused[1], noted[1]), (1, False))
-        if not ctypes.util.find_library("cuda"):
-            self.assertEqual((fused[0], noted[0]), (0, True))
+    def test_a_plan_names_the_first_choice_even_if_it_is_compiled_and_there_is_no_driver(self):
+        operations = self.plan("h100", "mobilenet", "--batch_size=32")["operations"]
+        # The naive engine leads only for the four data gradients with uneven padding.
+        naive = [each["steps"] for each in operations if each["engine"] == "cuDNN 0"]
+        self.assertEqual(naive, ["data_gradient"] * 4)
+
+    def test_each_card_has_its_makers_peaks(self):
+        for card, precision, tflops, gb_per_sec in [
+            ("t4", "fp16", 65, 320),
+            ("v100", "fp16", 125, 900),
+            ("l4", "fp16", 121, 300),
+            ("rtx3090", "tf32", 35.6, 936),
+            ("rtx4090", "fp16", 165.2, 1008),
+            ("rtx5090", "fp32", 104.8, 1792),
+        ]:
+            bound = self.plan(card, "lenet", f"--precision={precision}")["bound"]
+            self.assertAlmostEqual(bound["peak_flops_per_sec"] / tflops / 1e12, 1, delta=0.01)
+            self.assertAlmostEqual(bound["peak_bytes_per_sec"] / gb_per_sec / 1e9, 1, delta=0.01)
 
     def test_a_4_gb_card_keeps_what_fits(self):
         for batch, least in [(32, 20), (48, 4)]:

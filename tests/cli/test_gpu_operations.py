@@ -38,6 +38,17 @@ class SickMachines(OperationsTest):
         self.assertEqual(checks["heat"]["figures"], {"temperature_c": 96, "slowed_share": 1})
         self.assertEqual(checks["clocks"]["figures"]["sm_clock_mhz"], 544)
 
+    def test_a_card_that_a_false_sensor_slows_fails_and_the_sensor_is_named(self):
+        self.answer(nvmlDeviceGetClockInfo_0_1=210, nvmlDeviceGetMaxClockInfo_0_1=3000)
+        self.answer(nvmlDeviceGetEnforcedPowerLimit_0=80000, nvmlDeviceGetTemperature_0_0=45)
+        self.answer(nvmlDeviceGetPowerManagementDefaultLimit_0=80000)
+        for check, reasons, milliwatts in ("power", 0x4, 600000), ("heat", 0x20, 12000):
+            self.answer(nvmlDeviceGetCurrentClocksThrottleReasons_0=reasons)
+            self.answer(nvmlDeviceGetPowerUsage_0=milliwatts)
+            finding = self.checks(*SHORT, status=1)[check]
+            self.assert_check(finding, "fail", "sensor", "firmware")
+            self.assertNotRegex(finding["detail"], "airflow|ordinary")
+
     def test_a_lost_or_unpowered_second_card_fails(self):
         self.add_card(SECOND)
         for status, phrase in (999, "does not answer"), (15, "1 is lost"), (8, "1 is unpowered"):

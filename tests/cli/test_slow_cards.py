@@ -18,7 +18,7 @@ class EveryModel(CardTest):
     def test_resnet_takes_compiled_engines_for_its_statistics_in_tf32(self):
         # A plan prefers a persistent batch norm, which finds its own statistics, wherever one fits.
         self.environment["CNNBENCH_WITHOUT"] = "one_launch"
-        plan = self.plan("h100", "resnet50_v1.5", "--batch_size=8", with_doubles=True)
+        plan = self.plan("h100", "resnet50_v1.5", "--batch_size=8")
         self.assert_every_product_has_an_engine(plan)
         steps = [operation["steps"] for operation in plan["operations"]]
         self.assertGreater(steps.count("product+statistics"), 40)

@@ -3,6 +3,7 @@
 #include "backend/cuda/autotune/graph_timer.h"
 #include "backend/cuda/autotune/tuning_cache.h"
 #include "harness/setup.h"
+#include "models/net.h"
 #include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
 #include "tests/cuda/ways.h"
@@ -52,16 +53,133 @@ class Autotune : public support::OnStandin {
   }
 };
 
-TEST_F(Autotune, TheNaiveEngineRunsOnlyForDepthwiseConvolutionsOrAsTheLastResort) {
-  standin::quirks().lists_naive_engine = true;
-  setenv("CNNBENCH_SKIP_ENGINES", "2,3,4", 1);
-  EXPECT_THAT(prepared(lowered("conv_3x3", Precision::kFp32)).notes, testing::IsEmpty());
+TEST_F(Autotune, TheNaiveEngineIsTimedWhereItIsListedAndIsTheLastResort) {
+  const Plan plan = lowered("conv_3x3", Precision::kFp32);
+  prepared(plan);
   EXPECT_EQ(standin::counters().engine_runs[0], 0);
-  prepared(lowered("conv_depthwise", Precision::kFp32));
+  std::filesystem::remove_all(cache);
+  standin::quirks().naive_engine_place = 3;
+  prepared(plan);
   EXPECT_GT(standin::counters().engine_runs[0], 0);
+  insert_card();
   setenv("CNNBENCH_SKIP_ENGINES", "1,2,3,4", 1);
-  EXPECT_THAT(engines_of(prepared(lowered("conv_3x3", Precision::kFp32))), Contains("cuDNN 0"));
+  EXPECT_THAT(engines_of(prepared(plan)), Contains("cuDNN 0"));
   unsetenv("CNNBENCH_SKIP_ENGINES");
+}
+
+TEST_F(Autotune, TheFirstChoiceIsCompiledAndTimedWithNoTimeAndOnTheSmallestProblem) {
+  setenv("CNNBENCH_TUNING_SECONDS", "0", 1);
+  const Plan plan = lowered("conv_depthwise", Precision::kFp16);
+  standin::quirks() = {.fastest_is_compiled = true, .fastest_leads = true};
+  EXPECT_THAT(engines_of(prepared(plan)), Contains("cuDNN 4"));
+  EXPECT_EQ(standin::counters().engine_runs[1], 0);
+  // Here cuBLASLt's first choice comes before it.
+  std::filesystem::remove_all(cache);
+  insert_card();
+  standin::quirks().naive_engine_place = 0;
+  prepared(lowered("conv_1x1", Precision::kFp16));
+  EXPECT_GT(standin::counters().engine_runs[0], 0);
+  EXPECT_EQ(standin::counters().engine_runs[4], 0);
+}
+
+TEST_F(Autotune, PlainProblemsAreTunedBeforeEpiloguesWhichGetNoFallback) {
+  std::vector<std::string> tuned;
+  const auto note = [&](const std::string& line) {
+    if (line.starts_with("Tuning ")) {
+      tuned.push_back(line);
+    }
+  };
+  setenv("CNNBENCH_SKIP_ENGINES", "1,2,3,4", 1);
+  const Plan plan = lowered("resnet_v1", Precision::kFp16);
+  const Choices choices = cuda::open_backend(0)->prepare(plan, {.progress = note})->choices();
+  unsetenv("CNNBENCH_SKIP_ENGINES");
+  const auto is_plain = [](const std::string& line) { return line.find(" with ") == line.npos; };
+  EXPECT_FALSE(std::ranges::all_of(tuned, is_plain));
+  EXPECT_TRUE(std::ranges::is_partitioned(tuned, is_plain));
+  for (const FusedOp& op : choices.fused_ops) {
+    EXPECT_TRUE(!op.engine.starts_with("cuDNN") || op.group.end == op.group.first + 1);
+  }
+}
+
+TEST_F(Autotune, AProblemThatPaidForLoadingGetsTheTimeThatIsLeft) {
+  const Plan plan = lowered("resnet_v1", Precision::kFp32);
+  const std::vector<std::string> unhurried = engines_of(prepared(plan));
+  std::filesystem::remove_all(cache);
+  insert_card();
+  standin::quirks().loading_us = 5e6;
+  const Choices choices = prepared(plan);
+  EXPECT_EQ(engines_of(choices), unhurried);
+  EXPECT_THAT(choices.notes, testing::IsEmpty());
+}
+
+TEST_F(Autotune, ADgradWithUnevenPaddingMayRunOnAPaddedInput) {
+  for (const Precision precision : {Precision::kFp32, Precision::kFp16}) {
+    // The second turn loads the engines from the cache.
+    for (int turn = 0; turn < 2; ++turn) {
+      insert_card();
+      standin::quirks() = {
+          .fastest_is_compiled = true, .fastest_leads = true, .uneven_padding_is_slow = true};
+      zoo::Net net({8, 6, 8});
+      net.conv_relu(8, zoo::square(3));
+      net.bare_conv(8, zoo::square(3, 2, Margins{0, 1, 0, 1}));
+      const support::Case c{"uneven", net.classify(2), {.batch_size = 3, .precision = precision}};
+      const Plan plan = lower(c.graph, c.training);
+      EXPECT_EQ(
+          std::ranges::count_if(engines_of(prepared(plan)),
+                                [](const auto& name) { return name.ends_with("padded input)"); }),
+          1);
+      EXPECT_EQ(standin::counters().compilations > 0, turn == 0 && precision == Precision::kFp16);
+      support::expect_check_passes(*cuda::open_backend(0), c, precision);
+    }
+  }
+}
+
+// Slices this short hit every sample of some engines, so that no number of samples would do.
+TEST_F(Autotune, ChoicesMadeOnADisturbedCardDoNotOutliveTheDisturbance) {
+  const Plan plan = lowered("resnet_v1", Precision::kFp16);
+  const auto is_disturbed = Contains(HasSubstr("The card had other work"));
+  const Choices fresh = prepared(plan);
+  const int64_t fresh_allocations = standin::counters().allocations;
+  ASSERT_THAT(fresh.notes, testing::IsEmpty());
+  int misled = 0;
+  for (const double slice_us : {170, 700}) {
+    SCOPED_TRACE(slice_us);
+    std::filesystem::remove_all(cache);
+    const auto prepared_beside_a_neighbour = [&] {
+      insert_card();
+      standin::faults().slice_us = slice_us;
+      standin::faults().lost_us = 30'000;
+      return prepared(plan);
+    };
+    const Choices disturbed = prepared_beside_a_neighbour();
+    EXPECT_THAT(disturbed.notes, is_disturbed);
+    misled += engines_of(disturbed) != engines_of(fresh) ? 1 : 0;
+
+    // Each trial allocates once. While the neighbour stays, only a few are repeated.
+    EXPECT_THAT(prepared_beside_a_neighbour().notes, is_disturbed);
+    EXPECT_LT(standin::counters().allocations, fresh_allocations / 2);
+
+    insert_card();
+    const Choices idle = prepared(plan);
+    EXPECT_EQ(engines_of(idle), engines_of(fresh));
+    EXPECT_THAT(idle.notes, testing::IsEmpty());
+    insert_card();
+    prepared(plan);
+    EXPECT_EQ(standin::counters().allocations, 0);
+  }
+  EXPECT_GT(misled, 0);
+}
+
+TEST_F(Autotune, OneLostSliceDropsNoEngine) {
+  const Plan plan = lowered("conv_3x3", Precision::kFp32);
+  const std::vector<std::string> fresh = engines_of(prepared(plan));
+  for (int slice_us = 3000; slice_us < 9000; slice_us += 770) {
+    std::filesystem::remove_all(cache);
+    insert_card();
+    standin::faults().slice_us = slice_us;
+    standin::faults().lost_us = 30'000;
+    EXPECT_EQ(engines_of(prepared(plan)), fresh) << slice_us;
+  }
 }
 
 // With one family of engines the reference alone judges, so a fault in its indexing would show.
@@ -117,7 +235,7 @@ TEST_F(Autotune, TheBudgetBoundsTheFirstRunAndALargerOneSearchesOn) {
   const Plan plan = lowered("resnet_v1", Precision::kFp32);
   const auto first_run_seconds = [&](const testing::Matcher<std::vector<std::string>>& notes) {
     insert_card({.compute_capability = 52});
-    standin::quirks().engine_time_factor = 1500;
+    standin::quirks().engine_time_factor = 2200;
     std::vector<std::string> shown;
     const PrepareOptions options{
         .progress = [&](const std::string& line) { shown.push_back(line); }};

@@ -114,13 +114,18 @@ TEST_F(Faults, OneWrongValueIsFoundWhereTheEnginesDiffer) {
   EXPECT_THAT(cache_text(), testing::Not(HasSubstr("\tcuDNN 3\t")));
 }
 
-TEST_F(Faults, AnEngineAHundredTimesTooSlowRunsOnceForEachProduct) {
-  standin::faults().slow_engine = 3;
-  benchmark();
-  const std::string text = cache_text();
-  const auto products = std::ranges::count(text, '\n') - 2;
-  EXPECT_GT(standin::counters().engine_runs[3], 0);
-  EXPECT_LE(standin::counters().engine_runs[3], products);
+// It gets a second run only where a lost time slice could explain the first.
+TEST_F(Faults, AnEngineAHundredTimesTooSlowRunsOnceOrTwiceForEachProduct) {
+  for (const auto& [time_factor, runs] : {std::pair(1, 2), {20, 1}}) {
+    std::filesystem::remove_all(cache);
+    insert_card();
+    standin::faults().slow_engine = 3;
+    standin::quirks().engine_time_factor = time_factor;
+    benchmark();
+    const auto products = std::ranges::count(cache_text(), '\n') - 2;
+    EXPECT_GT(standin::counters().engine_runs[3], 0);
+    EXPECT_LE(standin::counters().engine_runs[3], runs * products);
+  }
 }
 
 TEST_F(Faults, AScheduleThatRacesIsNotAdopted) {

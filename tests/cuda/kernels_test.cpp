@@ -46,6 +46,18 @@ TEST(Tiling, StaysWithinTheGridAndTheTickets) {
   }
 }
 
+TEST(Tiling, LargeBlocksKeepThreeQuartersOfTheSmsBusy) {
+  const Images usual{Element::kHalf, true, 8, 14, 14, 1024, 1024};
+  EXPECT_EQ(tile(usual, Queue{nullptr, 30}).grid().blocks, 48);
+  for (int sm_count = 1; sm_count <= 200; ++sm_count) {
+    for (int channels = 64; channels <= 4096; channels += 64) {
+      const Images images{Element::kHalf, true, 256, 14, 14, channels, channels};
+      const int64_t blocks = tile(images, Queue{nullptr, sm_count}).grid().blocks;
+      ASSERT_GE(4 * blocks, 3 * divide_up(blocks, sm_count) * sm_count) << channels;
+    }
+  }
+}
+
 // A group that is not resident as a whole would wait for ever.
 TEST(BlockGroups, AreResidentTogetherAndFitThePartialSumsAndTheTickets) {
   int formed = 0;

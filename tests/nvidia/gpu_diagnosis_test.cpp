@@ -176,5 +176,14 @@ TEST(PeakRates, FollowFromACardsProperties) {
   }
 }
 
+// AlexNet's default batch has 77 MB of bytes, and the pipeline keeps several such batches pinned.
+TEST(Spill, OurOwnPinnedBatchesAreNoSpill) {
+  constexpr uint64_t kMiB = 1 << 20;
+  const os::VideoMemory memory{3000 * kMiB, 4000 * kMiB, 400 * kMiB};
+  EXPECT_EQ(spilled_bytes(memory, 300 * kMiB), 0);
+  EXPECT_EQ(spilled_bytes(memory, 100 * kMiB), 300 * kMiB);
+  EXPECT_EQ(spilled_bytes({4500 * kMiB, 4000 * kMiB, 300 * kMiB}, 300 * kMiB), 500 * kMiB);
+}
+
 }  // namespace
 }  // namespace cnnbench::nvidia

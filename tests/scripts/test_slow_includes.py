@@ -16,7 +16,7 @@ def commands():
     """Returns a command for each of the product's sources, with the flags of its unit."""
     found = {}
     for unit in json.loads((TOP / "build/compile_commands.json").read_text()):
-        words = shlex.split(unit["command"])
+        words = shlex.split(re.sub(r"-include \S*cmake_pch.hxx", "", unit["command"]))
         flags = [*words[: words.index("-o")], "-fsyntax-only", "-O0", "-x", "c++"]
         for source in re.findall(r'^#include "(/.+)"', Path(unit["file"]).read_text(), re.M):
             if Path(source).relative_to(TOP).parts[0] in ("src", "models", "kernels"):

@@ -16,7 +16,7 @@ done"""
 class ToolkitTest(ScriptTest):
     def setUp(self):
         super().setUp()
-        self.mock("bin/conda", 'echo "conda $*"')
+        (self.folder / "bin").mkdir()
         for tool in ("awk", "head", "ln", "mkdir", "mv", "rm", "sed", "sort"):
             (self.folder / "bin" / tool).symlink_to(shutil.which(tool))
 
@@ -36,6 +36,7 @@ class ToolkitTest(ScriptTest):
             source '{TOP}/scripts/lib/packages.sh' && source '{TOP}/scripts/lib/toolkits.sh'
             PATH=$PWD/bin
             toolkit_root() {{ [[ ! -d system/$1 ]] || echo "system/$1"; }}
+            conda_forge() {{ echo "conda-forge ${{*:2}}"; }}
             {command}"""
         return self.execute("bash", "-euo", "pipefail", "-c", script, status=status, **environment)
 
@@ -64,7 +65,7 @@ class Toolkits(ToolkitTest):
         ]:
             with self.subTest(card, installed=installed):
                 said = self.provide(card, installed)
-                self.assertIn(f"--channel conda-forge {wanted}", said)
+                self.assertIn(f"conda-forge {wanted}", said)
                 self.assertNotIn("nccl", said)
 
     def test_nothing_is_fetched_for_a_card_that_is_served_or_too_old(self):
@@ -91,9 +92,19 @@ class Toolkits(ToolkitTest):
         self.add_toolkit("other", "12.4", "9.1")
         self.assertEqual(self.provide("12.0, 570.86.16", {"12.9": "9.10"}, CUDNN_ROOT="other"), "")
 
-    def test_with_no_installer_it_says_what_to_install(self):
-        (self.folder / "bin/conda").unlink()
-        self.assertIn("cuda-toolkit-12 and cudnn9-cuda-12", self.provide("6.1, 535.183.01", {}))
+    def test_without_nvidia_smi_the_program_is_asked_for_the_cards(self):
+        self.mock("bin/nvidia-smi", "exit 127")
+        self.assertEqual(self.shell("cards"), "")
+        card = ['"compute_capability": "6.1",', '"driver": "550.54.15",', '"driver": "nouveau"']
+        self.mock("build/cnnbench", "printf '%s\\n' " + " ".join(f"'{row}'" for row in card))
+        self.assertEqual(self.shell("cards"), "61 550\n")
+
+    def test_an_nvcc_that_rejects_the_machines_headers_gets_another_compiler(self):
+        self.mock("good/bin/nvcc", "exit 0")
+        self.mock("strict/bin/nvcc", "exit 1")
+        self.assertEqual(self.shell("host_compiler good"), "")
+        said = self.shell("host_compiler good strict")
+        self.assertRegex(said, r"sysroot_linux-64.*\n.*/nvcc-host/bin/.*g\+\+\n$")
 
 
 class Nccl(ToolkitTest):

@@ -19,6 +19,7 @@ struct Convolution {
   std::array<std::int64_t, 2> dilations{1, 1};
   std::array<std::int64_t, 2> pre_paddings{};
   bool flips_filter = false;
+  std::array<std::int64_t, 2> post_paddings{};
 };
 
 // The inputs are x and w going forward, dy and w for the data, and x and dy for the filter.

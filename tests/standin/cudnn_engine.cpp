@@ -51,8 +51,16 @@ std::vector<Engine> engines_for(const std::optional<Problem>& problem) {
   if (!has_tensor_cores(*problem)) {
     std::erase(engines, Engine::kTensorCore);
   }
-  if (state().quirks.lists_naive_engine) {
-    std::rotate(engines.begin(), engines.end() - 1, engines.end());
+  const Quirks& quirks = state().quirks;
+  if (quirks.fastest_leads) {
+    std::ranges::stable_partition(engines, [&](Engine e) { return is_fastest(e, *problem); });
+  }
+  if (quirks.naive_engine_place >= 0) {
+    std::rotate(engines.begin() + quirks.naive_engine_place, engines.end() - 1, engines.end());
+  }
+  const Convolution& c = problem->convolution;
+  if (quirks.uneven_padding_is_slow && c.pre_paddings != c.post_paddings) {
+    return {Engine::kPlain, Engine::kFallback};
   }
   return engines;
 }

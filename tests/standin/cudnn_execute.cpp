@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include <utility>
 #include "allocation.h"
 #include "cudnn_engine.h"
 #include "stream.h"
@@ -106,6 +107,7 @@ void execute(cudaStream_t stream, const Descriptor& plan, const Descriptor& pack
   const std::size_t bytes = workspace_bytes(engine, problem);
   require(bytes == 0 || (on_device(workspace, bytes) && is_aligned(workspace, kWorkspaceAlignment)),
           kBadParam, "the workspace is too small, misaligned or not device memory");
+  spend_host_time(std::exchange(state().quirks.loading_us, 0));
   if (++state().counters.cudnn_executions == state().faults.device_lost_at_cudnn_execution) {
     state().sticky_error = cudaErrorLaunchFailure;
   }

@@ -158,7 +158,7 @@ void add_results(Descriptor& heuristics) {
   const Descriptors& graph = heuristics.children(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
   Descriptors& results = heuristics.attributes[CUDNN_ATTR_ENGINEHEUR_RESULTS].children;
   for (const Engine engine : engines_for(problem_of(*graph.front()))) {
-    const bool is_fallback = engine == Engine::kFallback && !state().quirks.lists_naive_engine;
+    const bool is_fallback = engine == Engine::kFallback && state().quirks.naive_engine_place < 0;
     if (is_fallback == (mode == CUDNN_HEUR_MODE_FALLBACK)) {
       results.push_back(config_for(engine, graph));
     }

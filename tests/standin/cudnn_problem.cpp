@@ -49,12 +49,12 @@ Type type_of(cudnnDataType_t type) {
   return type == CUDNN_DATA_HALF ? Type::kHalf : Type::kBfloat16;
 }
 
-void require_consistent(const Convolution& c, const std::array<std::int64_t, 2>& post_paddings) {
+void require_consistent(const Convolution& c) {
   require(c.x[0] == c.y[0] && c.w[0] == c.y[1] && c.x[1] % c.w[1] == 0 &&
               c.w[0] % (c.x[1] / c.w[1]) == 0,
           CUDNN_STATUS_BAD_PARAM, "the batch or channel counts of a convolution do not agree");
   for (std::size_t axis = 0; axis < 2; ++axis) {
-    const std::int64_t slack = c.x[axis + 2] + c.pre_paddings[axis] + post_paddings[axis] -
+    const std::int64_t slack = c.x[axis + 2] + c.pre_paddings[axis] + c.post_paddings[axis] -
                                ((c.w[axis + 2] - 1) * c.dilations[axis] + 1);
     require(slack >= 0 && c.y[axis + 2] == slack / c.strides[axis] + 1, CUDNN_STATUS_BAD_PARAM,
             "the output size does not follow from the input, filter, padding and stride");
@@ -142,9 +142,9 @@ Problem pass_of(const Descriptor& operation) {
                          array_of<2>(settings, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
                          array_of<2>(settings, CUDNN_ATTR_CONVOLUTION_DILATIONS),
                          array_of<2>(settings, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
-                         mode == CUDNN_CONVOLUTION};
-  require_consistent(problem.convolution,
-                     array_of<2>(settings, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS));
+                         mode == CUDNN_CONVOLUTION,
+                         array_of<2>(settings, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS)};
+  require_consistent(problem.convolution);
   problem.first = x;
   problem.second = w;
   problem.output = y;

@@ -14,6 +14,7 @@ namespace {
 struct Queue {
   std::vector<TaskPtr> pending;
   double host_us = 0;   // the end of the last thing that the host waited for
+  double used_us = 0;   // of the present time slice
   double batch_us = 0;  // the work since the host last asked about any
 
   // Unlinks the tasks first, or freeing a long chain would recurse once a task.
@@ -22,7 +23,7 @@ struct Queue {
       task->needs.clear();
     }
     pending.clear();
-    host_us = batch_us = 0;
+    host_us = batch_us = used_us = 0;
   }
   ~Queue() { clear(); }
 };
@@ -114,7 +115,12 @@ TaskPtr enqueue(Work work, std::vector<TaskPtr> needs, std::uint64_t branch) {
   for (const TaskPtr& need : needs) {
     start_us = std::max(start_us, need->end_us);
   }
-  const double end_us = start_us + work.cost_us;
+  double end_us = start_us + work.cost_us;
+  if (const Faults& faults = state().faults; faults.slice_us > 0) {
+    queue().used_us += work.cost_us;
+    end_us += faults.lost_us * std::floor(queue().used_us / faults.slice_us);
+    queue().used_us = std::fmod(queue().used_us, faults.slice_us);
+  }
   queue().batch_us += work.cost_us;
   double& longest_us = state().counters.longest_batch_us;
   longest_us = std::max(longest_us, queue().batch_us);

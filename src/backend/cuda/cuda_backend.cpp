@@ -195,7 +195,7 @@ class DescribedCard : public CudaBackend {
     report.notes.emplace_back(
         "These are cuDNN's first choices for an idle card. A real run times its "
         "engines and fusions, and may take others.");
-    return make_heuristic_chooser(card_, options, report.notes);
+    return make_heuristic_chooser(card_, options);
   }
 
   Card card_;

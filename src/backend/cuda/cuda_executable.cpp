@@ -121,7 +121,7 @@ class CudaExecutable : public ArenaExecutable {
 
   void feed(const uint8_t* batch) override { fed_batch_ = batch; }
 
-  uint8_t* allocate_batches(size_t bytes) override {
+  uint8_t* allocate_on_host(size_t bytes) override {
     pinned_batches_ = allocate_mapped(bytes);
     return static_cast<uint8_t*>(pinned_batches_.get());
   }

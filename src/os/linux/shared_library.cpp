@@ -49,8 +49,9 @@ std::string why_no_module(const std::string& module) {
 }
 
 // A loaded library stands in for any other with its soname.
-std::string cublas_stub_file(int cuda_major) {
-  return module_file("cuda" + std::to_string(cuda_major) + "_planning");
+std::vector<std::string> planning_stub_files(int cuda_major) {
+  const std::string stem = "cuda" + std::to_string(cuda_major) + "_planning";
+  return {module_file(stem), module_file(stem + "_driver")};
 }
 
 // The module's RPATH does this.

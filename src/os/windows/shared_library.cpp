@@ -139,10 +139,10 @@ std::string why_no_module(const std::string& module) {
 }
 
 // A loaded DLL stands in for any other with its file name.
-std::string cublas_stub_file(int cuda_major) {
-  const std::string path = fmt::format(R"({0}cuda{1}\planning\cublasLt64_{1}.dll)",
-                                       folder_of(executable_file()), cuda_major);
-  return exists(path) ? path : "";
+std::vector<std::string> planning_stub_files(int cuda_major) {
+  const std::string folder =
+      fmt::format(R"({}cuda{}\planning\)", folder_of(executable_file()), cuda_major);
+  return {fmt::format("{}cublasLt64_{}.dll", folder, cuda_major), folder + "nvcuda.dll"};
 }
 
 // cuDNN opens NVRTC and its own parts by name. This also takes the current folder out of the

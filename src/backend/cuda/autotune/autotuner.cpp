@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include <list>
 #include "backend/cuda/autotune/batch_norm_tuner.h"
-#include "backend/cuda/autotune/candidates.h"
-#include "backend/cuda/autotune/engine_ranking.h"
-#include "backend/cuda/autotune/pilot.h"
+#include "backend/cuda/autotune/engine_search.h"
+#include "backend/cuda/autotune/notes.h"
 #include "backend/cuda/ops/settings.h"
 #include "error/error.h"
 #include "os/environment.h"
@@ -51,64 +51,44 @@ std::optional<EngineChooser::NormChoice> norm_named(
   return std::nullopt;
 }
 
-std::vector<ConvTrial::Variant> variants_of(const Candidates& candidates) {
-  std::vector<ConvTrial::Variant> variants;
-  for (const Engine& engine : candidates.engines) {
-    variants.push_back({engine, true});
-  }
-  return variants;
-}
-
 class Autotuner : public EngineChooser {
  public:
   Autotuner(TuningCache& cache, const StreamContext& context, cudaStream_t idle_stream,
             const PrepareOptions& options, Choices& report)
       : cache_(cache),
-        context_(context),
-        idle_stream_(idle_stream),
         options_(options),
         report_(report),
-        budget_(idle_stream) {
+        context_{context, idle_stream, numerics_of(options), skipped_families(), report.notes},
+        budget_(clock_of(idle_stream)) {
     pass_on_cache_notes();
   }
 
   void expect(const ConvProblem& problem, size_t workspace_limit) override {
-    if (find_entry(problem, workspace_limit) == nullptr) {
+    if (find_entry(problem, workspace_limit) == nullptr &&
+        announced_.insert(key_of(problem, workspace_limit)).second) {
+      expected_.emplace_back(problem, workspace_limit);
       waiting_.insert(to_string(problem));
     }
+  }
+
+  // A step cannot run without the plain problems, so they have the first claim on the time.
+  void choose_expected() override {
+    std::ranges::stable_partition(expected_, &ConvProblem::is_plain, &Request::first);
+    for (const auto& [problem, workspace_limit] : std::exchange(expected_, {})) {
+      recall_or_tune(problem, workspace_limit);
+    }
+    spend_spare_time();
   }
 
   // The same request always gets the same answer, whatever enters the cache in between.
   Choice choose(const ConvProblem& problem, size_t workspace_limit) override {
     const std::string key = key_of(problem, workspace_limit);
     if (!answers_.contains(key)) {
-      answers_.emplace(key, recall_or_tune(problem, workspace_limit));
+      const auto [choice, entry] = recall_or_tune(problem, workspace_limit);
+      answers_.emplace(key, choice);
+      note_doubts(entry);
     }
     return answers_.at(key);
-  }
-
-  Choice recall_or_tune(const ConvProblem& problem, size_t workspace_limit) {
-    if (const TuningCache::Entry* entry = find_entry(problem, workspace_limit)) {
-      if (const std::optional<Choice> choice = recall(problem, *entry)) {
-        return *choice;
-      }
-      note_once(
-          "Some engines were timed again, as the cache named ones that are no longer offered.");
-    }
-    const Tuned tuned = problem.epilogue == Epilogue::kNone
-                            ? tune(problem, workspace_limit)
-                            : tune_epilogue(problem, workspace_limit);
-    const std::optional<Engine>& engine = tuned.choice.engine;
-    const TuningCache::Entry entry{engine ? engine->name : "", tuned.choice.seconds,
-                                   engine ? engine->workspace_bytes : 0,
-                                   budget_.was_cut_short() ? tuning_seconds() : -1};
-    cache_.enter(key_of(problem, tuned.was_limited ? workspace_limit : kMaxWorkspaceLimit), entry);
-    if (engine) {
-      keep(problem, *engine);
-    }
-    note_if_cut_short(entry);
-    pass_on_cache_notes();
-    return tuned.choice;
   }
 
   NormChoice choose(const Norm& norm, const std::vector<gpu::BlockGroups>& persistent) override {
@@ -120,36 +100,43 @@ class Autotuner : public EngineChooser {
                                         norm.pdl, norm.small_blocks, persistent.size());
     if (const TuningCache::Entry* entry = cache_.find(key)) {
       if (const std::optional<NormChoice> choice = norm_named(*entry, persistent)) {
+        note_doubts(*entry);
         return *choice;
       }
     }
     options_.progress("Timing the " + name);
-    const auto [choice, some_were_wrong] =
-        tune_batch_norm(norm, persistent, context_, idle_stream_);
+    const auto [choice, some_were_wrong, was_disturbed] =
+        tune_batch_norm(norm, persistent, context_.streams, context_.idle_stream);
     // A fault is not cached, so that the next `check` meets it too.
     if (some_were_wrong) {
       note_once(
+          report_.notes,
           "A faster batch norm was passed over where its result differed from the plain one's",
           fmt::format(", first in the {}.", name));
       report_.faults = {fmt::format("a faster kernel for the {} gave a wrong result", name)};
       return choice;
     }
-    cache_.enter(key, {name_of(choice.persistent, choice.blocks_per_sm), choice.sum_seconds});
+    const TuningCache::Entry entry{.engine = name_of(choice.persistent, choice.blocks_per_sm),
+                                   .seconds = choice.sum_seconds,
+                                   .was_disturbed = was_disturbed};
+    cache_.enter(key, entry);
+    note_doubts(entry);
     pass_on_cache_notes();
     return choice;
   }
 
  private:
-  struct Tuned {
+  using Request = std::pair<ConvProblem, size_t>;  // a problem and its workspace limit
+  struct Answer {
     Choice choice;
-    bool was_limited;  // a larger workspace would have brought more candidates
+    TuningCache::Entry entry;
   };
 
   std::string key_of(const ConvProblem& problem, size_t workspace_limit) const {
-    const std::set<std::string>& skipped = rules_.skipped_families;
+    const std::set<std::string>& skipped = context_.skipped_families;
     return fmt::format("{}, {} MiB{}{}{}{}", to_string(problem), workspace_limit >> 20,
-                       rules_.numerics.deterministic ? ", deterministic" : "",
-                       rules_.numerics.narrow_sums ? "" : ", wide sums",
+                       context_.numerics.deterministic ? ", deterministic" : "",
+                       context_.numerics.narrow_sums ? "" : ", wide sums",
                        skipped.empty() ? "" : ", without ",
                        join({skipped.begin(), skipped.end()}, " "));
   }
@@ -167,10 +154,91 @@ class Autotuner : public EngineChooser {
     return nullptr;
   }
 
+  Answer recall_or_tune(const ConvProblem& problem, size_t workspace_limit) {
+    const std::string name = to_string(problem);
+    if (const TuningCache::Entry* found = find_entry(problem, workspace_limit)) {
+      const TuningCache::Entry entry = *found;
+      if (const std::optional<Choice> choice = recall(problem, entry)) {
+        waiting_.erase(name);
+        return {*choice, entry};
+      }
+      note_once(
+          report_.notes,
+          "Some engines were timed again, as the cache named ones that are no longer offered.");
+    }
+    EngineSearch search(problem, workspace_limit, context_);
+    const std::optional<Answer> plain = plain_answer(search);
+    waiting_.insert(name);
+    ++tuned_count_;
+    options_.progress(
+        fmt::format("Tuning {} of {}: {}", tuned_count_, tuned_count_ + waiting_.size() - 1, name));
+    // cuDNN loads its sublibraries on the first request, which must not use up this problem's time.
+    if (tuned_count_ == 1) {
+      cudnn_candidates(problem, {context_.streams.cudnn()}, CUDNN_HEUR_MODE_A, context_.numerics);
+    }
+    budget_.start_problem(waiting_.size());
+    waiting_.erase(name);
+    return run(searches_.emplace_back(std::move(search)), plain);
+  }
+
+  std::optional<Answer> plain_answer(const EngineSearch& search) {
+    if (search.problem().is_plain()) {
+      return std::nullopt;
+    }
+    return recall_or_tune(search.problem().plain(), search.workspace_limit());
+  }
+
+  // Runs the search, or goes on with it, and enters its winner in the cache.
+  Answer run(EngineSearch& search, const std::optional<Answer>& plain) {
+    if (plain) {
+      search.search_fused(budget_, *plain->choice.engine);
+    } else {
+      search.search_plain(budget_);
+    }
+    const auto& [choice, was_cut_short, was_limited, was_disturbed] = search.outcome();
+    const TuningCache::Entry entry{
+        .engine = choice.engine ? choice.engine->name : "",
+        .seconds = choice.seconds,
+        .workspace_bytes = choice.engine ? choice.engine->workspace_bytes : 0,
+        .cut_short_at_seconds = was_cut_short ? tuning_seconds() : -1,
+        .was_disturbed = was_disturbed || (plain && plain->entry.was_disturbed)};
+    // Engines that a search did not reach may be too large, so its winner holds for its own limit.
+    const bool holds_for_any_limit = !was_limited && !was_cut_short;
+    cache_.enter(key_of(search.problem(),
+                        holds_for_any_limit ? kMaxWorkspaceLimit : search.workspace_limit()),
+                 entry);
+    if (choice.engine) {
+      keep(search.problem(), *choice.engine);
+    }
+    pass_on_cache_notes();
+    return {choice, entry};
+  }
+
+  // The first problems pay for loading the libraries' code, and they are the largest. So the time
+  // that is left at the end goes to the searches that were cut short. A fused engine must then beat
+  // the new winner of its plain problem, whether or not there is time.
+  void spend_spare_time() {
+    constexpr int kMaxRounds = 3;
+    const auto is_cut_short = [](const EngineSearch& s) { return s.outcome().was_cut_short; };
+    for (int round = 0; round < kMaxRounds; ++round) {
+      auto waiting = static_cast<size_t>(std::ranges::count_if(searches_, is_cut_short));
+      for (EngineSearch& search : searches_) {
+        const std::optional<Answer> plain = plain_answer(search);
+        const bool was_cut_short = is_cut_short(search);
+        if ((was_cut_short && budget_.has_time_to_spare()) ||
+            (plain && search.has_not_met(*plain->choice.engine))) {
+          options_.progress("Tuning further: " + to_string(search.problem()));
+          budget_.start_problem(waiting);
+          run(search, plain);
+        }
+        waiting -= was_cut_short && waiting > 0 ? 1 : 0;
+      }
+    }
+  }
+
   std::optional<Choice> recall(const ConvProblem& problem, const TuningCache::Entry& entry) {
-    note_if_cut_short(entry);
     if (entry.engine.empty()) {
-      return problem.epilogue == Epilogue::kNone ? std::nullopt : std::optional(Choice{});
+      return problem.is_plain() ? std::nullopt : std::optional(Choice{});
     }
     const std::string key = to_string(problem) + entry.engine;
     if (!built_.contains(key)) {
@@ -178,8 +246,11 @@ class Autotuner : public EngineChooser {
       const std::string plan = cache_.find_plan(key);
       std::optional<Engine> engine =
           plan.empty() ? std::nullopt
-                       : load_cudnn_plan(problem, {context_.cudnn()}, entry.engine, plan);
-      engine = engine ? engine : find_engine(problem, entry.engine, rules_.numerics, context_);
+                       : load_cudnn_plan(problem, {context_.streams.cudnn()}, entry.engine, plan);
+      if (!engine) {
+        engine = find_engine(engine_lists(problem, context_.streams, context_.numerics),
+                             [&](const std::string& name) { return name == entry.engine; });
+      }
       if (!engine || engine->workspace_bytes > entry.workspace_bytes) {
         return std::nullopt;
       }
@@ -199,115 +270,22 @@ class Autotuner : public EngineChooser {
       if (!can_go_on_after(error)) {
         throw;
       }
-      note_once("Some engines will be compiled again in the next run",
+      note_once(report_.notes, "Some engines will be compiled again in the next run",
                 fmt::format(": {}.", error.what()));
     }
   }
 
-  void start_tuning(const ConvProblem& problem) {
-    const std::string name = to_string(problem);
-    waiting_.insert(name);
-    ++tuned_count_;
-    options_.progress(
-        fmt::format("Tuning {} of {}: {}", tuned_count_, tuned_count_ + waiting_.size() - 1, name));
-    // cuDNN loads its sublibraries on the first request, which must not use up this problem's time.
-    if (tuned_count_ == 1) {
-      cudnn_candidates(problem, {context_.cudnn()}, kHeuristics[0], rules_.numerics);
-    }
-    budget_.start_problem(waiting_.size());
-    waiting_.erase(name);
-  }
-
-  Candidates safe_candidates(const ConvProblem& problem, size_t workspace_limit,
-                             TuningBudget* budget) const {
-    Candidates candidates = gather_candidates(problem, workspace_limit, rules_, context_, budget);
-    drop_unsafe_engines(problem, candidates.engines, rules_.numerics, context_, idle_stream_);
-    return candidates;
-  }
-
-  // If all engines that the budget allowed are wrong, the search is repeated without a budget.
-  Tuned tune(const ConvProblem& problem, size_t workspace_limit) {
-    start_tuning(problem);
-    for (TuningBudget* budget = &budget_;; budget = nullptr) {
-      const Candidates candidates = safe_candidates(problem, workspace_limit, budget);
-      if (candidates.engines.empty()) {
-        throw NoEngine(problem, candidates.too_large, candidates.last_failure);
-      }
-      EngineRanking ranking(problem, variants_of(candidates), context_, idle_stream_, budget);
-      if (const TimedEngine* winner = first_right(ranking, problem)) {
-        return {{winner->variant.engine, winner->timer.seconds()}, candidates.too_large > 0};
-      }
-      if (budget != nullptr && budget->was_cut_short()) {
-        continue;
-      }
-      if (ranking.engines().empty()) {
-        fail(Status::kDevice, "none of the {} engines for the {} would run",
-             candidates.engines.size(), to_string(problem));
-      }
-      fail(Status::kDevice,
-           "none of the {} engines for the {} agrees with the fp64 reference: the card or its "
-           "libraries are faulty",
-           ranking.engines().size(), to_string(problem));
-    }
-  }
-
-  const TimedEngine* first_right(EngineRanking& ranking, const ConvProblem& problem) {
-    for (TimedEngine& timed : ranking.engines()) {
-      const auto [is_right, disputed_by] = ranking.verify(timed);
-      if (is_right && disputed_by != nullptr) {
-        note_once(fmt::format("{} gave a result that differed from the winner's, which the fp64 "
-                              "reference confirmed",
-                              family_of(disputed_by->variant.engine.name)),
-                  fmt::format(", first in the {}.", to_string(problem)));
-      }
-      if (is_right) {
-        return &timed;
-      }
-      note_wrong(timed.variant.engine, problem);
-    }
-    return nullptr;
-  }
-
-  Tuned tune_epilogue(const ConvProblem& problem, size_t workspace_limit) {
-    const Engine plain_engine = *choose(problem.plain(), workspace_limit).engine;
-    start_tuning(problem);
-    const Candidates candidates = safe_candidates(problem, workspace_limit, &budget_);
-    // The plain winner depends on the limit too, so a fused winner holds only for this limit.
-    Tuned tuned{{}, workspace_limit < kMaxWorkspaceLimit};
-    if (candidates.engines.empty()) {
-      return tuned;
-    }
-    std::vector<ConvTrial::Variant> variants = variants_of(candidates);
-    variants.insert(variants.begin(), {plain_engine, false});
-    EngineRanking ranking(problem, variants, context_, idle_stream_, &budget_);
-    const auto plain = std::ranges::find_if(
-        ranking.engines(), [](const TimedEngine& timed) { return !timed.variant.does_epilogue; });
-    for (auto fused = ranking.engines().begin(); fused < plain && plain != ranking.engines().end();
-         ++fused) {
-      if (ranking.agree(*fused, *plain)) {
-        tuned.choice = {fused->variant.engine, fused->timer.seconds()};
-        break;
-      }
-      note_wrong(fused->variant.engine, problem);
-    }
-    return tuned;
-  }
-
-  // An engine with 16-bit sums is often too inaccurate, which is not worth a note.
-  void note_wrong(const Engine& engine, const ConvProblem& problem) {
-    if (!engine.has_narrow_sums) {
-      note_once(fmt::format("{} was passed over where its result differed from the right one",
-                            family_of(engine.name)),
-                fmt::format(", first in the {}.", to_string(problem)));
-    }
-  }
-
-  void note_if_cut_short(const TuningCache::Entry& entry) {
+  void note_doubts(const TuningCache::Entry& entry) {
     if (entry.cut_short_at_seconds >= 0) {
-      note_once("Some engines were not timed",
+      note_once(report_.notes, "Some engines were not timed",
                 fmt::format(" within the {:g} s that tuning may take. A larger "
                             "CNNBENCH_TUNING_SECONDS may find faster ones.",
                             entry.cut_short_at_seconds));
+    }
+    if (entry.was_disturbed) {
+      note_once(report_.notes,
+                "The card had other work while some engines were timed, so they may not be the "
+                "fastest. A run on an idle card chooses them again.");
     }
   }
 
@@ -315,22 +293,16 @@ class Autotuner : public EngineChooser {
     std::ranges::copy(cache_.take_notes(), std::back_inserter(report_.notes));
   }
 
-  void note_once(const std::string& start, const std::string& rest = "") {
-    if (std::ranges::none_of(report_.notes,
-                             [&](const std::string& n) { return n.starts_with(start); })) {
-      report_.notes.push_back(start + rest);
-    }
-  }
-
   TuningCache& cache_;
-  const StreamContext& context_;
-  cudaStream_t idle_stream_;
   const PrepareOptions& options_;
   Choices& report_;
-  CandidateRules rules_{numerics_of(options_), skipped_families()};
+  SearchContext context_;
   TuningBudget budget_;
-  std::set<std::string> waiting_;  // the problems that are expected and not yet tuned
+  std::vector<Request> expected_;
+  std::set<std::string> announced_;  // the keys of those requests
+  std::set<std::string> waiting_;    // the problems that are expected and not yet tuned
   size_t tuned_count_ = 0;
+  std::list<EngineSearch> searches_;
   std::map<std::string, Choice> answers_;
   std::map<std::string, Engine> built_;  // keyed by problem and engine name
 };

@@ -9,12 +9,9 @@ namespace cnnbench::cuda {
 //
 // 1. If the cache has a winner for this card and these libraries, that engine is used. An engine
 //    that was compiled at run time is loaded from its saved plan.
-// 2. Otherwise the libraries' leading candidates are built (candidates.h) and timed on random data
-//    (engine_ranking.h), for as long as the budget allows (tuning_budget.h).
-// 3. The fastest engine whose result is right wins. For a plain problem, one without an epilogue,
-//    the result is cross-checked with an engine of another family, and the fp64 reference settles
-//    any doubt. An engine with a fused epilogue must be faster than the plain winner followed by
-//    our own kernel, and must agree with their result.
+// 2. Otherwise a search finds the fastest engine whose result is right (engine_search.h). Each
+//    search gets a share of the time (tuning_budget.h), and the plain problems come first.
+// 3. The time that is then left goes to the searches that were cut short.
 //
 // The autotuner also picks the variant of each batch norm (batch_norm_tuner.h). Failures that it
 // works around are added to the notes and faults of `report`.
@@ -22,10 +19,8 @@ std::unique_ptr<EngineChooser> make_autotuner(TuningCache& cache, const StreamCo
                                               cudaStream_t idle_stream,
                                               const PrepareOptions& options, Choices& report);
 
-// This chooser needs no card. It takes the first engine that cuDNN's heuristics offer and cuDNN can
-// plan.
+// This chooser needs no card and no driver. It takes cuDNN's first choice that fits.
 std::unique_ptr<EngineChooser> make_heuristic_chooser(const Card& card,
-                                                      const PrepareOptions& options,
-                                                      std::vector<std::string>& notes);
+                                                      const PrepareOptions& options);
 
 }  // namespace cnnbench::cuda

@@ -117,6 +117,12 @@ class NormTrial {
     return take_fingerprints(outputs_, sums_, context_);
   }
 
+  bool loses_time_slices() const {
+    const gpu::Array& result = outputs_[0];
+    return cuda::loses_time_slices(
+        result.values, size_t{result.count} / pack_width(result.element) * 16, context_.stream());
+  }
+
  private:
   gpu::Queue queue_for(const EngineChooser::NormChoice& variant) const {
     gpu::Queue queue = context_.queue(norm_.pdl);
@@ -191,8 +197,9 @@ NormVerdict tune_batch_norm(const Norm& norm, const std::vector<gpu::BlockGroups
                             const StreamContext& context, cudaStream_t idle_stream) {
   const NormTrial trial(norm, context);
   wait_for(context.stream());
-  const bool is_short = GraphTimer::is_short(
-      time_first_run([&] { trial.enqueue({}); }, context.stream(), idle_stream));
+  const bool is_short = time_against(
+                            GraphTimer::kShortSeconds, [&] { trial.enqueue({}); }, context.stream(),
+                            idle_stream) < GraphTimer::kShortSeconds;
   std::vector<TimedNorm> timed =
       time_norms(trial, norm_variants(norm, persistent), context.stream(), is_short);
   const Fingerprints plain = trial.fingerprints_of(timed[0].timer.graph());
@@ -211,9 +218,13 @@ NormVerdict tune_batch_norm(const Norm& norm, const std::vector<gpu::BlockGroups
   });
   GraphTimer second(
       context.stream(), [&] { trial.enqueue_second_launch(in_two_launches->variant); }, is_short);
-  second.measure();
+  for (int round = 0; round < kNormRounds; ++round) {
+    second.measure();
+  }
   verdict.choice = {winner->variant.persistent, in_two_launches->variant.blocks_per_sm,
                     winner->timer.seconds() - second.seconds()};
+  verdict.was_disturbed = std::ranges::any_of(timed, &GraphTimer::lost_time, &TimedNorm::timer) ||
+                          trial.loses_time_slices();
   return verdict;
 }
 

@@ -7,6 +7,7 @@ namespace cnnbench::cuda {
 struct NormVerdict {
   EngineChooser::NormChoice choice;
   bool some_were_wrong = false;
+  bool was_disturbed = false;  // the card lost time to other work
 };
 
 // Times the variants of a batch norm on random data: two launches with each grid size, and one

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cuda/ops/layout.h"
+#include "backend/cuda/autotune/time_slices.h"
 #include "backend/reference/convolution.h"
 #include "backend/tolerance.h"
 
@@ -63,7 +63,8 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
   const Buffer sums = scratch_.add(channel_bytes);
   const Buffer squares = scratch_.add(channel_bytes);
   const Buffer moments = scratch_.add(2 * channel_bytes);
-  const Buffer partials = scratch_.add(gpu::partial_bytes(images(problem.y), queue.sm_count));
+  const Buffer partials =
+      scratch_.add(gpu::partial_bytes(problem.images(problem.y), queue.sm_count));
   const Buffer tickets = scratch_.add(gpu::ticket_bytes(queue.sm_count));
   const Buffer fingerprint = scratch_.add(gpu::kMaxFingerprintValues * sizeof(float));
   const Buffer workspace = scratch_.add(workspace_bytes);
@@ -96,8 +97,9 @@ gpu::Array ConvTrial::array(void* values, const Dims& dims) const {
   return {element_of(problem_.type()), values, static_cast<unsigned>(dims.size())};
 }
 
-gpu::Images ConvTrial::images(const Dims& dims) const {
-  return Layout{problem_.channels_last, {Storage{problem_.type(), dims, dims}}}.images(0);
+bool ConvTrial::loses_time_slices() const {
+  return cuda::loses_time_slices(operands_.x, problem_.x.size() * size_of(problem_.type()),
+                                 context_.stream());
 }
 
 void ConvTrial::enqueue(const Variant& variant) const {
@@ -107,19 +109,21 @@ void ConvTrial::enqueue(const Variant& variant) const {
   variant.engine.run(operands, context_);
   cudaError_t status = cudaSuccess;
   if (we_sum) {
-    status = gpu::forward_chain(
-        {.images = images(problem_.x), .x = unsummed_, .residual = operands_.x, .y = operands_.x},
-        context_.queue());
+    status = gpu::forward_chain({.images = problem_.images(problem_.x),
+                                 .x = unsummed_,
+                                 .residual = operands_.x,
+                                 .y = operands_.x},
+                                context_.queue());
   } else if (problem_.epilogue == Epilogue::kStatistics) {
     status = variant.does_epilogue
-                 ? gpu::statistics_from_sums(images(problem_.y), operands_.sums, operands_.squares,
-                                             moments_, context_.queue())
-                 : gpu::statistics(images(problem_.y), operands_.y, moments_, reduction_,
+                 ? gpu::statistics_from_sums(problem_.images(problem_.y), operands_.sums,
+                                             operands_.squares, moments_, context_.queue())
+                 : gpu::statistics(problem_.images(problem_.y), operands_.y, moments_, reduction_,
                                    context_.queue());
   } else if (problem_.adds_bias() && !variant.does_epilogue) {
     const bool rectifies = problem_.epilogue == Epilogue::kBiasRelu;
     status =
-        gpu::forward_chain({.images = images(problem_.y),
+        gpu::forward_chain({.images = problem_.images(problem_.y),
                             .x = operands_.y,
                             .y = operands_.y,
                             .function = {rectifies ? Activation::kRelu : Activation::kIdentity},

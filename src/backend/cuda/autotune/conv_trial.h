@@ -19,6 +19,7 @@ class ConvTrial {
   struct Variant {
     Engine engine;
     bool does_epilogue;
+    bool is_always_timed = false;  // even when the budget is spent
   };
 
   void enqueue(const Variant& variant) const;
@@ -36,11 +37,13 @@ class ConvTrial {
   bool matches_reference(const CapturedGraph& graph, const Engine& engine,
                          std::vector<int64_t> elements);
 
+  // See time_slices.h. This overwrites the trial's data, so it comes last.
+  bool loses_time_slices() const;
+
  private:
   void clear_result() const;
   gpu::Array result() const { return array(operands_.result(problem_.pass), problem_.result()); }
   gpu::Array array(void* values, const Dims& dims) const;
-  gpu::Images images(const Dims& dims) const;
   bool sums_gradients() const { return problem_.epilogue == Epilogue::kSum; }
 
   ConvProblem problem_;

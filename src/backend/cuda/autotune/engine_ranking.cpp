@@ -8,9 +8,9 @@
 namespace cnnbench::cuda {
 namespace {
 
-// An engine whose first run takes this many times the best time so far is never run again.
+// An engine that takes this many times the best time so far is dropped.
 constexpr double kHopelessFactor = 10;
-// An engine within this factor of the best is timed a second time.
+// An engine is timed again if its first run or its first sample is within this factor of the best.
 constexpr double kContenderFactor = 3;
 constexpr size_t kFinalists = 3;
 constexpr int kFinalRounds = 2;
@@ -34,7 +34,10 @@ EngineRanking::EngineRanking(const ConvProblem& problem,
       idle_stream_(idle_stream) {
   wait_for(context.stream());
   for (const ConvTrial::Variant& variant : variants) {
-    if (engines_.empty() || budget == nullptr || budget->allows()) {
+    if (engines_.empty() || variant.is_always_timed || budget == nullptr || budget->allows()) {
+      if (variant.does_epilogue) {
+        tried_.insert(variant.engine.name);
+      }
       time(variant);
     }
   }
@@ -45,19 +48,22 @@ EngineRanking::EngineRanking(const ConvProblem& problem,
 void EngineRanking::time(const ConvTrial::Variant& variant) {
   try {
     const auto enqueue = [this, variant] { trial_.enqueue(variant); };
-    const double first_run = time_first_run(enqueue, context_.stream(), idle_stream_);
     // An engine with 16-bit sums may still be rejected, so its time does not count as the best.
     const auto best = std::ranges::find(engines_, false, [](const TimedEngine& timed) {
       return timed.variant.engine.has_narrow_sums;
     });
-    if (best != engines_.end() && first_run > kHopelessFactor * best->timer.seconds()) {
+    const double hopeless =
+        best != engines_.end() ? kHopelessFactor * best->timer.seconds() : INFINITY;
+    const double first_run = time_against(is_short_ ? hopeless : GraphTimer::kShortSeconds, enqueue,
+                                          context_.stream(), idle_stream_);
+    if (first_run > hopeless) {
       return;
     }
     // All engines get the same number of repeats, since a gradient sum grows with each of them.
-    is_short_ = is_short_.value_or(GraphTimer::is_short(first_run));
+    is_short_ = is_short_.value_or(first_run < GraphTimer::kShortSeconds);
     GraphTimer timer(context_.stream(), enqueue, *is_short_);
     timer.measure();
-    engines_.push_back({variant, std::move(timer)});
+    engines_.push_back({variant, std::move(timer), first_run});
     sort();
   } catch (const Error& error) {
     if (!can_go_on_after(error)) {
@@ -78,7 +84,7 @@ void EngineRanking::refine(TuningBudget* budget) {
   }
   const double slowest_contender = kContenderFactor * engines_[0].timer.seconds();
   for (TimedEngine& engine : engines_) {
-    if (engine.timer.seconds() < slowest_contender) {
+    if (std::min(engine.first_run_seconds, engine.timer.seconds()) < slowest_contender) {
       engine.timer.measure();
     }
   }
@@ -89,6 +95,11 @@ void EngineRanking::refine(TuningBudget* budget) {
     }
   }
   sort();
+}
+
+bool EngineRanking::was_disturbed() const {
+  return std::ranges::any_of(engines_, &GraphTimer::lost_time, &TimedEngine::timer) ||
+         trial_.loses_time_slices();
 }
 
 void EngineRanking::sort() {

@@ -40,7 +40,7 @@ class ProblemAnnouncer : public EngineChooser {
 
   Choice choose(const ConvProblem& problem, size_t workspace_limit) override {
     listener_.expect(problem, workspace_limit);
-    return {problem.epilogue == Epilogue::kNone ? std::optional(Engine{}) : std::nullopt};
+    return {problem.is_plain() ? std::optional(Engine{}) : std::nullopt};
   }
   NormChoice choose(const Norm&, const std::vector<gpu::BlockGroups>&) override { return {}; }
 
@@ -125,8 +125,11 @@ Program fit_program(const Plan& plan, const DeviceInfo& device, const PrepareOpt
   settings.workspace_limits = limits(0);
   ProblemAnnouncer announcer(engines);
   describe_with(settings, announcer);
-  if (may_have_slim_input(plan, layout)) {
-    const Layout slim = choose_layout(plan, device.compute_capability, options.layout, true);
+  const bool has_slim = may_have_slim_input(plan, layout);
+  const Layout slim = choose_layout(plan, device.compute_capability, options.layout, has_slim);
+  fastest_layout(plan, layout, slim, settings, announcer);
+  engines.choose_expected();
+  if (has_slim) {
     layout = fastest_layout(plan, layout, slim, settings, engines);
   }
   Program fastest = describe_with(settings, engines);

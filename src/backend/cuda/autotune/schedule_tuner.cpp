@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cuda/autotune/fingerprint.h"
+#include "backend/cuda/autotune/notes.h"
 #include "backend/cuda/autotune/tuning_budget.h"
 #include "backend/cuda/runtime/watchdog.h"
 #include "backend/tolerance.h"
@@ -99,10 +100,9 @@ class ScheduleTuner {
   bool has_time_for(int steps) {
     steps_taken_ += steps;
     const bool has_time = steps_taken_ * step_seconds_ <= kShareForSchedules * tuning_seconds();
-    const std::string note =
-        "Some schedules were not tried; a larger CNNBENCH_TUNING_SECONDS allows them.";
-    if (!has_time && std::ranges::count(report_.notes, note) == 0) {
-      report_.notes.push_back(note);
+    if (!has_time) {
+      note_once(report_.notes,
+                "Some schedules were not tried; a larger CNNBENCH_TUNING_SECONDS allows them.");
     }
     return has_time;
   }

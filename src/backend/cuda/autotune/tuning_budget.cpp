@@ -21,15 +21,22 @@ double tuning_seconds() {
   return seconds;
 }
 
-TuningBudget::TuningBudget(cudaStream_t idle_stream) : idle_stream_(idle_stream) {
-  record(start_, idle_stream_);
-  wait_for(start_);
+Clock clock_of(cudaStream_t idle_stream) {
+  const auto start = std::make_shared<Event>(make_event(Timing::kOn));
+  record(*start, idle_stream);
+  return [start, idle_stream] {
+    const Event now = make_event(Timing::kOn);
+    record(now, idle_stream);
+    wait_for(now);
+    return seconds_between(*start, now);
+  };
 }
 
-double TuningBudget::searching_seconds() const {
-  record(now_, idle_stream_);
-  wait_for(now_);
-  return seconds_between(start_, now_) - compiling_seconds_;
+TuningBudget::TuningBudget(Clock clock) : clock_(std::move(clock)) {}
+
+bool TuningBudget::has_time_to_spare() const {
+  constexpr double kShareForEngines = 0.9;
+  return searching_seconds() < kShareForEngines * total_seconds_;
 }
 
 // A few shares of the time stay in reserve, for batch norms and for problems that must be tuned

@@ -7,18 +7,23 @@ namespace cnnbench::cuda {
 // Returns CNNBENCH_TUNING_SECONDS, or 45 if that is not set.
 double tuning_seconds();
 
+// A clock returns the seconds since some fixed moment.
+using Clock = std::function<double()>;
+// This clock reads events on an idle stream. They follow the wall clock, so the host's work counts
+// as well as the card's.
+Clock clock_of(cudaStream_t idle_stream);
+
 // The budget divides tuning_seconds() among the convolution problems of one plan. Time that one
 // problem leaves unused goes to those after it. Compiling engines at run time has a separate budget
 // of the same size.
-//
-// Time is read from events on an idle stream. They follow the wall clock, so the host's work counts
-// as well as the card's.
 class TuningBudget {
  public:
-  explicit TuningBudget(cudaStream_t idle_stream);
+  explicit TuningBudget(Clock clock);
 
   // `waiting` counts the problems that still have to be tuned, this one included.
   void start_problem(size_t waiting);
+  // Whether enough time is left to go on with a problem that was cut short.
+  bool has_time_to_spare() const;
   // Call these only before optional work, since a "no" marks the problem as cut short. `share` is
   // the fraction of the problem's time within which that work may start.
   bool allows(double share = 1);
@@ -29,12 +34,11 @@ class TuningBudget {
   void count_as_compiling(const std::function<void()>& compile);
 
  private:
-  double searching_seconds() const;
+  double searching_seconds() const { return clock_() - start_ - compiling_seconds_; }
 
-  cudaStream_t idle_stream_;
+  Clock clock_;
   double total_seconds_ = tuning_seconds();
-  Event start_ = make_event(Timing::kOn);
-  Event now_ = make_event(Timing::kOn);
+  double start_ = clock_();
   double compiling_seconds_ = 0;
   double problem_start_ = 0;
   double problem_seconds_ = 0;

@@ -15,6 +15,7 @@ namespace cnnbench::cuda {
 namespace {
 
 constexpr size_t kMaxCacheBytes = size_t{16} << 20;
+constexpr size_t kMaxDisturbedRetries = 3;
 
 // The hash is 64-bit FNV-1a.
 std::string hash_of(const std::string& text) {
@@ -27,7 +28,7 @@ std::string hash_of(const std::string& text) {
 
 std::string identity_of(const DeviceInfo& device) {
   std::string text =
-      fmt::format("cnnbench engines 2, {}, {} multiprocessors", device.name, device.sm_count);
+      fmt::format("cnnbench engines 3, {}, {} multiprocessors", device.name, device.sm_count);
   for (const auto& [library, version] : device.libraries) {
     text += fmt::format(", {} {}", library, version);
   }
@@ -70,10 +71,10 @@ void TuningCache::load() {
     refuse("{} is from another card", path_);
   }
   for (const std::string& line : lines) {
-    if (const std::vector<std::string> fields = split(line, '\t'); fields.size() == 5) {
+    if (const std::vector<std::string> fields = split(line, '\t'); fields.size() == 6) {
       const auto number = [&](int i) { return leading_number(fields[i]).value_or(0); };
-      entries_.try_emplace(fields[0],
-                           Entry{fields[1], number(2), static_cast<size_t>(number(3)), number(4)});
+      entries_.try_emplace(fields[0], Entry{fields[1], number(2), static_cast<size_t>(number(3)),
+                                            number(4), number(5) != 0});
     }
   }
 }
@@ -96,7 +97,12 @@ void TuningCache::save(const std::string& path, const std::string& text) {
 
 const TuningCache::Entry* TuningCache::find(const std::string& key) const {
   const auto found = entries_.find(key);
-  return found == entries_.end() ? nullptr : &found->second;
+  if (found == entries_.end()) {
+    return nullptr;
+  }
+  const bool is_due = found->second.was_disturbed && !own_disturbed_.contains(key) &&
+                      own_disturbed_.size() < kMaxDisturbedRetries;
+  return is_due ? nullptr : &found->second;
 }
 
 void TuningCache::enter(const std::string& key, const Entry& entry) {
@@ -106,10 +112,13 @@ void TuningCache::enter(const std::string& key, const Entry& entry) {
     // There is no file yet, or a damaged one that is about to be replaced.
   }
   entries_[key] = entry;
+  if (entry.was_disturbed) {
+    own_disturbed_.insert(key);
+  }
   std::string text = identity_;
   for (const auto& [name, e] : entries_) {
-    text += fmt::format("\n{}\t{}\t{:.9f}\t{}\t{}", name, e.engine, e.seconds, e.workspace_bytes,
-                        e.cut_short_at_seconds);
+    text += fmt::format("\n{}\t{}\t{:.9f}\t{}\t{}\t{:d}", name, e.engine, e.seconds,
+                        e.workspace_bytes, e.cut_short_at_seconds, e.was_disturbed);
   }
   save(path_, text);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <set>
 #include "backend/backend.h"
 
 namespace cnnbench::cuda {
@@ -20,10 +21,14 @@ class TuningCache {
     // The budget, in seconds, that cut this entry's tuning short. It is negative if all candidates
     // were timed.
     double cut_short_at_seconds = -1;
+    bool was_disturbed = false;  // the card lost time to other work during the tuning
   };
 
   explicit TuningCache(const DeviceInfo& device);
 
+  // An entry that an earlier run made on a disturbed card is not found, so that it is made again.
+  // Once a few of this run's own entries are disturbed too, the card is no better now, and the old
+  // entries serve.
   const Entry* find(const std::string& key) const;
   // The entry is saved at once, so that an interrupted set-up loses nothing.
   void enter(const std::string& key, const Entry& entry);
@@ -45,6 +50,7 @@ class TuningCache {
   std::string path_;  // empty if the cache cannot be saved
   std::vector<std::string> notes_;
   std::map<std::string, Entry> entries_;
+  std::set<std::string> own_disturbed_;  // the keys of the disturbed entries of this run
 };
 
 }  // namespace cnnbench::cuda

@@ -6,6 +6,24 @@
 
 namespace cnnbench::cuda {
 
+gpu::Element element_of(DataType type) {
+  if (type == DataType::kHalf) {
+    return gpu::Element::kHalf;
+  }
+  return type == DataType::kBfloat16 ? gpu::Element::kBfloat16 : gpu::Element::kFloat;
+}
+
+gpu::Images ConvProblem::images(const Dims& dims) const {
+  const auto channels = static_cast<int>(dims.c);
+  return {element_of(type()),
+          channels_last,
+          static_cast<int>(dims.n),
+          static_cast<int>(dims.h),
+          static_cast<int>(dims.w),
+          channels,
+          channels};
+}
+
 bool ConvProblem::is_gemm() const {
   return w.pixels() == 1 && groups == 1 && stride == Extent{} && (channels_last || x.pixels() == 1);
 }

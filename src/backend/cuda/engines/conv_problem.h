@@ -2,10 +2,13 @@
 
 #include <string>
 
+#include "backend/cuda/runtime/libraries.h"
 #include "backend/storage.h"
 #include "plan/fusion.h"
 
 namespace cnnbench::cuda {
+
+gpu::Element element_of(DataType type);
 
 // An epilogue is extra work that a library fuses into a convolution or GEMM. With kSum, the dgrad
 // is added to the values already in its output buffer.
@@ -29,12 +32,15 @@ struct ConvProblem {
   const Dims& result() const { return pass == Pass::kFprop ? y : (pass == Pass::kDgrad ? x : w); }
   // Returns the number of multiply-adds per value of the result.
   int64_t terms() const { return y.rows() * w.size() / result().size(); }
+  bool is_plain() const { return epilogue == Epilogue::kNone; }
   bool is_dense() const { return x.pixels() == 1 && is_gemm(); }
   bool is_gemm() const;
   bool adds_bias() const { return epilogue == Epilogue::kBias || epilogue == Epilogue::kBiasRelu; }
   // The earlier values of the output buffer are multiplied by this factor.
   float beta() const { return epilogue == Epilogue::kSum ? 1 : 0; }
   ConvProblem plain() const;
+  // Returns the shape of x or y, for one of our kernels.
+  gpu::Images images(const Dims& dims) const;
 };
 
 ConvProblem conv_problem_of(const Plan& plan, const ConvolutionChain& chain,

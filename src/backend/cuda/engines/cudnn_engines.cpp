@@ -2,13 +2,13 @@
 
 #include "backend/cuda/engines/cudnn_graph.h"
 #include "backend/cuda/engines/engine.h"
+#include "backend/cuda/engines/padded_input.h"
 #include "error/error.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
 namespace {
 
-constexpr size_t kMaxConfigs = 48;
 // These limits exceed what any cuDNN release has, since a later release than ours may be loaded.
 constexpr size_t kMaxNotes = 32;
 constexpr size_t kMaxKnobs = 64;
@@ -105,18 +105,24 @@ Candidate candidate_of(const ConvProblem& problem, const CudnnTarget& target,
   const std::string name = config_name(config, engine);
   const bool compiles = compiles_at_run_time(engine);
   const bool narrow = has_note(engine, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
-  return {name, compiles, [=] {
-            Descriptor plan = empty_plan(target);
-            plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-            std::optional<Engine> built = finish_plan(problem, plan, name);
-            if (built) {
-              built->has_narrow_sums = narrow;
-            }
-            if (built && compiles) {
-              built->serialize = [plan] { return plan_json(plan); };
-            }
-            return built;
-          }};
+  Candidate candidate{name, compiles, [=] {
+                        Descriptor plan = empty_plan(target);
+                        plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+                        std::optional<Engine> built = finish_plan(problem, plan, name);
+                        if (built) {
+                          built->has_narrow_sums = narrow;
+                        }
+                        if (built && compiles) {
+                          built->serialize = [plan] { return plan_json(plan); };
+                        }
+                        return built;
+                      }};
+#if CUDNN_VERSION >= 90800
+  candidate.expected_workspace_bytes = [config] {
+    return config.value<int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64);
+  };
+#endif
+  return candidate;
 }
 
 }  // namespace
@@ -126,7 +132,10 @@ std::optional<Engine> load_cudnn_plan(const ConvProblem& problem, const CudnnTar
   try {
     Descriptor plan = empty_plan(target);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, with_nul(serialized));
-    return finish_plan(problem, plan, name);
+    const std::optional<ConvProblem> padded =
+        name.ends_with(kPaddedInput) ? with_padded_input(problem) : std::nullopt;
+    const std::optional<Engine> engine = finish_plan(padded.value_or(problem), plan, name);
+    return engine && padded ? cropped(problem, *engine) : engine;
   } catch (const Error& error) {
     if (!can_go_on_after(error)) {
       throw;
@@ -151,9 +160,8 @@ std::vector<Candidate> cudnn_candidates(const ConvProblem& problem, const CudnnT
   const size_t count =
       heuristics.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR);
   std::vector<Candidate> candidates;
-  for (const Descriptor& config :
-       heuristics.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                           std::min(count, kMaxConfigs))) {
+  for (const Descriptor& config : heuristics.children(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                      CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
     const Descriptor engine =
         config.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
     if (keeps_the_rules(engine, problem, numerics)) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <optional>
 
@@ -37,13 +36,10 @@ struct Candidate {
   bool compiles = false;  // whether building compiles code at run time
   // Returns nothing if the library rejects the engine after all.
   std::function<std::optional<Engine>()> build;
+  // Returns the workspace that cuDNN expects the engine to need, without building it. This needs
+  // cuDNN 9.8, as planning for a described card does.
+  std::function<size_t()> expected_workspace_bytes{};
 };
-
-// Compiling an engine takes about two seconds. So only one is tried per problem, and only for a
-// large problem, unless there is no other engine.
-inline bool is_worth_compiling(const ConvProblem& problem) {
-  return problem.terms() * problem.result().size() >= 50'000'000;
-}
 
 // The card that cuDNN is to plan for: a real one, or one that is only described.
 struct CudnnTarget {
@@ -51,10 +47,6 @@ struct CudnnTarget {
   std::optional<Descriptor> description{};
 };
 CudnnTarget describe_to_cudnn(const Card& card);
-
-// cuDNN's lists of engines, in the order in which to ask for them.
-inline constexpr std::array kHeuristics = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B,
-                                           CUDNN_HEUR_MODE_FALLBACK};
 
 // Which numerical behaviour an engine may have, beyond what its precision allows.
 struct Numerics {
@@ -115,6 +107,8 @@ class EngineChooser {
   };
   // Announces a problem that `choose` will be asked about, so that the chooser can plan its time.
   virtual void expect(const ConvProblem& /*problem*/, size_t /*workspace_limit*/) {}
+  // Makes the choices for all that was announced.
+  virtual void choose_expected() {}
   // Throws NoEngine if no engine can run a plain problem.
   virtual Choice choose(const ConvProblem& problem, size_t workspace_limit) = 0;
 

@@ -56,13 +56,6 @@ bool has_tensor_cores(int compute_capability, Precision precision) {
          compute_capability >= (precision == Precision::kFp16 ? 70 : 80);
 }
 
-gpu::Element element_of(DataType type) {
-  if (type == DataType::kHalf) {
-    return gpu::Element::kHalf;
-  }
-  return type == DataType::kBfloat16 ? gpu::Element::kBfloat16 : gpu::Element::kFloat;
-}
-
 // Our own kernels need whole packs, so only cuDNN may read an input with four channels.
 bool may_have_slim_input(const Plan& plan, const Layout& layout) {
   return layout.channels_last && plan.dims(plan.input).c <= kSlimChannels &&

@@ -19,6 +19,5 @@ Layout choose_layout(const Plan& plan, int compute_capability, LayoutRequest req
 bool may_have_slim_input(const Plan& plan, const Layout& layout);
 
 bool has_tensor_cores(int compute_capability, Precision precision);
-gpu::Element element_of(DataType type);
 
 }  // namespace cnnbench::cuda

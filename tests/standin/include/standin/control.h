@@ -39,15 +39,22 @@ struct Faults {
   // In a graph, a side stream does not wait for the work before its fork.
   bool side_stream_races = false;
   std::int64_t device_lost_at_cudnn_execution = 0;
+  // Above zero, a neighbour takes the card for `lost_us` each time that our work has had it this
+  // long.
+  double slice_us = 0;
+  double lost_us = 0;
 };
 
 // Ways in which healthy libraries differ from the plainest ones.
 struct Quirks {
   bool statistics_vary = false;         // as sums in no fixed order do
-  bool lists_naive_engine = false;      // engine 0 leads the heuristics' list
+  int naive_engine_place = -1;          // from 0 on, where the heuristics list engine 0
   bool fastest_is_compiled = false;     // it takes two seconds to build
   std::optional<double> narrow_sums{};  // the fastest engine has them, with this relative error
   double engine_time_factor = 1;
+  bool fastest_leads = false;           // the heuristics list it first
+  double loading_us = 0;                // what the first execution of any engine costs the host
+  bool uneven_padding_is_slow = false;  // a convolution then has only its slowest engines
 };
 
 // Launches and executions count host calls, captured ones included, but not their replays.
