@@ -52,7 +52,7 @@ set_target_properties(cnnbench_cpu_kernels PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(src/check/deviation.cpp
                             PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 foreach(loops backend data reference resident streamed)
-  target_compile_options(cnnbench_${loops} PRIVATE -O3)
+  target_compile_options(cnnbench_${loops} PRIVATE $<$<CONFIG:Release>:-O3>)
 endforeach()
 # The other folders hold no loop whose speed is measured, and they are slow to compile. They get less
 # optimisation, and share one precompiled header.

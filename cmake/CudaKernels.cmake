@@ -6,7 +6,7 @@ set(CNNBENCH_NVCC_HOST_COMPILER "" CACHE STRING "The g++ for nvcc, if it cannot 
 option(CNNBENCH_KERNELS_BY_NAME "Launch kernels by name from a fatbin, as on Windows" ${WIN32})
 
 set(common_architectures 50 60 61 70 75 80 86 89 90 100 120)
-file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+file(GLOB_RECURSE cuda_kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
 set(by_name_folder "${PROJECT_SOURCE_DIR}/kernels/cuda/by_name")
 
 # All kernels are one unit, since nvcc spends seconds on the headers of each. Tests build it too.

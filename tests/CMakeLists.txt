@@ -22,11 +22,16 @@ target_compile_options(test_support PUBLIC -O0)
 
 # The folders mirror src.
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|driver|windows)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(standin|cuda|windows)/")
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE cnnbench_commands test_support)
 target_compile_definitions(unit_tests PRIVATE "CNNBENCH_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
 cnnbench_add_gtest(unit unit_tests)
+
+# The tests of the file readers alone, which scripts/test_sanitized builds.
+file(GLOB sources CONFIGURE_DEPENDS data/*_test.cpp onnx/*_test.cpp record/*_test.cpp harness/checkpoint_test.cpp)
+add_executable(reader_tests EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(reader_tests PRIVATE cnnbench_harness cnnbench_onnx GTest::gmock GTest::gtest_main)
 
 if(WIN32)
   add_subdirectory(windows)
@@ -38,10 +43,10 @@ endif()
 
 # Python drives the program as a user's script would. A file named test_slow_* is slow, and runs
 # with PyTorch at hand, or with TensorFlow, or with a browser for the report's page.
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py cli/*/test_*.py)
 list(FILTER scripts EXCLUDE REGEX "^windows/")
 foreach(script IN LISTS scripts)
-  string(REGEX REPLACE "/test_(.*)\\.py" "_\\1" name "${script}")
+  string(REGEX REPLACE "/(.*/)?test_(.*)\\.py" "_\\2" name "${script}")
   set(python "${Python3_EXECUTABLE}")
   set(labels "")
   if(script MATCHES "/test_slow_")
@@ -61,7 +66,7 @@ foreach(script IN LISTS scripts)
   set_tests_properties(
     ${name}
     PROPERTIES LABELS "${labels}" ENVIRONMENT
-               "CNNBENCH=$<TARGET_FILE:cnnbench>;PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts")
+               "CNNBENCH=$<TARGET_FILE:cnnbench>;PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}/cli")
 endforeach()
 
 # oneDNN's cap also picks the width of our own kernels, so any machine proves the narrower ones.
@@ -71,4 +76,4 @@ foreach(isa AVX2 SSE41)
 endforeach()
 
 add_subdirectory(cuda)
-add_subdirectory(driver)
+add_subdirectory(standin/driver driver)

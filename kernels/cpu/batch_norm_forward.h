@@ -30,7 +30,8 @@ template <class T>
         }
         value = real ? function(value) : Floats{};
         store(y + i, value);
-        sum += value;
+        // The mean is of the rounded values, as it is without fusion.
+        sum += std::is_same_v<T, float> ? value : load(y + i);
       }
       total += sum;
     });

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/activations.h"
+#include "kernels/arguments.h"
 #include "kernels/batch_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
@@ -114,28 +115,6 @@ struct Dropout {
   void* y;
   float rate;
   uint64_t first_element = 0;  // the index of the mask's first random number
-};
-
-struct Product {
-  Images images;
-  const void* a;
-  const void* b;
-  void* result;
-};
-
-// op::Shuffle and op::Pad define these two.
-struct Shuffle {
-  Images images;
-  int groups;
-  const void* x;
-  void* y;
-};
-
-struct Pad {
-  Images in, out;
-  int top, left;
-  const void* x;
-  void* y;
 };
 
 // With dy, `result` is the gradient with respect to x.
@@ -274,11 +253,9 @@ struct Kernels {
   void (*dropout)(const Dropout&);
   // The mask has one pixel, and an image's channels share one random number.
   void (*draw_paths)(const Dropout&, uint64_t key, uint64_t step);
-  void (*multiply)(const Product&);
-  // The result has the sums of a * b over each image.
-  void (*image_dots)(const Product&);
-  void (*shuffle)(const Shuffle&);
-  void (*pad)(const Pad&);
+  void (*shared)(const SharedKernel<Images>&);
+  // Here y has the sums of a * b over each image.
+  void (*image_dots)(const Multiply<Images>&);
   void (*layer_norm)(const LayerNorm&);
   void (*layer_norm_gradient)(const LayerNorm&);
   size_t (*depthwise_scratch_bytes)(const Depthwise&);

@@ -7,17 +7,17 @@ namespace cnnbench::kernels::cpu {
 namespace {
 
 template <class T>
-void multiply(const Product& a) {
+void run(const Multiply<Images>& a) {
   const int64_t elements = vector_at(a.images, a.images.count, 0, 0);
 #pragma omp parallel for schedule(static) firstprivate(a)
   for (int64_t i = 0; i < elements; i += kLanes) {
-    store(static_cast<T*>(a.result) + i,
+    store(static_cast<T*>(a.y) + i,
           load(static_cast<const T*>(a.a) + i) * load(static_cast<const T*>(a.b) + i));
   }
 }
 
 template <class T>
-void image_dots(const Product& a) {
+void image_dots(const Multiply<Images>& a) {
   for_each_plane(a.images, [&](int64_t image, int64_t block) {
     Floats total{};
     for_each_run(
@@ -28,7 +28,7 @@ void image_dots(const Product& a) {
           }
           total += sum;
         });
-    store(static_cast<T*>(a.result) + per_image_at(a.images, image, block), total);
+    store(static_cast<T*>(a.y) + per_image_at(a.images, image, block), total);
   });
 }
 

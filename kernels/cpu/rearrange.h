@@ -8,7 +8,7 @@ namespace {
 
 // Each block of x that has channels for a block of y is permuted and blended into it.
 template <class T>
-void shuffle(const Shuffle& a) {
+void run(const Shuffle<Images>& a) {
   const int64_t elements = a.images.pixels() * kLanes;
   for_each_plane(a.images, [&](int64_t image, int64_t block) {
     const Ints channels = lane_numbers() + static_cast<int32_t>(block * kLanes);
@@ -32,7 +32,7 @@ void shuffle(const Shuffle& a) {
 }
 
 template <class T>
-void pad(const Pad& a) {
+void run(const Pad<Images>& a) {
   for_each_plane(a.out, [&](int64_t image, int64_t block) {
     const T* x = static_cast<const T*>(a.x) + vector_at(a.in, image, block, 0);
     T* y = static_cast<T*>(a.y) + vector_at(a.out, image, block, 0);

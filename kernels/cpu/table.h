@@ -24,37 +24,40 @@ namespace cnnbench::kernels::cpu {
 namespace {
 
 template <class T>
+void run_shared(const SharedKernel<Images>& kernel) {
+  std::visit([](const auto& arguments) { run<T>(arguments); }, kernel);
+}
+
+template <class T>
 Kernels kernels_for() {
-  return {kLanes,
-          forward_chain<T>,
-          backward_chain<T>,
-          pool_forward<T>,
-          pool_backward<T>,
-          norm_pool_forward<T>,
-          norm_pool_backward<T>,
-          copy_channels<T>,
-          draw_mask<T>,
-          dropout<T>,
-          draw_paths<T>,
-          multiply<T>,
-          image_dots<T>,
-          shuffle<T>,
-          pad<T>,
-          layer_norm<T>,
-          layer_norm_gradient<T>,
-          depthwise::scratch_bytes,
-          depthwise::run<T>,
-          lrn<T>,
-          loss<T>,
-          thin_dense,
-          thin_dgrad,
-          thin_wgrad,
-          winograd::scratch_bytes,
-          winograd::run,
-          load_batch<T>,
-          squared_error<T>,
-          add_floats,
-          update};
+  return {.lanes = kLanes,
+          .forward_chain = forward_chain<T>,
+          .backward_chain = backward_chain<T>,
+          .pool_forward = pool_forward<T>,
+          .pool_backward = pool_backward<T>,
+          .norm_pool_forward = norm_pool_forward<T>,
+          .norm_pool_backward = norm_pool_backward<T>,
+          .copy_channels = copy_channels<T>,
+          .draw_mask = draw_mask<T>,
+          .dropout = dropout<T>,
+          .draw_paths = draw_paths<T>,
+          .shared = run_shared<T>,
+          .image_dots = image_dots<T>,
+          .layer_norm = layer_norm<T>,
+          .layer_norm_gradient = layer_norm_gradient<T>,
+          .depthwise_scratch_bytes = depthwise::scratch_bytes,
+          .depthwise = depthwise::run<T>,
+          .lrn = lrn<T>,
+          .loss = loss<T>,
+          .thin_dense = thin_dense,
+          .thin_dgrad = thin_dgrad,
+          .thin_wgrad = thin_wgrad,
+          .winograd_scratch_bytes = winograd::scratch_bytes,
+          .winograd = winograd::run,
+          .load_batch = load_batch<T>,
+          .squared_error = squared_error<T>,
+          .add_floats = add_floats,
+          .update = update};
 }
 
 inline Kernels kernel_table(Element element) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/activations.h"
+#include "kernels/arguments.h"
 #include "kernels/batch_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
@@ -249,17 +250,9 @@ cudaError_t dropout(const Dropout& dropout, Queue queue);
 // The mask has one pixel, and an image's channels share one random number.
 cudaError_t draw_paths(const Dropout& paths, Queue queue);
 
-cudaError_t multiply(const Images& images, const void* a, const void* b, void* y, Queue queue);
-
-// op::Shuffle and op::Pad define these two.
-cudaError_t shuffle(const Images& images, int groups, const void* x, void* y, Queue queue);
-struct Pad {
-  Images in, out;
-  int top, left;
-  void* x;
-  void* y;
-};
-cudaError_t pad(const Pad& pad, Queue queue);
+// Each struct of kernels/arguments.h has a specialisation of this beside its kernel.
+template <class Arguments>
+cudaError_t run(const Arguments& arguments, Queue queue);
 
 struct LayerNorm {
   Images images;

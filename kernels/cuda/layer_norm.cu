@@ -99,8 +99,8 @@ __global__ void __launch_bounds__(kTileThreads / 2)
   struct Row {
     typename L::Packed dy, x;
   };
-  const auto fetch = [&](Spot at) { return Row{L::read(a.dy, at), L::read(a.x, at)}; };
-  const auto add = [&](Spot at, const Row& row) {
+  const auto fetch = [&](PackIndex at) { return Row{L::read(a.dy, at), L::read(a.x, at)}; };
+  const auto add = [&](PackIndex at, const Row& row) {
     unsigned first = at.gaps;
     if (!L::kChannelsLast) {
       first = at.gaps * a.images.pixels() + tiling.rows_per_image.divide(at.pack) * L::kWidth;

@@ -27,8 +27,8 @@ CNNBENCH_DEVICE ColumnSums<L> sum_around_pivots(const Images& images, View x, co
   const auto pivots = Packing<typename L::Type, L::kChannels>::read(
       images, x, pivot_position(images, tiling.column() * L::kChannels));
   for_each_row<L, 8>(
-      tiling, walk, [&](Spot at) { return L::read(x, at); },
-      [&](Spot at, const typename L::Packed& pack) {
+      tiling, walk, [&](PackIndex at) { return L::read(x, at); },
+      [&](PackIndex at, const typename L::Packed& pack) {
         keep(at, pack);
         const auto values = widen(pack);
         const auto pivot = widen(pivots);

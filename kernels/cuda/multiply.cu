@@ -24,12 +24,12 @@ __global__ void __launch_bounds__(kTileThreads / 2)
   struct Factors {
     typename L::Packed a, b;
   };
-  const auto fetch = [&](Spot own) {
-    const Spot at = images.in_tensor<L>(own);
+  const auto fetch = [&](PackIndex own) {
+    const PackIndex at = images.in_tensor<L>(own);
     return Factors{L::read(a, at), L::read_or_zeros(b, at)};
   };
   if (tiling.column() < tiling.columns) {
-    for_each_row<L, 4>(tiling, Walk::kDown, fetch, [&](Spot, const Factors& factors) {
+    for_each_row<L, 4>(tiling, Walk::kDown, fetch, [&](PackIndex, const Factors& factors) {
       auto values = widen(factors.a);
       if (b) {
         multiply_by(values, widen(factors.b));
@@ -45,13 +45,15 @@ __global__ void __launch_bounds__(kTileThreads / 2)
 
 }  // namespace
 
-cudaError_t multiply(const Images& images, const void* a, const void* b, void* y, Queue queue) {
+template <>
+cudaError_t run(const Multiply<Images>& arguments, Queue queue) {
+  const Images& images = arguments.images;
   return with_type(images.element, [&](auto type) {
     using T = decltype(type);
     const bool is_packed = images.size() % kPackWidth<T> == 0;
     const unsigned packs = images.size() / (is_packed ? kPackWidth<T> : 1);
     return launch_over(packs, is_packed ? multiply_kernel<T, kPackWidth<T>> : multiply_kernel<T, 1>,
-                       queue, packs, a, b, y);
+                       queue, packs, arguments.a, arguments.b, arguments.y);
   });
 }
 

@@ -6,7 +6,7 @@
 namespace cnnbench::kernels::cuda {
 
 template <class L>
-CNNBENCH_DEVICE unsigned image_of(const Tiling& tiling, Spot at) {
+CNNBENCH_DEVICE unsigned image_of(const Tiling& tiling, PackIndex at) {
   unsigned image = at.gaps;
   if (L::kChannelsLast) {
     tiling.rows_per_image.divide(image);
@@ -16,7 +16,8 @@ CNNBENCH_DEVICE unsigned image_of(const Tiling& tiling, Spot at) {
 
 // Returns the values for each place of the pack at a spot, multiplied by the factor.
 template <class L>
-CNNBENCH_DEVICE Floats<L::kWidth> read_per_image(const PerImage& a, const Tiling& tiling, Spot at) {
+CNNBENCH_DEVICE Floats<L::kWidth> read_per_image(const PerImage& a, const Tiling& tiling,
+                                                 PackIndex at) {
   const unsigned row = (a.padded_channels + a.values.gap) / L::kChannels;
   const auto own = load_floats<typename L::Type, L::kChannels>(
       a.values.values, image_of<L>(tiling, at) * row + tiling.column());
@@ -29,7 +30,7 @@ CNNBENCH_DEVICE Floats<L::kWidth> read_per_image(const PerImage& a, const Tiling
 }
 
 template <class L>
-CNNBENCH_DEVICE void apply_gate(const PerImage& gate, const Tiling& tiling, Spot at,
+CNNBENCH_DEVICE void apply_gate(const PerImage& gate, const Tiling& tiling, PackIndex at,
                                 Floats<L::kWidth>& values) {
   if (gate.values) {
     multiply_by(values, read_per_image<L>(gate, tiling, at));
@@ -65,7 +66,7 @@ class ImageTiling {
 
   // Turns a spot of own() into a spot of the whole tensor.
   template <class L>
-  CNNBENCH_DEVICE Spot in_tensor(Spot at) const {
+  CNNBENCH_DEVICE PackIndex in_tensor(PackIndex at) const {
     return {at.pack + image() * one_.rows * one_.columns,
             at.gaps + image() * (L::kChannelsLast ? one_.rows : 1), at.turn};
   }

@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads)
 
 // In NCHW one side may have padded channels that the other lacks.
 template <class P>
-__global__ void __launch_bounds__(kThreads) pad_kernel(Pdl pdl, Pad a, Positions outputs) {
+__global__ void __launch_bounds__(kThreads) pad_kernel(Pdl pdl, Pad<Images> a, Positions outputs) {
   pdl.wait_for_previous_kernel();
   const unsigned index = thread_number();
   if (index >= outputs.count()) {
@@ -42,26 +42,30 @@ __global__ void __launch_bounds__(kThreads) pad_kernel(Pdl pdl, Pad a, Positions
   Pack<typename P::Type, P::kWidth> values{};
   if (at.h >= 0 && at.h < a.in.height && at.w >= 0 && at.w < a.in.width &&
       at.c < a.in.padded_channels) {
-    values = P::read(a.in, a.x, at);
+    values = load<typename P::Type, P::kWidth>(a.x, pack_at<P::kWidth>(a.in, at));
   }
   store(a.y, index, values);
 }
 
 }  // namespace
 
-cudaError_t shuffle(const Images& images, int groups, const void* x, void* y, Queue queue) {
+template <>
+cudaError_t run(const Shuffle<Images>& arguments, Queue queue) {
+  const Images& images = arguments.images;
+  const int groups = arguments.groups;
   return with_packing(images.element, images.channels_last, [&](auto packing) {
     const Positions outputs(images, decltype(packing)::kWidth);
     return launch_over(outputs.count(), shuffle_kernel<decltype(packing)>, queue, images,
-                       Divisor(groups), static_cast<unsigned>(images.channels / groups), x, y,
-                       outputs);
+                       Divisor(groups), static_cast<unsigned>(images.channels / groups),
+                       arguments.x, arguments.y, outputs);
   });
 }
 
-cudaError_t pad(const Pad& pad, Queue queue) {
-  return with_packing(pad.out.element, pad.out.channels_last, [&](auto packing) {
-    const Positions outputs(pad.out, decltype(packing)::kWidth);
-    return launch_over(outputs.count(), pad_kernel<decltype(packing)>, queue, pad, outputs);
+template <>
+cudaError_t run(const Pad<Images>& arguments, Queue queue) {
+  return with_packing(arguments.out.element, arguments.out.channels_last, [&](auto packing) {
+    const Positions outputs(arguments.out, decltype(packing)::kWidth);
+    return launch_over(outputs.count(), pad_kernel<decltype(packing)>, queue, arguments, outputs);
   });
 }
 

@@ -22,7 +22,7 @@ constexpr int kMinTileThreads = 8 << kMaxColumnBits;  // one thread per channel 
 constexpr int kMaxTilesPerSm = 16;
 
 // The position of one pack that a thread visits.
-struct Spot {
+struct PackIndex {
   unsigned pack;  // the pack's index in a tensor without gaps
   unsigned gaps;  // the number of a View's gaps before the pack
   unsigned turn;  // the number of packs that the thread has visited before
@@ -40,13 +40,13 @@ struct Layout {
   // Which of the column's channels value i of a pack belongs to.
   static CNNBENCH_DEVICE int channel(int i) { return kLast ? i : 0; }
 
-  static CNNBENCH_DEVICE Packed read(View view, Spot at) {
+  static CNNBENCH_DEVICE Packed read(View view, PackIndex at) {
     return load<T, kWidth>(view.values, at.pack + at.gaps * (view.gap / kWidth));
   }
-  static CNNBENCH_DEVICE Packed read_or_zeros(View view, Spot at) {
+  static CNNBENCH_DEVICE Packed read_or_zeros(View view, PackIndex at) {
     return view ? read(view, at) : Packed{};
   }
-  static CNNBENCH_DEVICE void write(View view, Spot at, const Packed& pack) {
+  static CNNBENCH_DEVICE void write(View view, PackIndex at, const Packed& pack) {
     store(view.values, at.pack + at.gaps * (view.gap / kWidth), pack);
   }
 };
@@ -174,14 +174,14 @@ CNNBENCH_DEVICE void for_each_row(const Tiling& tiling, Walk walk, const Fetch& 
     const unsigned place = first + turn * step;
     unsigned row = walk == Walk::kUp ? tiling.rows - 1 - place : place;
     if (L::kChannelsLast) {
-      return Spot{row * tiling.columns + column, row, turn};
+      return PackIndex{row * tiling.columns + column, row, turn};
     }
     const unsigned within = tiling.rows_per_image.divide(row);
-    return Spot{(row * tiling.columns + column) * tiling.rows_per_image.divisor() + within, row,
-                turn};
+    return PackIndex{(row * tiling.columns + column) * tiling.rows_per_image.divisor() + within,
+                     row, turn};
   };
   for (unsigned turn = 0; has(turn); turn += kBatch) {
-    decltype(fetch(Spot{})) fetched[kBatch] = {};
+    decltype(fetch(PackIndex{})) fetched[kBatch] = {};
     CNNBENCH_UNROLL
     for (int i = 0; i < kBatch; ++i) {
       if (has(turn + i)) {

@@ -153,7 +153,7 @@ ComparedConfiguration compare_pair(const Series* base, const Series* now, const 
   if (now == nullptr) {
     row.verdict = before.empty() ? Verdict::kUnmatched : Verdict::kMissing;
   } else if (!std::ranges::all_of(now->unfinished, [&](const Record& run) {
-               return before.empty() && asks_too_much(run);
+               return before.empty() && is_beyond_device(run);
              })) {
     row.verdict = Verdict::kFailed;
   }
@@ -250,35 +250,39 @@ const Series& counterpart(const std::vector<Series>& base, const Record& run) {
   if (usable_runs(series).empty()) {
     refuse("the base has no speed to compare with: {}", unfinished_reason(series.example()));
   }
+  if (series.example().device.is_gpu() && !run.device.is_gpu() && !run.device.kind.empty()) {
+    fail(Status::kFailed, "the baseline ran on a GPU, {}, and this run is on a CPU, {}",
+         quote(device_label(series.example())), quote(device_label(run)));
+  }
   return series;
+}
+
+Comparison compare_with_baseline(const std::vector<Series>& baseline,
+                                 const std::vector<Record>& runs, double threshold) {
+  const Series& used = counterpart(baseline, runs[0]);
+  Comparison comparison = compare({used}, {{runs, {}}}, threshold);
+  if (baseline.size() > 1) {
+    ComparedConfiguration& row = comparison.configurations[0];
+    row.left_out = left_out_note(baseline, used);
+    row.notes.push_back(row.left_out);
+  }
+  return comparison;
+}
+
+// One slow run may be a stray, so a second must confirm it.
+bool Comparison::needs_another_run() const {
+  return verdict() == Verdict::kUndecided ||
+         (verdict() == Verdict::kSlower && configurations[0].now.runs == 1);
 }
 
 Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
                                  double threshold, size_t max_runs,
                                  const std::function<Record()>& run_again) {
-  const Series& used = counterpart(baseline, first);
-  const std::vector<Series> base = {used};
-  std::vector<Series> now = {{{first}, {}}};
-  std::vector<Record>& runs = now[0].finished;
-  Comparison comparison = compare(base, now, threshold);
-  const bool lost_its_gpu = used.example().device.is_gpu() && !first.device.is_gpu();
-  // One slow run may be a stray, so a second must confirm it.
-  const auto is_open = [&] {
-    return comparison.verdict() == Verdict::kUndecided ||
-           (comparison.verdict() == Verdict::kSlower && runs.size() == 1);
-  };
-  while (!lost_its_gpu && is_open() && runs.size() < max_runs &&
+  std::vector<Record> runs = {first};
+  Comparison comparison = compare_with_baseline(baseline, runs, threshold);
+  while (comparison.needs_another_run() && runs.size() < max_runs &&
          runs.emplace_back(run_again()).complete) {
-    comparison = compare(base, now, threshold);
-  }
-  ComparedConfiguration& row = comparison.configurations[0];
-  if (lost_its_gpu) {
-    row.verdict = Verdict::kFailed;
-    row.notes = {"The baseline ran on a GPU, and this run is on a CPU."};
-  }
-  if (baseline.size() > 1) {
-    row.left_out = left_out_note(baseline, used);
-    row.notes.push_back(row.left_out);
+    comparison = compare_with_baseline(baseline, runs, threshold);
   }
   return comparison;
 }

@@ -41,6 +41,8 @@ struct Comparison {
   // Returns the worst verdict among the configurations.
   Verdict verdict() const;
   bool passes(bool strict) const;
+  // Whether the verdict against a baseline is undecided, or rests on one slow run.
+  bool needs_another_run() const;
   // Returns the geometric mean of the configurations' ratios, if any has one.
   std::optional<double> overall_ratio() const;
 };
@@ -51,12 +53,15 @@ Comparison compare(const std::vector<Series>& base, const std::vector<Series>& n
                    double threshold);
 
 // Returns the configuration of the base that `compare` would pair with this run. It refuses the
-// same inputs as `compare`.
+// same inputs as `compare`, and fails a CPU's run against a GPU's.
 const Series& counterpart(const std::vector<Series>& base, const Record& run);
 
-// Compares `first` with its counterpart in `baseline`. While the verdict is undecided, or rests on
-// one slow run, it adds runs, up to `max_runs` in all. A CPU's run fails against a GPU's. It stops
-// at a run that is not complete, and leaves that run out.
+// Compares the repeats of one configuration with their counterpart in `baseline`.
+Comparison compare_with_baseline(const std::vector<Series>& baseline,
+                                 const std::vector<Record>& runs, double threshold);
+
+// Adds runs while another is needed, up to `max_runs` in all. It stops at a run that is not
+// complete, and leaves that run out.
 Comparison compare_until_decided(const std::vector<Series>& baseline, const Record& first,
                                  double threshold, size_t max_runs,
                                  const std::function<Record()>& run_again);

@@ -15,10 +15,19 @@
 namespace cnnbench::analysis {
 namespace {
 
-using RunList = std::vector<const Record*>;
+// A run or a verdict. It points into what judge_fleet was given.
+struct FleetEvent {
+  const record::Device& device;
+  const record::Environment& environment;
+  const record::Record* run = nullptr;
+  const record::MachineVerdict* verdict = nullptr;
+};
+
+using Events = std::vector<const FleetEvent*>;
+using MachineEvents = OfMachine<FleetEvent>;
 
 // Lower is worse. An outlier comes between a verdict that is not a pass and a warning.
-int standing_of(const record::StoredVerdict& verdict, bool is_outlier = false) {
+int standing_of(const record::Judgement& verdict, bool is_outlier = false) {
   if (!verdict.verdict.empty() && verdict.verdict != "pass") {
     return verdict.verdict == "fail" ? 0 : 1;
   }
@@ -26,28 +35,32 @@ int standing_of(const record::StoredVerdict& verdict, bool is_outlier = false) {
 }
 
 // Returns "" for a verdict or a run that got no device, which is then of the whole machine.
-std::string card_of(const Record& run) {
-  return run.device.name.empty() ? "" : fmt::format("{} {}", run.device.uuid, run.device.index);
+std::string card_of(const FleetEvent& event) {
+  return event.device.name.empty() ? ""
+                                   : fmt::format("{} {}", event.device.uuid, event.device.index);
 }
 
-// `runs` are oldest first. The cards of a labelled machine have a verdict each, of which the worst
-// counts. A later verdict replaces one that names no card, and a later run of the same work
+// `events` are oldest first. The cards of a labelled machine have a verdict each, of which the
+// worst counts. A later verdict replaces one that names no card, and a later run of the same work
 // replaces a run that failed.
-record::StoredVerdict current_verdict(const RunList& runs) {
+record::Judgement current_verdict(const Events& events) {
   struct Dated {
-    record::StoredVerdict verdict;
+    record::Judgement verdict;
     std::string date;
   };
   std::map<std::string, std::map<std::string, Dated>> by_card_and_work;
-  for (const Record* run : runs) {
-    const std::string& date = run->environment.date;
-    const std::string work = work_label(run->config) + ", " + run->config.precision;
+  for (const FleetEvent* event : events) {
+    const std::string& date = event->environment.date;
     auto& of_no_card = by_card_and_work[""];
-    auto& own = by_card_and_work[card_of(*run)];
-    if (run->verdict) {
+    auto& own = by_card_and_work[card_of(*event)];
+    if (event->verdict != nullptr) {
       std::erase_if(of_no_card, [&](const auto& earlier) { return earlier.second.date < date; });
-      own = {{"", {*run->verdict, date}}};
-    } else if (run->failure && !asks_too_much(*run)) {
+      own = {{"", {event->verdict->judgement, date}}};
+      continue;
+    }
+    const Record* run = event->run;
+    const std::string work = work_label(run->config) + ", " + run->config.precision;
+    if (run->failure && !is_beyond_device(*run)) {
       own[work] = {{"fail", work_label(run->config) + " " + unfinished_reason(*run), "a run"},
                    date};
     } else if (run->complete) {
@@ -59,7 +72,7 @@ record::StoredVerdict current_verdict(const RunList& runs) {
       }
     }
   }
-  record::StoredVerdict worst;
+  record::Judgement worst;
   for (const auto& [card, by_work] : by_card_and_work) {
     for (const auto& [work, dated] : by_work) {
       if (worst.verdict.empty() || standing_of(dated.verdict) < standing_of(worst)) {
@@ -71,54 +84,55 @@ record::StoredVerdict current_verdict(const RunList& runs) {
 }
 
 // A host whose driver is broken names no card. What it says then goes to the rows of its cards.
-std::vector<MachineRuns> machines_of(const std::vector<Record>& runs) {
-  std::vector<MachineRuns> machines = runs_by_machine(runs);
-  std::map<std::string, std::vector<MachineRuns*>> cards_by_host;
-  for (MachineRuns& machine : machines) {
+std::vector<MachineEvents> machines_of(const std::vector<FleetEvent>& events) {
+  std::vector<MachineEvents> machines = runs_by_machine(events);
+  std::map<std::string, std::vector<MachineEvents*>> cards_by_host;
+  for (MachineEvents& machine : machines) {
     if (machine.key.starts_with("card ")) {
       cards_by_host["host " + machine.runs.back()->environment.host].push_back(&machine);
     }
   }
-  for (MachineRuns& host : machines) {
-    const std::vector<MachineRuns*>& cards = cards_by_host[host.key];
-    std::erase_if(host.runs, [&](const Record* run) {
+  for (MachineEvents& host : machines) {
+    const std::vector<MachineEvents*>& cards = cards_by_host[host.key];
+    std::erase_if(host.runs, [&](const FleetEvent* run) {
       if (!card_of(*run).empty()) {
         return false;
       }
-      for (MachineRuns* card : cards) {
+      for (MachineEvents* card : cards) {
         card->runs.push_back(run);
       }
       return !cards.empty();
     });
   }
   std::erase_if(machines, [](const auto& one) { return one.key.empty() || one.runs.empty(); });
-  for (MachineRuns& machine : machines) {
+  for (MachineEvents& machine : machines) {
     std::ranges::stable_sort(machine.runs, {},
-                             [](const Record* run) { return run->environment.date; });
+                             [](const FleetEvent* run) { return run->environment.date; });
   }
   return machines;
 }
 
 // The work's label, and all else that must be equal for two speeds to be comparable.
-using LikeWork = std::tuple<std::string, std::string, int, bool, int64_t>;
+using LikeWork = std::tuple<std::string, std::string, int, bool, std::string>;
 
 LikeWork like_work(const Record& run) {
   const record::Config& config = run.config;
   const std::string batch = config.largest_batch ? "max" : std::to_string(config.batch_size);
   return {fmt::format("{}, batch {}, {}", model_label(config), batch, config.precision),
-          card_label(run), config.device_count(), config.is_independent(), run.model.forward_macs};
+          card_label(run), config.device_count(), config.is_independent(),
+          key_of(run, {record::Aspect::kGraph})};
 }
 
 // Only a card's newest runs count, so that its history does not hide a fault. A machine is as slow
 // as its slowest card. Two slow runs in a row are no strays, so the better of the newest two is a
 // limit too.
-std::map<LikeWork, double> current_speeds(const RunList& runs) {
+std::map<LikeWork, double> current_speeds(const Events& events) {
   std::map<std::pair<LikeWork, int>, std::vector<double>> by_card;
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    if ((*run)->complete && !(*run)->failure) {
-      std::vector<double>& speeds = by_card[{like_work(**run), (*run)->device.index}];
+  for (auto event = events.rbegin(); event != events.rend(); ++event) {
+    if (const Record* run = (*event)->run; run != nullptr && run->complete && !run->failure) {
+      std::vector<double>& speeds = by_card[{like_work(*run), run->device.index}];
       if (speeds.size() < kUsualRepeats) {
-        speeds.push_back((*run)->images_per_sec);
+        speeds.push_back(run->images_per_sec);
       }
     }
   }
@@ -131,11 +145,11 @@ std::map<LikeWork, double> current_speeds(const RunList& runs) {
   return slowest;
 }
 
-std::string cards_of(const RunList& runs) {
+std::string cards_of(const Events& events) {
   std::set<std::string> cards;
-  for (const Record* run : runs) {
-    if (!run->device.name.empty()) {
-      cards.insert(run->device.name);
+  for (const FleetEvent* event : events) {
+    if (!event->device.name.empty()) {
+      cards.insert(event->device.name);
     }
   }
   return join({cards.begin(), cards.end()}, " + ");
@@ -143,7 +157,7 @@ std::string cards_of(const RunList& runs) {
 
 // A median says little if the machine has no peers, or if most of them are slow.
 void weigh_speed(Machine& machine, const MachineSpeed& speed, bool has_like_cards) {
-  const double loss = machine.newest->device.kind == "cpu" ? kCpuOutlierLoss : kGpuOutlierLoss;
+  const double loss = machine.device.kind == "cpu" ? kCpuOutlierLoss : kGpuOutlierLoss;
   const std::string median =
       fmt::format("the median of {} like machines, {:.1f} images/sec, in {}", speed.like_machines,
                   speed.median_images_per_sec, speed.work);
@@ -173,15 +187,27 @@ std::string Machine::cause() const {
   return doubt + (verdict.cause.empty() ? "" : "; " + verdict.cause);
 }
 
-std::vector<Machine> judge_fleet(const std::vector<Record>& runs) {
+std::vector<Machine> judge_fleet(const std::vector<Record>& runs,
+                                 const std::vector<record::MachineVerdict>& verdicts) {
+  std::vector<FleetEvent> events;
+  events.reserve(runs.size() + verdicts.size());
+  for (const Record& run : runs) {
+    events.push_back({run.device, run.environment, &run});
+  }
+  for (const record::MachineVerdict& verdict : verdicts) {
+    events.push_back({verdict.device, verdict.environment, nullptr, &verdict});
+  }
   std::vector<Machine> fleet;
   std::map<LikeWork, std::vector<std::pair<size_t, double>>> speeds_by_work;
-  for (const MachineRuns& machine : machines_of(runs)) {
+  for (const MachineEvents& machine : machines_of(events)) {
     for (const auto& [work, speed] : current_speeds(machine.runs)) {
       speeds_by_work[work].emplace_back(fleet.size(), speed);
     }
-    fleet.push_back(
-        {machine.name, cards_of(machine.runs), machine.runs.back(), current_verdict(machine.runs)});
+    const auto& [device, environment, run, verdict] = *machine.runs.back();
+    fleet.push_back({machine.name, cards_of(machine.runs), environment, device,
+                     run != nullptr ? run->watts : std::nullopt,
+                     run != nullptr ? run->temperature_c : verdict->temperature_c,
+                     current_verdict(machine.runs)});
   }
   for (const auto& [work, members] : speeds_by_work) {
     std::vector<double> speeds(members.size());

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "record/record.h"
+#include "record/stored_runs.h"
 
 // Judges each machine of a fleet by its verdict, and by its speed against machines of its kind.
 namespace cnnbench::analysis {
@@ -27,9 +27,13 @@ struct MachineSpeed {
 struct Machine {
   std::string name;
   std::string card;
-  const record::Record* newest;  // points into the runs that were given
+  // These are of its newest run or verdict.
+  record::Environment environment{};
+  record::Device device{};
+  std::optional<double> watts{};
+  std::optional<double> temperature_c{};
   // The newest verdict, or a failed run after it. The text is empty if there is neither.
-  record::StoredVerdict verdict{};
+  record::Judgement verdict{};
   std::optional<MachineSpeed> speed{};
   bool is_outlier = false;
   std::string doubt{};  // why it is an outlier, or why its place among its kind says little
@@ -39,6 +43,7 @@ struct Machine {
 };
 
 // Returns the machines that have a name, worst first.
-std::vector<Machine> judge_fleet(const std::vector<record::Record>& runs);
+std::vector<Machine> judge_fleet(const std::vector<record::Record>& runs,
+                                 const std::vector<record::MachineVerdict>& verdicts = {});
 
 }  // namespace cnnbench::analysis

@@ -1,7 +1,6 @@
 #include "analysis/pairing.h"
 
 #include <algorithm>
-#include <array>
 #include <list>
 #include <map>
 #include <tuple>
@@ -12,34 +11,32 @@
 namespace cnnbench::analysis {
 namespace {
 
-// The ways in which two runs of the same work can be alike, the most important first.
-constexpr size_t kTraitCount = 10;
-constexpr int kMaxTries = 16;
-using Traits = std::array<std::string, kTraitCount>;
+using enum record::Aspect;
 
-Traits traits_of(const Record& run) {
-  const record::Config& config = run.config;
-  return {
-      std::to_string(config.device_count()),
-      run.device.kind,
-      config.precision == "tf32" ? "fp32" : config.precision,
-      config.precision,
-      fmt::format("{} {} {}", run.device.name, config.device_count(), config.is_independent()),
-      config.largest_batch ? "max" : "",
-      std::to_string(run.device.index),
-      std::to_string(config.num_intra_threads),
-      run.environment.host_cpu,
-      fmt::format("{} {} {}", model_label(config), run.model.parameters, run.model.forward_macs)};
-}
+constexpr int kMaxTries = 16;
 
 struct Unpaired {
   const Series* series;
-  std::array<size_t, kTraitCount> traits;  // equal texts have equal numbers
+  std::vector<std::string> traits;  // the ways in which runs can be alike, the most important first
 };
+
+Unpaired with_traits(const Series& series) {
+  const Record& run = series.example();
+  Unpaired item{&series};
+  for (const record::Facet& facet : facets(run, {kMethod, kHardware, kHost})) {
+    // TF32 is how newer cards run fp32, so it is nearer to that than any other precision is.
+    if (facet.key == std::string_view("precision")) {
+      item.traits.push_back(facet.text == "tf32" ? "fp32" : facet.text);
+    }
+    item.traits.push_back(facet.text);
+  }
+  item.traits.push_back(work_key(run));
+  return item;
+}
 
 // Configurations that may have done the same work.
 struct Group {
-  std::list<Unpaired> base, now;
+  std::vector<const Unpaired*> base, now;
 };
 
 class Pairing {
@@ -53,7 +50,7 @@ class Pairing {
     for (const bool has_speed : {true, false}) {
       for (const bool as_largest : {true, false}) {
         for (auto& [work, group] : groups(has_speed, as_largest)) {
-          pair_within(group);
+          pair_within(group, 0);
         }
       }
     }
@@ -65,17 +62,13 @@ class Pairing {
 
   std::map<Work, Group> groups(bool has_speed, bool as_largest) {
     std::map<Work, Group> found;
-    const auto add = [&](const Series& series, std::list<Unpaired> Group::*side) {
+    const auto add = [&](const Series& series, std::vector<const Unpaired*> Group::*side) {
       const record::Config& config = series.example().config;
       if (as_largest && !config.largest_batch) {
         return;
       }
-      Unpaired item{&series};
-      std::ranges::transform(
-          traits_of(series.example()), item.traits.begin(),
-          [&](const auto& text) { return numbers_.emplace(text, numbers_.size()).first->second; });
       (found[{config.model, config.forward_only, as_largest ? 0 : config.batch_size}].*side)
-          .push_back(item);
+          .push_back(&items_.emplace_back(with_traits(series)));
     };
     for (size_t i = 0; i < base_.size(); ++i) {
       if (partners_[i] == nullptr && base_[i].finished.empty() != has_speed) {
@@ -90,52 +83,63 @@ class Pairing {
     return found;
   }
 
-  // Each round pairs those that agree in one set of traits, from the best set down. That gives the
-  // most alike pairs first, without looking at every pair.
-  void pair_within(Group& group) {
-    for (int set = (1 << kTraitCount) - 1; set >= 0 && !group.base.empty() && !group.now.empty();
-         --set) {
-      const auto key = [&](Unpaired item) {
-        for (size_t i = 0; i < kTraitCount; ++i) {
-          item.traits[i] *= (set >> (kTraitCount - 1 - i)) & 1;
-        }
-        return item.traits;
-      };
-      std::map<decltype(Unpaired::traits), std::list<const Series*>> waiting;
-      for (const Unpaired& item : group.now) {
-        waiting[key(item)].push_back(item.series);
-      }
-      group.base.remove_if(
-          [&](const Unpaired& item) { return take(*item.series, waiting[key(item)]); });
-      group.now.remove_if(
-          [&](const Unpaired& item) { return is_taken_[item.series - now_.data()]; });
+  // Those that agree in a trait pair first, by the later traits, and then the rest do. That gives
+  // the most alike pairs without looking at every pair.
+  void pair_within(Group group, size_t trait) {
+    std::erase_if(group.base, [&](const Unpaired* item) {
+      return partners_[item->series - base_.data()] != nullptr;
+    });
+    std::erase_if(group.now,
+                  [&](const Unpaired* item) { return is_taken_[item->series - now_.data()]; });
+    if (group.base.empty() || group.now.empty()) {
+      return;
     }
+    if (trait == group.base[0]->traits.size()) {
+      pair_in_order(group);
+      return;
+    }
+    std::map<std::string_view, Group> alike;
+    for (const auto side : {&Group::base, &Group::now}) {
+      for (const Unpaired* item : group.*side) {
+        (alike[item->traits[trait]].*side).push_back(item);
+      }
+    }
+    if (alike.size() > 1) {
+      for (const auto& [text, part] : alike) {
+        pair_within(part, trait + 1);
+      }
+    }
+    pair_within(std::move(group), trait + 1);
   }
 
   // Only a few are tried, so that thousands of different models with one name take linear time.
-  bool take(const Series& series, std::list<const Series*>& alike) {
-    int tries = 0;
-    for (auto other = alike.begin(); other != alike.end() && tries < kMaxTries; ++other, ++tries) {
-      if (work_differences(series.example(), (*other)->example()).empty()) {
-        partners_[&series - base_.data()] = *other;
-        is_taken_[*other - now_.data()] = true;
-        alike.erase(other);
-        return true;
+  void pair_in_order(const Group& group) {
+    std::list<const Unpaired*> waiting(group.now.begin(), group.now.end());
+    for (const Unpaired* item : group.base) {
+      int tries = 0;
+      for (auto other = waiting.begin(); other != waiting.end() && tries < kMaxTries;
+           ++other, ++tries) {
+        if (work_differences(item->series->example(), (*other)->series->example()).empty()) {
+          partners_[item->series - base_.data()] = (*other)->series;
+          is_taken_[(*other)->series - now_.data()] = true;
+          waiting.erase(other);
+          break;
+        }
       }
     }
-    return false;
   }
 
   const std::vector<Series>& base_;
   const std::vector<Series>& now_;
   std::vector<const Series*> partners_;
   std::vector<bool> is_taken_;
-  std::map<std::string, size_t> numbers_;
+  std::list<Unpaired> items_;
 };
 
 constexpr int kAnyCard = -1;
 
-std::string work_key(const Record& run, int card) {
+// Only runs with the same text need to be compared.
+std::string bucket_of(const Record& run, int card) {
   const record::Config& config = run.config;
   return fmt::format("{} {} {} {} {}", config.batch_size, config.device_count(),
                      config.is_independent(), card, config.model);
@@ -147,7 +151,7 @@ StandIns::StandIns(const std::vector<Series>& base) {
   for (const Series& series : base) {
     if (!series.finished.empty()) {
       for (const int card : {series.example().device.index, kAnyCard}) {
-        by_work_.emplace(work_key(series.example(), card), &series);
+        by_work_.emplace(bucket_of(series.example(), card), &series);
       }
     }
   }
@@ -160,7 +164,7 @@ const Series* StandIns::find(const Series& series) const {
     return a == b || a == unstated || b == unstated;
   };
   for (const int card : {run.device.index, kAnyCard}) {
-    auto [each, end] = by_work_.equal_range(work_key(run, card));
+    auto [each, end] = by_work_.equal_range(bucket_of(run, card));
     for (int tries = 0; each != end && tries < kMaxTries; ++each, ++tries) {
       const Record& other = each->second->example();
       if (work_differences(run, other).empty() && run.device.is_gpu() == other.device.is_gpu() &&

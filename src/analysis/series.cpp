@@ -12,18 +12,7 @@
 namespace cnnbench::analysis {
 namespace {
 
-// Spells the data set's name as the log reader (record/run_log.cpp) does, so that the two match.
-std::string data_label(const record::Config& config) {
-  return config.data_name + (config.data_dir.empty() ? "" : " (real data)");
-}
-
-// Returns a label like ", distortions, cached". A log does not state these settings.
-std::string stream_label(const record::Config& config) {
-  return std::string(config.distortions ? ", distortions" : "") +
-         (config.datasets_repeat_cached_sample ? ", one sample" : "") +
-         (config.datasets_use_caching ? ", cached" : "") +
-         (config.eval && !config.data_dir.empty() ? ", validation images" : "");
-}
+using enum record::Aspect;
 
 // Returns a label like "Tesla P40", "2 x Tesla P40", "2 x Tesla P40 + 1 x Tesla T4 on 2 hosts" or
 // "2 x Tesla P40, independent".
@@ -51,14 +40,12 @@ std::string devices_label(const Record& run) {
          (run.config.is_independent() ? ", independent" : "");
 }
 
+// The device comes before the rest of the set-up only for the order of the rows.
 auto series_key(const Record& run) {
   const record::Config& config = run.config;
-  return std::make_tuple(config.model, config.image_size, data_label(config) + stream_label(config),
-                         config.input_only, config.forward_only, config.optimizer,
-                         run.model.parameters, run.model.forward_macs, config.largest_batch,
+  return std::make_tuple(work_key(run), config.largest_batch,
                          config.largest_batch ? 0 : config.device_batch_size(), run.device.kind,
-                         run.device.name, config.device_count(), run.device.index,
-                         devices_label(run), config.precision);
+                         run.device.name, key_of(run, {kMethod, kHardware}), devices_label(run));
 }
 
 }  // namespace
@@ -67,11 +54,11 @@ std::vector<Series> group_runs(std::vector<Record> runs) {
   std::ranges::stable_sort(runs, {}, [](const Record& run) {
     return std::make_pair(run.failure.has_value(), run.environment.date);
   });
-  std::map<decltype(series_key({})), std::map<std::pair<std::string, int>, Series>> by_key;
+  std::map<decltype(series_key({})), std::map<std::string, Series>> by_key;
   for (Record& run : runs) {
     auto& hosts = by_key[series_key(run)];
     // A run that failed may not have got far enough to know its host or threads.
-    const std::pair host{run.environment.host_cpu, run.config.num_intra_threads};
+    const std::string host = key_of(run, {kHost});
     Series& series = run.failure && !hosts.empty() && !hosts.contains(host) ? hosts.begin()->second
                                                                             : hosts[host];
     (run.complete && !run.failure ? series.finished : series.unfinished).push_back(std::move(run));
@@ -85,39 +72,20 @@ std::vector<Series> group_runs(std::vector<Record> runs) {
   return all;
 }
 
+// Two models differ in their data and graphs as a matter of course.
 std::vector<std::string> work_differences(const Record& a, const Record& b) {
-  std::vector<std::string> differences;
-  const auto check = [&](const char* what, const std::string& left, const std::string& right) {
-    if (left != right && !left.empty() && !right.empty()) {
-      differences.push_back(fmt::format("{} {} against {}", what, left, right));
-    }
-  };
-  const auto count = [](int64_t value) { return value > 0 ? with_commas(value) : ""; };
-  const auto mode = [](const Record& run) {
-    return run.config.input_only ? "input only"
-                                 : (run.config.forward_only ? "forward only" : "training");
-  };
-  check("model", quote(a.config.model), quote(b.config.model));
-  if (differences.empty()) {
-    const auto data = [&](const Record& run) {
-      return data_label(run.config) + (a.from_log || b.from_log ? "" : stream_label(run.config));
-    };
-    const auto size = [](const Record& run) {
-      return run.config.image_size > 0 ? std::to_string(run.config.image_size) : "the model's own";
-    };
-    check("image size", size(a), size(b));
-    check("data set", data(a), data(b));
-    check("parameters", count(a.model.parameters), count(b.model.parameters));
-    check("multiply-adds", count(a.model.forward_macs), count(b.model.forward_macs));
+  record::Aspects aspects = {kWork};
+  if (a.config.model == b.config.model) {
+    aspects.insert(aspects.end(), {kInput, kGraph});
   }
   if (!a.config.largest_batch || !b.config.largest_batch) {
-    check("batch size", std::to_string(a.config.batch_size), std::to_string(b.config.batch_size));
+    aspects.push_back(kBatch);
   }
-  check("mode", mode(a), mode(b));
-  if (!a.config.forward_only && !b.config.forward_only) {
-    check("optimizer", a.config.optimizer, b.config.optimizer);
+  std::vector<std::string> texts;
+  for (const auto& [key, name, first, second] : differences(a, b, aspects)) {
+    texts.push_back(fmt::format("{} {} against {}", name, first, second));
   }
-  return differences;
+  return texts;
 }
 
 std::vector<double> speeds_of(const std::vector<Record>& runs) {
@@ -183,11 +151,13 @@ std::string model_label(const record::Config& config) {
   if (config.image_size > 0) {
     label += fmt::format(" at {0}x{0}", config.image_size);
   }
-  const std::string data = data_label(config);
+  const std::string data = config.data_name + (config.data_dir.empty() ? "" : " (real data)");
   if (!data.empty() && data != "imagenet" && data != "custom") {
     label += " on " + data;
   }
-  label += stream_label(config);
+  for (const record::Facet& facet : record::facets({.config = config}, {kInput})) {
+    label += facet.text == "true" ? std::string(", ") + facet.name : "";
+  }
   if (config.input_only) {
     label += ", input only";
   } else if (config.forward_only) {
@@ -232,20 +202,15 @@ std::string setup_label(const Record& run) {
   return device_label(run) + ", " + (precision.empty() ? "precision not stated" : precision);
 }
 
-bool asks_too_much(const Record& run) {
-  const auto [status, message] = run.failure.value_or(record::Failure{});
-  const auto names = [&text = message](const std::string& word) {
-    return !word.empty() && text.find(word) != std::string::npos;
-  };
-  return (status == static_cast<int>(Status::kOutOfMemory) &&
-          run.config.model != record::kUnknownModel) ||
-         (status == static_cast<int>(Status::kBadInput) &&
-          (names(run.config.precision) || names("precision")));
+bool is_beyond_device(const Record& run) {
+  return run.failure && (run.failure->lacks_precision ||
+                         (run.failure->exit_status == static_cast<int>(Status::kOutOfMemory) &&
+                          run.config.model != record::kUnknownModel));
 }
 
 std::string unfinished_reason(const Record& run) {
   if (run.failure) {
-    const auto& [status, message] = *run.failure;
+    const auto& [status, message, lacks_precision] = *run.failure;
     if (status == static_cast<int>(Status::kOutOfMemory)) {
       return "does not fit: " + message;
     }

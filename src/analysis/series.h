@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "record/record.h"
+#include "record/facets.h"
 
 // Groups runs by configuration, and makes the labels that tables show for them.
 namespace cnnbench::analysis {
@@ -55,8 +55,9 @@ std::string device_label(const Record& run);
 // Returns a label with the device and the precision.
 std::string setup_label(const Record& run);
 
-// Whether the run failed for a batch that does not fit, or a precision that the device lacks.
-bool asks_too_much(const Record& run);
+// Whether the run failed for a batch that does not fit, or a precision that the device lacks. That
+// is a finding and not a fault.
+bool is_beyond_device(const Record& run);
 
 // Says why an unfinished run has no result.
 std::string unfinished_reason(const Record& run);

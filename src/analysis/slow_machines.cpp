@@ -50,7 +50,9 @@ std::vector<Record> pooled_sample(const std::vector<Record>& runs) {
 }
 
 std::string attended_work(const Record& run) {
-  return fmt::format("{} {} {}", work_label(run.config), run.config.precision, run.device.kind);
+  return fmt::format("{} {} {} {}", key_of(run, {record::Aspect::kWork, record::Aspect::kInput}),
+                     run.config.largest_batch ? 0 : run.config.batch_size, run.config.precision,
+                     run.device.kind);
 }
 
 }  // namespace

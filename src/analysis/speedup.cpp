@@ -8,6 +8,7 @@
 #include "analysis/fused_layers.h"
 #include "error/error.h"
 #include "os/text_file.h"
+#include "record/facets.h"
 #include "record/record_json.h"
 #include "text/json_text.h"
 #include "text/words.h"
@@ -21,26 +22,6 @@ constexpr double kShareOfMovement = 0.25;
 // The relative limit for losses that follow earlier training, in which rounding has accumulated.
 constexpr double kDriftLimit = 0.02;
 constexpr double kFullRunEpochs = 150;
-
-// Takes all settings and removes the device's, so that a new setting is compared by default.
-Json work_of(const Record& run) {
-  Json work = record::as_json(Record{.config = run.config})["config"];
-  for (const char* key :
-       {"precision", "arithmetic", "data_format", "num_intra_threads", "fp16_loss_scale",
-        "fp16_enable_auto_loss_scale", "fp16_inc_loss_scale_every_n", "gpu_memory_frac_for_testing",
-        "largest_batch", "num_epochs"}) {
-    work.erase(key);
-  }
-  // The time of one step does not depend on the run's length, but the time of a stage does.
-  if (run.config.pretrained_layer.empty()) {
-    work.erase("num_batches");
-    work.erase("num_warmup_batches");
-  }
-  work["data_dir"] = run.config.data_dir.empty() ? "synthetic" : "real data";
-  work["parameters"] = run.model.parameters;
-  work["forward_macs"] = run.model.forward_macs;
-  return work;
-}
 
 double seconds_per_step(const Record& run) {
   return run.config.batch_size / run.images_per_sec;
@@ -271,22 +252,15 @@ bool is_by_stage(const Side& side) {
 }
 
 void require_same_work(const Record& baseline, const Record& device) {
-  const Json a = work_of(baseline);
-  const Json b = work_of(device);
-  const auto shown = [](const Json& work, const std::string& key) {
-    const Json value = work.value(key, Json());
-    if (value.is_string()) {
-      return quote(value.get<std::string>());
-    }
-    return value.is_null() ? "not set" : value.dump();
-  };
-  for (const Json* work : {&a, &b}) {
-    for (const auto& [key, value] : work->items()) {
-      if (a.value(key, Json()) != b.value(key, Json())) {
-        refuse("the two sides are not the same work: {} is {} on the baseline and {} on the device",
-               key, shown(a, key), shown(b, key));
-      }
-    }
+  using enum record::Aspect;
+  // The time of one step does not depend on the run's length, but the time of a stage does.
+  record::Aspects aspects = {kWork, kInput, kBatch, kGraph, kTraining};
+  if (!baseline.config.pretrained_layer.empty()) {
+    aspects.push_back(kLength);
+  }
+  for (const auto& [key, name, first, second] : differences(baseline, device, aspects)) {
+    refuse("the two sides are not the same work: {} is {} on the baseline and {} on the device",
+           key, first, second);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <stdexcept>
 
 namespace cnnbench {
 namespace {
@@ -18,8 +19,7 @@ ArenaExecutable::ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse)
       arena_{nullptr, place(map_.lifetimes(), reuse)},
       choices_{.fused_ops = map_.fused_ops(), .memory_bytes = arena_.placement.arena_bytes} {}
 
-void ArenaExecutable::adopt(void* memory) {
-  arena_.base = static_cast<std::byte*>(memory);
+void ArenaExecutable::clear_arena() {
   if (reuse_ == Reuse::kOffWithGuards) {
     fill_bytes(arena_.base, arena_.placement.arena_bytes, kPoison);
   }
@@ -27,6 +27,12 @@ void ArenaExecutable::adopt(void* memory) {
     if (map_.is_persistent({i})) {
       fill_bytes(arena_.at<std::byte>({i}), map_.lifetimes()[i].bytes, 0);
     }
+  }
+}
+
+void ArenaExecutable::require_same_buffers(const MemoryMap& bound) const {
+  if (bound.lifetimes() != map_.lifetimes()) {
+    throw std::logic_error("a program asked for other buffers when it was described again");
   }
 }
 

@@ -19,9 +19,12 @@ class ArenaExecutable : public Executable {
  protected:
   ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse);
 
-  // Takes the arena's memory and zeroes the persistent buffers. With guards, it fills the rest with
-  // NaN.
-  void adopt(void* memory);
+  void adopt(void* memory) { arena_.base = static_cast<std::byte*>(memory); }
+  // Zeroes the persistent buffers. With guards, it fills the rest with NaN.
+  void clear_arena();
+
+  // The program that is described with addresses must ask for the buffers that were placed.
+  void require_same_buffers(const MemoryMap& bound) const;
 
   // Fills all buffers that do not last between steps with NaN.
   void poison_transients();

@@ -62,10 +62,9 @@ struct Choices {
 
 struct StepResult {
   double seconds = 0;
-  double loss = 0;        // the cross-entropy
+  double loss = 0;        // the objective's
   double decay_loss = 0;  // weight_decay * sum(w^2) / 2, before the update
-  double top_1 = 0;
-  double top_5 = 0;
+  Metrics metrics{};
   bool skipped = false;  // its gradients overflowed under automatic loss scaling
   // The part of `seconds` that went into exchanging gradients, where a device knows it.
   std::optional<double> exchange_seconds{};
@@ -85,7 +84,7 @@ class StepRunner {
   virtual StepResult collect() = 0;
   virtual int steps_in_flight() const { return 1; }
 
-  // With Training::stream, this gives the next step its batch, which must stay as it is until that
+  // With Input::stream, this gives the next step its batch, which must stay as it is until that
   // step is collected. A step that is not fed takes an earlier batch, or noise.
   virtual void feed(const uint8_t* /*batch*/) {}
 
@@ -105,7 +104,7 @@ class StepRunner {
 class TensorStore {
  public:
   // A tensor inside a fused op may never be stored. With reuse on, only inputs, parameters, their
-  // gradients, state, masks and logits last to the end of a step.
+  // gradients, state, masks and outputs last to the end of a step.
   virtual bool stores(TensorId tensor) const = 0;
   virtual std::vector<float> read(TensorId tensor) = 0;
   virtual void write(TensorId tensor, std::span<const float> values) = 0;

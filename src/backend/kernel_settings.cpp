@@ -26,7 +26,7 @@ std::vector<ChannelRange> channel_ranges(const Plan& plan, const op::Gather& gat
 
 kernels::ByteImages kernel_images(const Training& training, const uint8_t* bytes,
                                   const uint8_t* labels) {
-  const ImageSet& set = *training.images;
+  const ImageSet& set = *training.input.images;
   const auto stride = static_cast<uint64_t>(training.global_batch_size());
   // A resumed run may have another batch size, and then `first` may wrap around.
   return {
@@ -40,7 +40,7 @@ kernels::ByteImages kernel_images(const Training& training, const uint8_t* bytes
 }
 
 kernels::ByteImages kernel_stream(const Plan& plan, const uint8_t* bytes, uint32_t batches) {
-  const auto [mean, deviation] = plan.training.stream.value_or(Normalisation{});
+  const auto [mean, deviation] = plan.training.input.stream.value_or(Normalisation{});
   return {bytes,
           nullptr,
           batches,
@@ -74,28 +74,28 @@ kernels::LrnRule kernel_rule(const layer::Lrn& lrn) {
           static_cast<float>(lrn.beta)};
 }
 
-kernels::UpdateRule kernel_rule(const Training& training) {
+kernels::UpdateRule kernel_rule(const Optimizer& optimizer) {
+  const OptimizerSettings& settings = optimizer.settings;
   const auto rule = [&](kernels::Method method, double first, double second, double epsilon) {
-    return kernels::UpdateRule{
-        method,
-        static_cast<float>(training.weight_decay),
-        training.gradient_clip > 0 ? static_cast<float>(training.gradient_clip) : INFINITY,
-        static_cast<float>(first),
-        static_cast<float>(1 - first),
-        static_cast<float>(second),
-        static_cast<float>(1 - second),
-        static_cast<float>(epsilon)};
+    return kernels::UpdateRule{method,
+                               static_cast<float>(settings.weight_decay),
+                               static_cast<float>(settings.gradient_clip.value_or(INFINITY)),
+                               static_cast<float>(first),
+                               static_cast<float>(1 - first),
+                               static_cast<float>(second),
+                               static_cast<float>(1 - second),
+                               static_cast<float>(epsilon)};
   };
-  switch (training.optimizer) {
-    case Optimizer::kMomentum:
-      return rule(kernels::Method::kMomentum, training.momentum, 0, 0);
-    case Optimizer::kRmsProp:
-      return rule(kernels::Method::kRmsProp, training.rmsprop_momentum, training.rmsprop_decay,
-                  training.rmsprop_epsilon);
-    case Optimizer::kAdam:
-      return rule(kernels::Method::kAdam, training.adam_beta1, training.adam_beta2,
-                  training.adam_epsilon);
-    case Optimizer::kSgd:
+  switch (optimizer.method) {
+    case UpdateMethod::kMomentum:
+      return rule(kernels::Method::kMomentum, settings.momentum, 0, 0);
+    case UpdateMethod::kRmsProp:
+      return rule(kernels::Method::kRmsProp, settings.rmsprop_momentum, settings.rmsprop_decay,
+                  settings.rmsprop_epsilon);
+    case UpdateMethod::kAdam:
+      return rule(kernels::Method::kAdam, settings.adam_beta1, settings.adam_beta2,
+                  settings.adam_epsilon);
+    case UpdateMethod::kSgd:
       break;
   }
   return rule(kernels::Method::kSgd, 0, 0, 0);

@@ -40,6 +40,6 @@ std::vector<uint8_t> placeholder_batch(const Plan& plan);
 
 kernels::PoolWindow kernel_window(const op::PoolWindow& window);
 kernels::LrnRule kernel_rule(const layer::Lrn& lrn);
-kernels::UpdateRule kernel_rule(const Training& training);
+kernels::UpdateRule kernel_rule(const Optimizer& optimizer);
 
 }  // namespace cnnbench

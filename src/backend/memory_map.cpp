@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <stdexcept>
 
 namespace cnnbench {
 namespace {
@@ -12,8 +13,8 @@ constexpr int kAfterTheStep = std::numeric_limits<int>::max();
 
 }  // namespace
 
-MemoryMap::MemoryMap(const Plan& plan, std::vector<Storage> storages)
-    : plan_(&plan), storages_(std::move(storages)), tensors_(plan.tensors.size()) {
+MemoryMap::MemoryMap(const Plan& plan, std::vector<Storage> storages, const Arena* arena)
+    : plan_(&plan), arena_(arena), storages_(std::move(storages)), tensors_(plan.tensors.size()) {
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     const Tensor& tensor = plan.tensors[id];
     if (tensor.persistent() || tensor.role == Role::kResult) {
@@ -63,7 +64,10 @@ Buffer MemoryMap::tensor(TensorId id, double share) {
     const Tensor& tensor = plan_->tensors[host];
     tensors_[host] = add(tensor.name, storages_[host].bytes(), false);
     // A step dump reads these after the step.
-    if (tensor.role == Role::kMask || host == alias_of(plan_->logits).host) {
+    const auto hosts = [this, id = host](const PlanOutput& output) {
+      return alias_of(output.tensor).host == id;
+    };
+    if (tensor.role == Role::kMask || std::ranges::any_of(plan_->outputs, hosts)) {
       lifetimes_.back().last = kAfterTheStep;
     }
   }
@@ -73,9 +77,11 @@ Buffer MemoryMap::tensor(TensorId id, double share) {
   return use(tensors_[id], std::llround(share * static_cast<double>(storages_[id].bytes())));
 }
 
-Buffer MemoryMap::changed(TensorId id) {
-  tensor(id);
-  return tensor(id);
+float* MemoryMap::floats(TensorId id, double share) {
+  if (id != kNoTensor && storages_[id].type != DataType::kFloat) {
+    throw std::logic_error(plan_->tensors[id].name + " is not stored in fp32");
+  }
+  return at<float>(tensor(id, share));
 }
 
 Buffer MemoryMap::auxiliary(TensorId id, Auxiliary kind, size_t bytes) {
@@ -87,14 +93,16 @@ Buffer MemoryMap::auxiliary(TensorId id, Auxiliary kind, size_t bytes) {
   return use(buffer, lifetimes_[buffer.index].bytes);
 }
 
-Buffer MemoryMap::argmax(const op::PoolWindow& window, TensorId y) {
+uint8_t* MemoryMap::argmax(const op::PoolWindow& window, TensorId y) {
   const bool is_needed = window.pooling == Pooling::kMax && !plan_->training.forward_only;
-  return is_needed ? auxiliary(y, Auxiliary::kArgmax, storages_[y].padded.size()) : Buffer{};
+  return is_needed ? at<uint8_t>(auxiliary(y, Auxiliary::kArgmax, storages_[y].padded.size()))
+                   : nullptr;
 }
 
-Buffer MemoryMap::selected_inputs(TensorId y) {
-  return plan_->training.forward_only ? Buffer{}
-                                      : auxiliary(y, Auxiliary::kSelected, storages_[y].bytes());
+void* MemoryMap::selected_inputs(TensorId y) {
+  return plan_->training.forward_only
+             ? nullptr
+             : at(auxiliary(y, Auxiliary::kSelected, storages_[y].bytes()));
 }
 
 Buffer MemoryMap::workspace(size_t bytes) {

@@ -32,6 +32,19 @@ struct Alias {
   int64_t channel = 0;
 };
 
+// The arena turns handles into addresses, once the buffers are placed and the memory is allocated.
+struct Arena {
+  std::byte* base = nullptr;
+  Placement placement;
+
+  template <class T = void>
+  T* at(Buffer buffer) const {
+    return buffer ? static_cast<T*>(
+                        static_cast<void*>(base + placement.offsets[buffer.index] + buffer.offset))
+                  : nullptr;
+  }
+};
+
 // All buffers of a step live in one allocation, the arena, and the memory map decides which of them
 // may share bytes.
 //
@@ -41,12 +54,22 @@ struct Alias {
 // handle, so it cannot forget to declare a use. Persistent buffers, such as the weights, last for
 // the whole run.
 //
+// No buffer has an address until all lifetimes are known, so a back end describes its program
+// twice. The first time, the map has no arena and every address is null. The second time, the same
+// requests return the real addresses. So a kernel's arguments are written once, as a plain struct.
+//
 // An alias is a different kind of sharing: a tensor is stored inside another one, its host, as an
 // input of a concatenation is stored inside the output. A request for the alias returns the host's
 // buffer with an offset, and extends the host's lifetime.
 class MemoryMap {
  public:
-  MemoryMap(const Plan& plan, std::vector<Storage> storages);
+  MemoryMap(const Plan& plan, std::vector<Storage> storages, const Arena* arena = nullptr);
+
+  bool has_addresses() const { return arena_ != nullptr; }
+  template <class T = void>
+  T* at(Buffer buffer) const {
+    return has_addresses() ? arena_->at<T>(buffer) : nullptr;
+  }
 
   // The buffers that the new fused op requests stay in use for `overhang` more fused ops. Work on a
   // side stream needs that.
@@ -63,14 +86,18 @@ class MemoryMap {
   // Each request for a tensor or an auxiliary buffer adds one pass over its bytes, or `share` of a
   // pass, to FusedOp::bytes.
   Buffer tensor(TensorId id, double share = 1);
-  Buffer changed(TensorId id);  // read and written in place: two passes
+  // These make that request and return the address. `floats` is for a tensor that is always fp32.
+  const void* read(TensorId id, double share = 1) { return at(tensor(id, share)); }
+  void* write(TensorId id, double share = 1) { return at(tensor(id, share)); }
+  float* floats(TensorId id, double share = 1);
+  int32_t* labels(TensorId id) { return at<int32_t>(tensor(id)); }
   Buffer auxiliary(TensorId id, Auxiliary kind, size_t bytes);
   // This buffer has one byte per value of a pool's output `y`. It is absent unless a max pool is
   // being trained.
-  Buffer argmax(const op::PoolWindow& window, TensorId y);
+  uint8_t* argmax(const op::PoolWindow& window, TensorId y);
   // This buffer has one value per output of a pool that is fused with a batch norm. It is absent in
   // inference.
-  Buffer selected_inputs(TensorId y);
+  void* selected_inputs(TensorId y);
   Buffer workspace(size_t bytes);
   // A persistent buffer lasts for the whole run and starts as zeros.
   Buffer persistent_buffer(const std::string& name, size_t bytes);
@@ -92,6 +119,7 @@ class MemoryMap {
   Buffer use(Buffer buffer, size_t bytes);
 
   const Plan* plan_;
+  const Arena* arena_;
   std::vector<Storage> storages_;
   std::vector<Buffer> tensors_;
   std::map<TensorId, Alias> aliases_;
@@ -100,19 +128,6 @@ class MemoryMap {
   std::vector<std::string> names_;
   std::vector<FusedOp> fused_ops_;
   int held_until_ = 0;
-};
-
-// The arena turns handles into addresses, once the buffers are placed and the memory is allocated.
-struct Arena {
-  std::byte* base = nullptr;
-  Placement placement;
-
-  template <class T = void>
-  T* at(Buffer buffer) const {
-    return buffer ? static_cast<T*>(
-                        static_cast<void*>(base + placement.offsets[buffer.index] + buffer.offset))
-                  : nullptr;
-  }
 };
 
 }  // namespace cnnbench

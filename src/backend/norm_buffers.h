@@ -1,26 +1,26 @@
 #pragma once
 
-#include "backend/deferred.h"
+#include "backend/memory_map.h"
 #include "kernels/batch_norm.h"
+#include "plan/fusion.h"
 
 // The kernel arguments of a batch norm, which the CPU and CUDA back ends share. Each function
 // counts as a use of its buffers by the current fused op. Either op may be null.
 namespace cnnbench {
 
-Deferred<kernels::Normalization> declare_norm(MemoryMap& map, const op::Normalize* norm,
-                                              const op::Bias* bias = nullptr);
+kernels::Normalization declare_norm(MemoryMap& map, const op::Normalize* norm,
+                                    const op::Bias* bias = nullptr);
 
 // A batch norm without gamma gets a workspace for `dgamma`, on which its dx depends. With `folded`,
 // that sum is written in place of dx.
-Deferred<kernels::NormGradient> declare_norm_gradient(MemoryMap& map,
-                                                      const op::NormalizeGradient* norm,
-                                                      const op::BiasGradient* bias = nullptr,
-                                                      FoldedSum folded = {});
+kernels::NormGradient declare_norm_gradient(MemoryMap& map, const op::NormalizeGradient* norm,
+                                            const op::BiasGradient* bias = nullptr,
+                                            FoldedSum folded = {});
 
 // A kernel computes an activation's slope from norm(tensor).
 struct SlopeSource {
   TensorId tensor;
-  Deferred<kernels::Normalization> norm;
+  kernels::Normalization norm;
 };
 SlopeSource declare_slope_source(MemoryMap& map, const BackwardChain& chain);
 

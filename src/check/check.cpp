@@ -6,8 +6,8 @@
 
 #include "check/op_check.h"
 #include "error/error.h"
-#include "harness/layer_rows.h"
-#include "harness/setup.h"
+#include "harness/steps/layer_rows.h"
+#include "harness/steps/setup.h"
 #include "os/host.h"
 #include "plan/lower.h"
 #include "text/words.h"
@@ -166,8 +166,8 @@ void require_host_memory(const Backend& backend, const Plan& plan, const Prepare
 
 CheckResult check_step(Backend& backend, const Graph& graph, Training training,
                        PrepareOptions options) {
-  training.learning_rate = {.rates = {std::max(training.rate_at(0), kMinRate)}};
-  training.loss_scale.automatic = false;
+  training.optimizer.schedule = {.rates = {std::max(training.rate_at(0), kMinRate)}};
+  training.optimizer.settings.fp16_enable_auto_loss_scale = false;
   options.reuse = Reuse::kOffWithGuards;
   require_fit(backend, graph, training, options);
   Plan plan = lower(graph, training);

@@ -9,13 +9,7 @@
 // outlive it. The parser, the help, the man page and the completions all read these definitions.
 // They do not name CLI11, so that only command_line.cpp compiles its header.
 //
-// To add a flag, add a member with its default value to an options struct in src/commands. Then add
-// one call to the list of flags beside it:
-//
-// number_flag("repeat", options->repeat, 1, 1000, "runs of each configuration; default 5")
-//
-// There are also boolean_flag, choice_flag, text_flag, path_flag and output_flag. Wrap the call in
-// rare() to list the flag only in --helpfull. See commands/commands.h for which file to choose.
+// CONTRIBUTING.md says how to add a flag.
 namespace cnnbench::cli {
 
 using Words = std::vector<std::string>;
@@ -50,7 +44,7 @@ struct Flag {
   bool completes_folders = false;
 
   // For a flag that writes, this gives the files that a value stands for. Any other flag that
-  // completes files or folders reads them. See commands/file_rule.h.
+  // completes files or folders reads them. See commands/shared/file_rule.h.
   std::function<Words(const std::string&)> written_files{};
 
   bool takes_value() const { return syntax == Syntax::kValue || syntax == Syntax::kFlagFile; }

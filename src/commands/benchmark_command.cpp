@@ -1,10 +1,12 @@
 #include <algorithm>
 
-#include "commands/baseline.h"
-#include "commands/checkpoint_options.h"
-#include "commands/evaluation_options.h"
-#include "commands/job.h"
-#include "commands/ranks.h"
+#include "commands/commands.h"
+#include "commands/shared/baseline.h"
+#include "commands/shared/checkpoint_options.h"
+#include "commands/shared/evaluation_options.h"
+#include "commands/shared/failure_output.h"
+#include "commands/shared/job.h"
+#include "commands/shared/ranks.h"
 #include "device/rank_device.h"
 #include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
@@ -44,6 +46,16 @@ struct BenchmarkOptions {
 void require_output_paths(const BenchmarkOptions& options) {
   require_writable(options.json);
   require_writable(options.dump_step);
+  // tf_cnn_benchmarks makes these two folders too.
+  if (!options.trace_file.path.empty()) {
+    os::make_folders(os::folder_of(options.trace_file.path));
+    require_writable(options.trace_file);
+  }
+  if (const std::string& folder = options.log_dir.path; !folder.empty()) {
+    os::make_folders(folder);
+    os::require_writable(os::joined(folder, record::kMetricFile));
+    os::require_writable(os::joined(folder, record::kRunInfoFile));
+  }
 }
 
 std::string header_notes(const Job& job, const JobOptions& options, const std::string& start) {
@@ -51,7 +63,7 @@ std::string header_notes(const Job& job, const JobOptions& options, const std::s
   std::ranges::copy(model_notes(job), std::back_inserter(notes));
   notes.push_back(start);
   notes.insert(notes.begin(), job.device.fallback);
-  if (job.process_group == nullptr && launched_processes() > 1) {
+  if (job.process_group->size() == 1 && launched_processes() > 1) {
     notes.push_back(fmt::format(
         "Each of the {} processes runs by itself; --variable_update=horovod joins them.",
         launched_processes()));
@@ -74,13 +86,9 @@ BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job)
                              .gpu = job.device.gpu.get(),
                              .process_group = job.process_group,
                              .variable_update = recorded_name(options.job.device.variable_update),
-                             .label = options.label};
-  plan_evaluation(options.evaluation, options.job, options.steps, settings);
-  if (!settings.trace_path.empty() && job.training.replica == 0) {
-    // tf_cnn_benchmarks makes the trace's folder too.
-    os::make_folders(os::folder_of(settings.trace_path));
-    require_writable(options.trace_file);
-  }
+                             .label = options.label,
+                             .mode = options.job.mode};
+  plan_evaluation(options.evaluation, options.steps, settings);
   return settings;
 }
 
@@ -101,17 +109,18 @@ record::Record run_on(const Job& job, const BenchmarkOptions& options,
 // The pipeline alone needs no device. One process makes the batches of all that were asked for.
 Job read_input_job(const JobOptions& options) {
   Job job = read_job(options);
-  if (!job.training.stream) {
-    refuse("--input_only times the stream of TFRecords or images in --data_dir, and {}",
-           job.training.images ? "this data set is held on the device" : "that flag is missing");
+  if (!job.training.input.stream) {
+    refuse(
+        "--input_only times the stream of TFRecords or images in --data_dir, and {}",
+        job.training.input.images ? "this data set is held on the device" : "that flag is missing");
   }
   job.training.batch_size *= std::ssize(asked_gpus(options.device));
   return job;
 }
 
 // Runs the benchmark, and prints the header and the step lines as they come.
-record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const Output& output,
-                         const Baseline& baseline, const JobCheckpoints& checkpoints) {
+record::Record run_and_print(const Job& job, const BenchmarkOptions& options, const Output& output,
+                             const Baseline& baseline, const JobCheckpoints& checkpoints) {
   os::ProgressLine progress;
   BenchmarkSettings settings = read_settings(options, job);
   checkpoints.resume(settings);
@@ -119,6 +128,7 @@ record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const 
   settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
   report::StepLines lines = step_lines(options, job.training);
+  const bool evaluates = times_validation_images(settings.mode);
   int64_t skipped = 0;
   BenchmarkWatcher watcher{
       .interrupted = was_interrupted,
@@ -126,15 +136,14 @@ record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const 
                                        options.evaluation.stop_at_top_1)};
   watcher.set_up = [&](const record::Record& record) {
     progress.clear();
+    describe_failure(record);
     baseline.require_comparable(record);
     output.print(report::header_text(record) + header_notes(job, options.job, checkpoints.note()) +
-                 (settings.evaluates ? "==========\n" : "==========\nRunning warm up\n"));
+                 (evaluates ? "==========\n" : "==========\nRunning warm up\n"));
   };
-  watcher.warmed_up = [&] {
-    output.print(settings.evaluates ? "" : "Done warm up\n" + lines.heading());
-  };
+  watcher.warmed_up = [&] { output.print(evaluates ? "" : "Done warm up\n" + lines.heading()); };
   watcher.stepped = [&](StepResult step) {
-    if (settings.evaluates) {
+    if (evaluates) {
       step.images = job.training.global_batch_size();
       watcher.evaluation.stepped(step);
       return;
@@ -142,7 +151,9 @@ record::Record run_aloud(const Job& job, const BenchmarkOptions& options, const 
     skipped += step.skipped ? 1 : 0;
     // tf_cnn_benchmarks prints a loss of zero for inference.
     const double loss = job.training.forward_only ? 0 : step.loss;
-    output.print(lines.add({step.seconds, loss, step.decay_loss, step.top_1, step.top_5}));
+    output.print(
+        lines.add({step.seconds, loss, step.decay_loss, step.metrics[objective::Classify::kTop1],
+                   step.metrics[objective::Classify::kTop5]}));
   };
 
   record::Record record = run_on(job, options, settings, watcher);
@@ -165,82 +176,77 @@ record::Record run_again(const Job& job, const BenchmarkOptions& options,
   BenchmarkSettings settings = read_settings(options, job);
   checkpoints.resume(settings);
   settings.evaluations = {};
+  settings.mode = settings.mode == Mode::kTrainingWithEvaluation ? Mode::kBenchmark : settings.mode;
   settings.time_layers = time_layers;
   settings.dump_path = settings.trace_path = "";
   return run_on(job, options, settings, {.interrupted = was_interrupted});
 }
 
-// As in the original, the metrics are added to those of earlier runs. A failure only warns, because
-// scripts gave this flag while it was ignored.
+// As in the original, the metrics are added to those of earlier runs.
 void write_log_dir(const BenchmarkOptions& options, const record::Record& run) {
   const std::string& folder = options.log_dir.path;
   if (folder.empty()) {
     return;
   }
-  try {
-    os::make_folders(folder);
-    const std::string metrics = os::joined(folder, record::kMetricFile);
-    std::string earlier =
-        os::exists(metrics) ? read_text_file(metrics, record::kMaxRecordBytes) : "";
-    earlier += earlier.empty() || earlier.ends_with('\n') ? "" : "\n";
-    os::write_file(metrics, earlier + record::metric_text(run, options.step_lines.display_every));
-    os::write_file(os::joined(folder, record::kRunInfoFile),
-                   record::run_info_text(run, report::devices_text(run), options.test_id));
-  } catch (const Error& error) {
-    print_message(fmt::format("warning: --benchmark_log_dir is not written: {}", error.what()));
-  }
+  const std::string metrics = os::joined(folder, record::kMetricFile);
+  std::string earlier = os::exists(metrics) ? read_text_file(metrics, record::kMaxRecordBytes) : "";
+  earlier += earlier.empty() || earlier.ends_with('\n') ? "" : "\n";
+  os::write_file(metrics, earlier + record::metric_text(run, options.step_lines.display_every));
+  os::write_file(os::joined(folder, record::kRunInfoFile),
+                 record::run_info_text(run, report::devices_text(run), options.test_id));
 }
 
-// Runs a rank other than rank 0. It prints and writes nothing.
-int follow(const BenchmarkOptions& options, ProcessGroup& process_group) {
-  const Job job = open_job(options.job, &process_group);
-  os::catch_interrupts();
-  const JobCheckpoints checkpoints(options.checkpoints, job, options.job.evaluates);
-  BenchmarkSettings settings = read_settings(options, job);
-  checkpoints.resume(settings);
-  settings.saves = checkpoints.saves();
-  run_benchmark(job.backend(), job.model, settings, {.interrupted = was_interrupted});
-  while (agree_on_next_run(&process_group, false).follows) {
-    run_again(job, options, checkpoints, false);
-  }
-  return 0;
-}
-
-// Runs rank 0, or the only process.
-int lead(const BenchmarkOptions& options, ProcessGroup* process_group) {
-  const Output output(options.json);
-  require_output_paths(options);
-  const Baseline baseline(options.baseline);
-  os::catch_interrupts();
-  const Job job =
-      options.input_only ? read_input_job(options.job) : open_job(options.job, process_group);
-  const JobCheckpoints checkpoints(options.input_only ? CheckpointOptions{} : options.checkpoints,
-                                   job, options.job.evaluates && !options.input_only);
-  checkpoints.warn();
-  record::Record record = run_aloud(job, options, output, baseline, checkpoints);
+void deliver(const BenchmarkOptions& options, const Job& job, const Words& warnings,
+             const Output& output, record::Record& record) {
   if (record.device.is_gpu()) {
     record.config.gpu_memory_frac_for_testing = options.job.device.request.memory_fraction;
   }
-  if (process_group != nullptr && ranks_may_share_gpus()) {
+  if (job.process_group->size() > 1 && ranks_may_share_gpus()) {
     record.notes.emplace_back("CNNBENCH_SHARE_GPUS is set, so this is no measure of speed.");
   }
   if (!job.device.fallback.empty()) {
     record.notes.push_back(job.device.fallback);
   }
-  write_log_dir(options, record);
-  const Words warnings = checkpoints.warn();
   output.print(report::summary_text(record));
+  write_log_dir(options, record);
   for (const Words& notes : {model_notes(job), warnings}) {
     record.notes.insert(record.notes.end(), notes.begin(), notes.end());
   }
   output.write_json(record::record_text(record));
-  const auto repeat = [&] {
-    agree_on_next_run(process_group, true);
-    return run_again(job, options, checkpoints, !record.layers.empty());
-  };
-  const int status = record.complete ? baseline.judge(record, repeat, output) : 128;
-  const int interrupt_status = agree_on_next_run(process_group, false).interrupt_status;
-  return status >= 128 ? std::max(status, interrupt_status) : status;
+}
+
+// Every rank runs this. Only rank 0 prints, writes and reads the baseline, so it decides on
+// repeats.
+int run_job(BenchmarkOptions options, ProcessGroup& process_group) {
+  const bool leads = process_group.rank() == 0;
+  if (leads) {
+    require_output_paths(options);
+  } else {
+    options.json = options.log_dir = {};
+    options.baseline = {};
+  }
+  const Output output(options.json, !leads);
+  const Baseline baseline(options.baseline);
+  os::catch_interrupts();
+  const Job job =
+      options.input_only ? read_input_job(options.job) : open_job(options.job, process_group);
+  const JobCheckpoints checkpoints(options.input_only ? CheckpointOptions{} : options.checkpoints,
+                                   job, options.job.mode == Mode::kEvaluation);
+  std::ranges::for_each(checkpoints.warnings(), print_message);
+  std::vector runs = {run_and_print(job, options, output, baseline, checkpoints)};
+  // The end of a long run's output is what is read, so the warnings stand there too.
+  std::ranges::for_each(checkpoints.warnings(), print_message);
+  deliver(options, job, checkpoints.warnings(), output, runs[0]);
+  NextRun next{};
+  while ((next = agree_on_next_run(process_group, baseline.needs_another_run(runs))).follows) {
+    output.print(fmt::format("{}Undecided, so run {} of at most {}: ", runs.size() == 1 ? "\n" : "",
+                             runs.size() + 1, options.baseline.max_runs));
+    const record::Record& run =
+        runs.emplace_back(run_again(job, options, checkpoints, !runs[0].layers.empty()));
+    output.print(run.complete ? fmt::format("{:.2f} images a second\n", run.images_per_sec)
+                              : "interrupted\n");
+  }
+  return runs.back().complete ? baseline.judge(runs, output) : std::max(next.interrupt_status, 128);
 }
 
 // Checks the flags before it starts the ranks, so that an error is printed only once.
@@ -261,12 +267,10 @@ int start_process_group(const BenchmarkOptions& options, const std::vector<int>&
 }
 
 // With --eval_interval_secs, the newest checkpoint is evaluated again and again until an interrupt.
-int run_in(const BenchmarkOptions& options, ProcessGroup* process_group) {
-  const int64_t interval = options.job.evaluates ? options.evaluation.interval_seconds : 0;
+int run_in(const BenchmarkOptions& options, ProcessGroup& process_group) {
+  const int64_t interval = options.evaluation.eval ? options.evaluation.interval_seconds : 0;
   for (;;) {
-    const int status = process_group == nullptr || process_group->rank() == 0
-                           ? lead(options, process_group)
-                           : follow(options, *process_group);
+    const int status = run_job(options, process_group);
     if (interval <= 0) {
       return status;
     }
@@ -280,19 +284,18 @@ int run_in(const BenchmarkOptions& options, ProcessGroup* process_group) {
 }
 
 int run_benchmark_command(BenchmarkOptions options) {
-  options.job = with_evaluation(options.evaluation, options.job);
+  options.job = with_mode(options.evaluation, options.input_only, options.job);
   if (options.input_only) {
-    if (options.job.needs_validation || options.layers || !options.dump_step.path.empty() ||
-        !options.trace_file.path.empty()) {
+    if (options.layers || !options.dump_step.path.empty() || !options.trace_file.path.empty()) {
       refuse("--input_only runs no network, so it cannot evaluate, dump, trace or time layers");
     }
-    return lead(options, nullptr);
+    return run_job(options, single_process());
   }
-  if (const std::unique_ptr<ProcessGroup> process_group = join_process_group(options.job.device)) {
-    return run_as_rank(*process_group, [&] { return run_in(options, process_group.get()); });
-  }
-  const std::vector<int> gpus = asked_gpus(options.job.device);
-  return gpus.size() > 1 ? start_process_group(options, gpus) : run_in(options, nullptr);
+  return run_as_rank(join_process_group(options.job.device), [&](ProcessGroup& process_group) {
+    const std::vector<int> gpus =
+        process_group.size() == 1 ? asked_gpus(options.job.device) : std::vector<int>();
+    return gpus.size() > 1 ? start_process_group(options, gpus) : run_in(options, process_group);
+  });
 }
 
 }  // namespace
@@ -328,7 +331,7 @@ Command benchmark_command() {
   const Flags data = Flags{rare(boolean_flag("input_only", options->input_only,
                                              "time the input pipeline alone"))} +
                      stream_flags(job.stream) + checkpoint_flags(options->checkpoints) +
-                     evaluation_flags(options->evaluation, job);
+                     evaluation_flags(options->evaluation);
   const Flags flags = model_flags(job) + device_flags(job.device) +
                       group("Timing", step_flags(options->steps) + display) +
                       training_flags(job.training) + group("Training", data) +

@@ -1,5 +1,6 @@
 #include "check/check.h"
-#include "commands/job.h"
+#include "commands/commands.h"
+#include "commands/shared/job.h"
 #include "harness/benchmark.h"
 #include "record/record_json.h"
 

@@ -2,7 +2,8 @@
 #include <array>
 #include <set>
 
-#include "commands/baseline.h"
+#include "commands/commands.h"
+#include "commands/shared/baseline.h"
 #include "report/comparison_text.h"
 
 namespace cnnbench::commands {
@@ -45,12 +46,11 @@ int run_compare_command(const CompareOptions& options) {
   }
   for (const size_t side : {0, 1}) {
     record::RunFiles files = read_runs(found[side], options.paths[side]);
-    // One such file may be a copy in progress. So many are runs that died.
-    if (side == 1 && files.damaged >= files.runs.size()) {
+    if (side == 1 && !files.unreadable.empty()) {
       const record::Failure failure{
           static_cast<int>(Status::kFailed),
-          fmt::format("as many files are empty or cut off as hold runs, or more ({})",
-                      files.damaged)};
+          fmt::format("{} of the files cannot be read, and may be runs that died",
+                      files.unreadable.size())};
       files.runs.push_back({.config = {.model = record::kUnknownModel, .batch_size = 1},
                             .device = {"device"},
                             .failure = failure});

@@ -1,4 +1,5 @@
-#include "commands/output.h"
+#include "commands/commands.h"
+#include "commands/shared/output.h"
 #include "device/choose_device.h"
 
 namespace cnnbench::commands {

@@ -1,5 +1,6 @@
-#include "commands/device_options.h"
-#include "commands/verdict_output.h"
+#include "commands/commands.h"
+#include "commands/shared/device_options.h"
+#include "commands/shared/verdict_output.h"
 #include "validate/doctor.h"
 
 namespace cnnbench::commands {

@@ -1,5 +1,6 @@
-#include "commands/file_rule.h"
-#include "commands/job.h"
+#include "commands/commands.h"
+#include "commands/shared/file_rule.h"
+#include "commands/shared/job.h"
 #include "graph/model_file.h"
 #include "models/zoo.h"
 

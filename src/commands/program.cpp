@@ -1,8 +1,10 @@
 #include <array>
 
 #include "cli/generated.h"
-#include "commands/file_rule.h"
-#include "commands/output.h"
+#include "commands/commands.h"
+#include "commands/shared/failure_output.h"
+#include "commands/shared/file_rule.h"
+#include "commands/shared/output.h"
 #include "device/choose_device.h"
 #include "device/module_loader.h"
 #include "distributed/mpi_process_group.h"
@@ -101,7 +103,9 @@ int run_program(const cli::Program& program, const Words& words) {
       print_to(stdout, kinds.at(static_cast<size_t>(*line.generate))(program));
     } else {
       apply_file_rule(line);
+      expect_outputs(line);
       status = line.command->run();
+      expect_outputs({.command = line.command});
     }
     require_output_written();
     // The reader of the output may have left after the work was done.
@@ -110,6 +114,7 @@ int run_program(const cli::Program& program, const Words& words) {
   } catch (const std::exception&) {
     const Error error = current_error();
     print_message(error.what());
+    write_failure(error);
     return static_cast<int>(error.status());
   }
 }

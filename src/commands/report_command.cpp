@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "commands/baseline.h"
+#include "commands/commands.h"
+#include "commands/shared/baseline.h"
 #include "report/report.h"
 #include "text/words.h"
 
@@ -17,25 +18,18 @@ struct ReportOptions {
   NamedPath svg;
 };
 
-bool names_run_file(const std::string& path) {
-  return lower_case(path).ends_with(".json") || path.ends_with(".log");
-}
-
 int run_report_command(const ReportOptions& options) {
   const auto& [paths, html, markdown, csv, json, machines_csv, svg] = options;
-  require_table_paths({html, markdown, csv, machines_csv, svg}, json, names_run_file);
   if (paths.empty()) {
     refuse("report needs records, folders or logs, as in: cnnbench report runs --html=runs.html");
   }
   const record::RunFiles files =
       read_runs(record::find_run_files(paths), join(paths, " "), record::Summaries::kRead);
-  // A verdict that timed nothing has a row only among the machines.
-  std::vector<record::Record> timed = files.runs;
-  std::erase_if(timed,
-                [](const auto& run) { return run.verdict && !run.complete && !run.failure; });
-  const std::vector<analysis::Series> all = analysis::group_runs(std::move(timed));
-  report::Report report{
-      report::summarise(all), {}, analysis::judge_fleet(files.runs), files.unreadable};
+  const std::vector<analysis::Series> all = analysis::group_runs(files.runs);
+  report::Report report{report::summarise(all),
+                        {},
+                        analysis::judge_fleet(files.runs, files.verdicts),
+                        files.unreadable};
   report.standings = report::rank_cards(report.rows);
 
   std::string written;

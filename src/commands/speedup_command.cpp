@@ -1,4 +1,5 @@
-#include "commands/job.h"
+#include "commands/commands.h"
+#include "commands/shared/job.h"
 #include "harness/stages.h"
 #include "plan/autoencoder.h"
 #include "report/speedup_text.h"
@@ -162,7 +163,8 @@ Words measure_sides(const SpeedupOptions& options, std::array<Side, 2>& sides) {
   const std::array<SideDevice, 2> side_devices = open_devices(options, !sides[kBaseline].empty());
   Words notes = {"No NVIDIA GPU was found, so the device's column is empty."};
   if (side_devices[kDevice].device.backend) {
-    notes = idle_training_flags(options.job.training, job.model, side_devices[kDevice].precision);
+    notes = idle_training_flags(options.job.training.optimizer.settings, job.model,
+                                side_devices[kDevice].precision);
   }
   os::catch_interrupts();
   // The device goes first: it is more likely to fail, and it finishes sooner.
@@ -180,7 +182,6 @@ Words measure_sides(const SpeedupOptions& options, std::array<Side, 2>& sides) {
 
 int run_speedup_command(const SpeedupOptions& options) {
   const std::array<std::string, 2> files = side_files(options);
-  require_table_paths({options.markdown, options.csv}, options.json, names_json_file);
   std::array<Side, 2> sides;
   for (const size_t side : {kBaseline, kDevice}) {
     sides[side] = files[side].empty() ? Side() : analysis::read_side(files[side], side);

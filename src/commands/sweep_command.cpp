@@ -1,7 +1,8 @@
 #include <algorithm>
 
-#include "commands/file_rule.h"
-#include "commands/job.h"
+#include "commands/commands.h"
+#include "commands/shared/file_rule.h"
+#include "commands/shared/job.h"
 #include "distributed/mpi_process_group.h"
 #include "os/files.h"
 #include "report/summary.h"
@@ -47,8 +48,8 @@ SweepSettings read_sweep(const SweepOptions& options) {
   }
   const JobOptions& job = options.job;
   settings.shared = {.data_name = job.data_name,
-                     .forward_only = job.training.direct.forward_only,
-                     .optimizer = to_string(job.training.direct.optimizer),
+                     .forward_only = job.training.forward_only,
+                     .optimizer = to_string(job.training.optimizer.method),
                      .num_intra_threads = job.device.request.threads,
                      .variable_update = recorded_name(job.device.variable_update)};
   settings.shared.image_size = job.image_size;
@@ -91,7 +92,9 @@ int run_sweep_command(const SweepOptions& options) {
   os::catch_interrupts();
   std::vector<record::Record> runs = run_sweep(settings, {.say = say, .progress = show});
   progress.clear();
-  const auto went_wrong = [](const auto& run) { return run.failure && !is_beyond_device(run); };
+  const auto went_wrong = [](const auto& run) {
+    return run.failure && !analysis::is_beyond_device(run);
+  };
   const bool failed = std::ranges::any_of(runs, went_wrong) ||
                       std::ranges::none_of(runs, &record::Record::complete);
   const std::vector<analysis::Series> all = analysis::group_runs(std::move(runs));
@@ -151,8 +154,7 @@ Flags passed_flags(SweepOptions& options) {
   const Flags of_run = {bound_to(all, &options.steps.num_batches),
                         bound_to(all, &options.steps.num_warmup_batches),
                         bound_to(all, &job.device.variable_update)};
-  const Flags of_job = {bound_to(all, &job.data_name),
-                        bound_to(all, &job.training.direct.forward_only),
+  const Flags of_job = {bound_to(all, &job.data_name), bound_to(all, &job.training.forward_only),
                         bound_to(all, &job.device.request.threads)};
   return listed_in(options.direct.run_flags, of_run) +
          listed_in(options.direct.job_flags,

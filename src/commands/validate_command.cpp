@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "commands/baseline.h"
-#include "commands/job.h"
-#include "commands/ranks.h"
-#include "commands/verdict_output.h"
+#include "commands/commands.h"
+#include "commands/shared/baseline.h"
+#include "commands/shared/job.h"
+#include "commands/shared/ranks.h"
+#include "commands/shared/verdict_output.h"
 #include "device/rank_device.h"
 #include "distributed/local_process_group.h"
 #include "harness/config_record.h"
@@ -93,7 +94,7 @@ JobOptions with_work_of(const std::vector<analysis::Series>& baseline, JobOption
     job.model = config.model;
   }
   job.image_size = config.image_size;
-  Training& training = job.training.direct;
+  Training& training = job.training;
   if (training.batch_size == 0) {
     training.batch_size =
         cli::read_integer("batch_size", std::to_string(config.batch_size), 1, kMaxBatchSize);
@@ -103,7 +104,7 @@ JobOptions with_work_of(const std::vector<analysis::Series>& baseline, JobOption
         cli::read_choice("precision", config.precision, precision_choices()));
   }
   if (!config.optimizer.empty()) {
-    training.optimizer = static_cast<Optimizer>(cli::read_choice(
+    training.optimizer.method = static_cast<UpdateMethod>(cli::read_choice(
         "optimizer", config.optimizer, {kOptimizerNames.begin(), kOptimizerNames.end()}));
   }
   training.forward_only = config.forward_only;
@@ -117,7 +118,7 @@ ValidationSettings read_validation(const ValidateOptions& options, const JobOpti
   ValidationSettings settings{
       .model = job.model,
       .training = job.training,
-      .may_shrink_batch = work.training.direct.batch_size == 0,
+      .may_shrink_batch = work.training.batch_size == 0,
       .burn_in_seconds =
           options.burn_in_seconds.value_or(options.quick ? kQuickBurnInSeconds : kBurnInSeconds),
       .memory_fraction = options.memory_fraction.value_or(on_gpu ? kTestedOfCard : kTestedOfHost),
@@ -134,20 +135,20 @@ ValidationSettings read_validation(const ValidateOptions& options, const JobOpti
     }
   }
   if (!floors.baseline.empty()) {
-    analysis::counterpart(
-        floors.baseline, {.config = config_record(job.model, {.training = settings.training}, 0),
-                          .model = {job.model.graph.parameters(), job.model.graph.forward_macs()}});
+    analysis::counterpart(floors.baseline,
+                          {.config = config_record(job.model, {.training = settings.training}, 0),
+                           .model = model_counts(job.model.graph)});
   }
   return settings;
 }
 
 // Measures the device. It prints progress only if `output` is not null.
-ValidationFacts gather_aloud(const ChosenDevice& device, const ValidationSettings& settings,
-                             const report::Findings& so_far, VerdictOutput* output) {
+ValidationFacts gather_with_progress(const ChosenDevice& device, const ValidationSettings& settings,
+                                     const report::Findings& so_far, VerdictOutput* output) {
   os::ProgressLine line;
   GatheringWatcher watcher{.interrupted = was_interrupted};
   if (output != nullptr) {
-    const int gpus = settings.process_group != nullptr ? settings.process_group->size() : 1;
+    const int gpus = settings.process_group->size();
     const std::string all = gpus > 1 ? fmt::format("{} GPUs at once, the first being ", gpus) : "";
     output->say(fmt::format("Validating {}{}, with a burn-in of {:g} s\n\n", all,
                             processor_text(*device.backend), settings.burn_in_seconds));
@@ -175,12 +176,12 @@ int validate_device(const DeviceRequest& request, std::optional<Precision> preci
   }
   try_small_jobs(device, findings);
   const ValidationFacts facts = findings.decisive() == nullptr
-                                    ? gather_aloud(device, settings, findings, output)
+                                    ? gather_with_progress(device, settings, findings, output)
                                     : ValidationFacts{.on_gpu = request.kind != RequestedKind::kCpu,
                                                       .stopped = after_failure(findings)};
   std::ranges::copy(judge_facts(facts, settings.floors), std::back_inserter(findings.checks));
   findings.interrupt_signal = os::interrupt_signal();
-  if (settings.process_group != nullptr) {
+  if (settings.process_group->size() > 1) {
     findings = finish_together(*settings.process_group, request.gpu_index, device, findings,
                                settings.floors.bus_bytes_per_sec);
   }
@@ -219,8 +220,8 @@ int validate_together(const ValidateOptions& options, const std::vector<int>& gp
   return start_ranks(options.given, options.job.device, gpus);
 }
 
-int validate_in(ProcessGroup* process_group, const ValidateOptions& options) {
-  const int rank = process_group != nullptr ? process_group->rank() : 0;
+int validate_in(ProcessGroup& process_group, const ValidateOptions& options) {
+  const int rank = process_group.rank();
   const auto output = rank == 0 ? std::make_unique<VerdictOutput>(options.outputs) : nullptr;
   if (options.quick) {
     os::default_environment("CNNBENCH_TUNING_SECONDS", "0");
@@ -231,19 +232,17 @@ int validate_in(ProcessGroup* process_group, const ValidateOptions& options) {
   const JobOptions work = with_work_of(floors.baseline, options.job);
   ValidationSettings settings = read_validation(options, work, floors, on_gpu);
   const std::vector<int> gpus = validated_gpus(options, on_gpu);
-  if (process_group == nullptr && gpus.size() > 1) {
+  if (process_group.size() == 1 && gpus.size() > 1) {
     return validate_together(options, gpus, *output);
   }
   request.gpu_index = gpus.at(rank);
-  settings.process_group = process_group;
+  settings.process_group = &process_group;
   return validate_device(request, work.device.precision, settings, output.get());
 }
 
 int run_validate_command(const ValidateOptions& options) {
-  const std::unique_ptr<ProcessGroup> process_group = join_local_process_group();
-  return process_group ? run_as_rank(*process_group,
-                                     [&] { return validate_in(process_group.get(), options); })
-                       : validate_in(nullptr, options);
+  return run_as_rank(join_local_process_group(),
+                     [&](ProcessGroup& group) { return validate_in(group, options); });
 }
 
 }  // namespace
@@ -261,7 +260,7 @@ Command validate_command() {
       boolean_flag("quick", options->quick, "a short form for health checks, which times no model"),
       offering_models(text_flag("model", job.model, "NAME",
                                 "to check and time; default resnet50, or the baseline's")),
-      number_flag("batch_size", job.training.direct.batch_size, 1, kMaxBatchSize,
+      number_flag("batch_size", job.training.batch_size, 1, kMaxBatchSize,
                   "default: the model's own, halved until it fits; 8 on a CPU"),
       bound_to(of_run, &job.device.precision),
       number_flag("memory_fraction", options->memory_fraction, 0.001, 1,

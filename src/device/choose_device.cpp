@@ -29,12 +29,13 @@ ChosenDevice open_card(const DeviceRequest& request) {
 ChosenDevice open_gpu_or_fall_back(const DeviceRequest& request) {
   const nvidia::GpuMachine machine = nvidia::survey_gpus();
   if (!machine.shows_a_gpu() && request.kind == Kind::kAuto) {
-    if (const std::string problem = survey_cpu().problem; !problem.empty()) {
-      fail(Status::kDevice, "no NVIDIA GPU was found ('cnnbench doctor' says more), and {}",
-           problem);
+    try {
+      return {open_cpu_backend(request.threads),
+              "No NVIDIA GPU was found, so this is the CPU's result."};
+    } catch (const Error& error) {
+      fail(error.status(), "no NVIDIA GPU was found ('cnnbench doctor' says more), and {}",
+           error.what());
     }
-    return {open_cpu_backend(request.threads),
-            "No NVIDIA GPU was found, so this is the CPU's result."};
   }
   try {
     return open_gpu(machine, request, [](const std::string&) {});

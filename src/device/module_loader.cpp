@@ -6,9 +6,9 @@
 #include "error/error.h"
 #include "os/environment.h"
 #include "os/files.h"
+#include "os/own_module.h"
 #include "os/shared_library.h"
 #include "os/system.h"
-#include "os/version.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -71,12 +71,7 @@ Attempt try_module(int major) {
   if (!library) {
     return {.problem = library.problem()};
   }
-  CudaModuleEntry* entry = library.find<CudaModuleEntry>(kCudaModuleEntry);
-  const CudaModule* module = entry != nullptr ? entry(os::build_identity()) : nullptr;
-  if (module == nullptr) {
-    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together", path);
-  }
-  return {{module, path}};
+  return {{os::enter_module<const CudaModule>(library, path, kCudaModuleEntry), path}};
 }
 
 // Returns the major versions, best first. CUDA 13 dropped the cards before Turing.

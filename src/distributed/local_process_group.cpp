@@ -13,7 +13,7 @@ namespace cnnbench {
 namespace {
 
 // The launcher sets this variable to "rank,size,file descriptor".
-constexpr const char* kRankVariable = "CNNBENCH_PLACE_IN_TEAM";
+constexpr const char* kRankVariable = "CNNBENCH_RANK";
 
 // The first byte of a rank's message gives its kind. The second byte of an error is its exit
 // status.
@@ -43,10 +43,10 @@ class LocalProcessGroup : public ProcessGroup {
     return all;
   }
 
-  void start_sum(std::span<float> /*values*/) override {
+  void start_all_reduce(std::span<float> /*values*/) override {
     refuse("CPUs exchange gradients only under mpirun");
   }
-  bool sums_are_done() override { return true; }
+  bool all_reduces_are_done() override { return true; }
 
   [[noreturn]] void abandon(const Error& error) override {
     std::fflush(nullptr);

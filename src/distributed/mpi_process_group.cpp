@@ -1,9 +1,9 @@
 #include "distributed/mpi_process_group.h"
 
 #include "os/environment.h"
+#include "os/own_module.h"
 #include "os/shared_library.h"
 #include "os/system.h"
-#include "os/version.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -54,12 +54,8 @@ std::unique_ptr<ProcessGroup> join_mpi_process_group() {
          launched_processes(),
          file.empty() ? "there is no " + os::module_name(kMpiModule) : module.problem());
   }
-  MpiModuleEntry* entry = module.find<MpiModuleEntry>(kMpiModuleEntry);
-  std::unique_ptr<ProcessGroup> process_group(entry != nullptr ? entry(os::build_identity())
-                                                               : nullptr);
-  if (!process_group) {
-    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together", file);
-  }
+  std::unique_ptr<ProcessGroup> process_group(
+      os::enter_module<ProcessGroup>(module, file, kMpiModuleEntry));
   if (process_group->size() != launched_processes()) {
     fail(Status::kDevice,
          "the launcher started {} processes, and MPI joined {}. Use the mpirun of the MPI that "

@@ -21,9 +21,7 @@ std::unique_ptr<ProcessGroup> join_mpi_process_group();
 // The release and file of the MPI that a job would use, or why there is none. It starts no job.
 std::string describe_mpi();
 
-// This is the module's only exported function. It returns null if the program is from another
-// build.
-using MpiModuleEntry = ProcessGroup*(const char* build_identity);
-constexpr const char* kMpiModuleEntry = "cnnbench_mpi_team";
+// This is the module's only exported function. See os/own_module.h.
+constexpr const char* kMpiModuleEntry = "cnnbench_mpi_process_group";
 
 }  // namespace cnnbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include <numeric>
 #include "error/error.h"
 #include "text/words.h"
 
@@ -95,17 +96,21 @@ LayerId Graph::add(const std::string& name, const LayerKind& kind, std::vector<L
   return last();
 }
 
-void Graph::require_classifier(int64_t classes) const {
-  std::vector<bool> used(layers_.size());
+std::vector<LayerId> Graph::outputs() const {
+  std::vector<LayerId> ids(layers_.size());
+  std::iota(ids.begin(), ids.end(), 0);
   for (const Layer& layer : layers_) {
     for (const LayerId input : layer.inputs) {
-      used[input] = true;
+      ids[input] = -1;
     }
   }
-  for (LayerId id = 0; id < last(); ++id) {
-    if (!used[id]) {
-      refuse("layer {}: nothing reads its output", quote(layers_[id].name));
-    }
+  std::erase(ids, -1);
+  return ids;
+}
+
+void Graph::require_classifier(int64_t classes) const {
+  if (const LayerId first = outputs()[0]; first != last()) {
+    refuse("layer {}: nothing reads its output", quote(layers_[first].name));
   }
   if (layers_.back().output != Shape{.channels = classes}) {
     refuse("layer {}: the last layer must give one value for each of the {} classes, not {}",

@@ -33,6 +33,8 @@ class Graph {
   const std::vector<Layer>& layers() const { return layers_; }
   const Layer& operator[](LayerId id) const { return layers_[id]; }
   LayerId last() const { return static_cast<LayerId>(layers_.size()) - 1; }
+  // Returns the layers that no other layer reads.
+  std::vector<LayerId> outputs() const;
   std::optional<LayerId> find(const std::string& name) const;
 
   // An imported model brings the first values of its tensors, such as "conv1.weight". They are in
@@ -48,6 +50,10 @@ class Graph {
   int64_t parameters() const;
   // The multiply-adds of the convolutions and dense layers in the forward pass of one image.
   int64_t forward_macs() const;
+
+  // Returns 16 hexadecimal digits that stand for the layers, their settings and their connections,
+  // but not for their names or weights. Files store it, so a graph's hash must never change.
+  std::string hash() const;
 
   // The values are not compared.
   bool operator==(const Graph& other) const { return layers_ == other.layers_; }

@@ -136,27 +136,17 @@ void read_settings(JsonFields& fields, layer::Pad& pad) {
 template <class LayerWithNoSettings>
 void read_settings(JsonFields&, LayerWithNoSettings&) {}
 
-LayerKind kind_named(const std::string& type) {
-  std::vector<LayerKind> kinds = {layer::Conv{},
-                                  layer::Dense{},
-                                  layer::BatchNorm{},
-                                  layer::LayerNorm{},
-                                  layer::Scale{},
-                                  layer::Bias{},
-                                  layer::Pool{Pooling::kMax, {}},
-                                  layer::Pool{Pooling::kAverage, {}},
-                                  layer::GlobalAvgPool{},
-                                  layer::Add{},
-                                  layer::Mul{},
-                                  layer::Concat{},
-                                  layer::PadChannels{},
-                                  layer::SliceChannels{},
-                                  layer::ChannelShuffle{},
-                                  layer::Pad{},
-                                  layer::Dropout{},
-                                  layer::DropPath{},
-                                  layer::Lrn{}};
+// Returns every kind of layer that a file may name, with its default settings.
+template <class... Kinds>
+std::vector<LayerKind> all_kinds(const std::variant<layer::Input, Kinds...>&) {
+  std::vector<LayerKind> kinds = {Kinds{}..., layer::Pool{Pooling::kAverage, {}}};
+  std::erase(kinds, LayerKind(layer::Activate{}));
   std::ranges::copy(all_activations(), std::back_inserter(kinds));
+  return kinds;
+}
+
+LayerKind kind_named(const std::string& type) {
+  static const std::vector<LayerKind> kinds = all_kinds(LayerKind());
   std::vector<std::string> names;
   for (const LayerKind& kind : kinds) {
     names.push_back(type_name(kind));

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "graph/model_file.h"
 #include "text/json_text.h"
@@ -120,15 +119,6 @@ Json layer_json(const Graph& graph, LayerId id) {
   return object;
 }
 
-// A release that reads only format 1 knows these layers.
-bool is_of_format_1(const Layer& layer) {
-  const auto* conv = std::get_if<layer::Conv>(&layer.kind);
-  const auto* activate = std::get_if<layer::Activate>(&layer.kind);
-  return layer.kind.index() <= LayerKind(layer::Lrn{}).index() &&
-         (conv == nullptr || conv->window.dilation == Extent{}) &&
-         (activate == nullptr || activate->function <= Activation::kSigmoid);
-}
-
 Json schedule_json(const Schedule& schedule) {
   if (schedule == Schedule{.rates = {schedule.rates[0]}}) {
     return schedule.rates[0];
@@ -148,7 +138,7 @@ std::string model_json(const Model& model) {
   const Shape input = model.graph[kInputLayer].output;
   const bool flat = input.size() == input.channels;
   Json document = {
-      {"format", std::ranges::all_of(model.graph.layers(), is_of_format_1) ? 1 : 2},
+      {"format", 2},
       {"name", model.name},
       {"data_name", model.data_name},
       {"default_batch_size", model.default_batch_size},

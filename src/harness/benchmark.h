@@ -4,8 +4,9 @@
 
 #include "backend/backend.h"
 #include "graph/model.h"
-#include "harness/pauses.h"
-#include "harness/trained.h"
+#include "harness/checkpoint/saver.h"
+#include "harness/evaluation/evaluation.h"
+#include "harness/steps/trained.h"
 #include "record/record.h"
 
 namespace cnnbench {
@@ -29,15 +30,13 @@ struct BenchmarkSettings {
   // If given, the run starts from these weights and stores the trained weights back.
   Weights* weights = nullptr;
   const nvidia::Gpu* gpu = nullptr;  // the GPU whose sensors are read during the timed steps
-  // If given, this run is one rank of the group, and `training.replica` must be that rank. Only
-  // rank 0 writes files, times layers and measures test accuracy.
-  ProcessGroup* process_group = nullptr;
+  // This run is one rank of the group, and `training.replica` must be that rank.
+  ProcessGroup* process_group = &single_process();
   std::string variable_update{};  // the process group's mode, as the record spells it
   std::string label{};            // names the machine in place of its host name
   // If given, the run starts from its tensors, and `training.start` must be its state.
   const Checkpoint* checkpoint = nullptr;
-  // The timed steps are inference on the validation images, and their accuracy is the result.
-  bool evaluates = false;
+  Mode mode = Mode::kBenchmark;
   SaveSchedule saves{};
   EvaluationSchedule evaluations{};
 };

@@ -4,7 +4,9 @@
 
 namespace cnnbench {
 
-// Records the settings under their flags' names. A setting that the run does not use stays empty.
+record::ModelCounts model_counts(const Graph& graph);
+
+// Describes the run for its record.
 record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads);
 
 }  // namespace cnnbench

@@ -1,46 +1,45 @@
 #pragma once
 
 #include "harness/benchmark.h"
-#include "harness/replicas.h"
+#include "os/stopwatch.h"
 
 namespace cnnbench {
 
-// One rank's part in a job on several devices. A run on one device is rank 0 and never waits. All
-// ranks must make the same calls in the same order.
+// What a rank asks for before a step. The greatest of the ranks' votes wins.
+enum class Vote { kContinue, kPause, kStop };
+
+// One rank's part in a job. All ranks must make the same calls in the same order.
 class Rank {
  public:
-  // Joins the process group, if there is one, and lists its devices in the record.
-  Rank(Backend& backend, const BenchmarkSettings& settings, const BenchmarkWatcher& watcher,
-       record::Record& record);
+  // Lists the devices of all ranks in the record, if there are several.
+  Rank(const BenchmarkSettings& settings, const BenchmarkWatcher& watcher, record::Record& record);
 
   // Only rank 0 writes files, times layers and tests.
-  bool leads() const { return settings_.training.replica == 0; }
-  // The process group if gradients are exchanged in it, or null.
-  ProcessGroup* peers() const {
-    return record_.config.exchanges() ? settings_.process_group : nullptr;
-  }
+  bool leads() const { return group_.rank() == 0; }
+  // The ranks with which this one exchanges gradients, and which so take each step together.
+  ProcessGroup& peers() const { return record_.config.exchanges() ? group_ : single_process(); }
 
-  bool interrupted() const { return watcher_.interrupted() || (vote_ && vote_->has_passed()); }
-  // These two give the same answer on all ranks that wait for each other.
-  bool all_stop() { return (vote_ ? vote_->now(wish(false)) : wish(false)) == Wish::kStop; }
-  Wish before_step(bool wants_pause) {
-    return vote_ && peers() != nullptr ? vote_->before_step(wish(wants_pause)) : wish(wants_pause);
-  }
+  bool interrupted() const { return watcher_.interrupted() || has_stopped_; }
+  // This gives the same answer on all ranks.
+  bool all_stop() { return count_votes(Vote::kContinue) == Vote::kStop; }
+  // This gives the same answer on all peers.
+  Vote vote_before_step(Vote own);
 
   // Checks that the replicas are equal, and completes the record with every rank's own speed.
   // `own_seconds` is the time of the timed steps without their exchange, or zero where unknown.
   void finish(const Plan& plan, Executable& executable, double own_seconds);
 
  private:
-  Wish wish(bool wants_pause) const {
-    return interrupted() ? Wish::kStop : (wants_pause ? Wish::kPause : Wish::kGoOn);
-  }
+  Vote count_votes(Vote own);
   double images_per_sec_alone(StepRunner& runner) const;
 
-  const BenchmarkSettings& settings_;
+  ProcessGroup& group_;
   const BenchmarkWatcher& watcher_;
   record::Record& record_;
-  std::optional<StopVote> vote_;
+  bool has_stopped_ = false;
+  int64_t steps_between_votes_ = 1;
+  int64_t steps_since_vote_ = 0;
+  Stopwatch since_vote_;
 };
 
 }  // namespace cnnbench

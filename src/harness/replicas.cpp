@@ -6,14 +6,12 @@
 #include <utility>
 
 #include "os/host.h"
+#include "record/facets.h"
 #include "record/record_json.h"
-#include "text/json_text.h"
 #include "text/words.h"
 
 namespace cnnbench {
 namespace {
-
-constexpr double kMinSecondsBetweenVotes = 0.1;
 
 // All-gathers the ranks' records, without the lists that grow with the length of the run.
 std::vector<record::Record> all_gather_records(ProcessGroup& process_group, record::Record mine) {
@@ -28,28 +26,14 @@ std::vector<record::Record> all_gather_records(ProcessGroup& process_group, reco
   return all;
 }
 
-Json work_of(const record::Record& run) {
-  Json work = record::as_json(run)["config"];
-  work.erase("num_intra_threads");
-  work.erase("data_dir");
-  work["parameters"] = run.model.parameters;
-  work["device"] = run.device.kind;
-  work["the version of cnnbench"] = run.environment.cnnbench;
-  return work;
-}
-
 void require_same_work(const std::vector<record::Record>& all) {
-  const Json first = work_of(all[0]);
+  using enum record::Aspect;
   for (size_t rank = 1; rank < all.size(); ++rank) {
-    const Json other = work_of(all[rank]);
-    for (const Json* side : {&first, &other}) {
-      for (const auto& item : side->items()) {
-        const Json here = first.value(item.key(), Json());
-        if (const Json there = other.value(item.key(), Json()); here != there) {
-          refuse("all ranks must do the same work, and {} is {} on rank 0 and {} on rank {}",
-                 item.key(), here.dump(), there.dump(), rank);
-        }
-      }
+    for (const auto& [key, name, here, there] : record::differences(
+             all[0], all[rank],
+             {kWork, kGraph, kInput, kBatch, kTraining, kLength, kArithmetic, kMethod, kBuild})) {
+      refuse("all ranks must do the same work, and {} is {} on rank 0 and {} on rank {}", key, here,
+             there, rank);
     }
   }
 }
@@ -145,27 +129,6 @@ void merge_replicas(ProcessGroup& process_group, double own_images_per_sec,
     record.exposed_communication_seconds =
         std::max(step_seconds - own_seconds - input_seconds, 0.0);
   }
-}
-
-Wish StopVote::before_step(Wish own) {
-  if (has_passed_) {
-    return Wish::kStop;
-  }
-  return ++steps_since_ >= steps_between_ ? now(own) : Wish::kGoOn;
-}
-
-// Rank 0's clock decides the number of steps between votes, so that all ranks use the same number.
-Wish StopVote::now(Wish own) {
-  const bool is_early =
-      steps_since_ >= steps_between_ && since_.seconds() < kMinSecondsBetweenVotes;
-  const std::vector<std::string> votes =
-      process_group_.all_gather({static_cast<char>(own), is_early ? 'e' : '-'});
-  const auto strongest = static_cast<Wish>(std::ranges::max(votes)[0]);
-  has_passed_ |= strongest == Wish::kStop;
-  steps_between_ *= votes[0][1] == 'e' ? 2 : 1;
-  steps_since_ = 0;
-  since_ = {};
-  return has_passed_ ? Wish::kStop : strongest;
 }
 
 }  // namespace cnnbench

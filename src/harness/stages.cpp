@@ -1,17 +1,21 @@
 #include "harness/stages.h"
 
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "plan/autoencoder.h"
 
 namespace cnnbench {
 namespace {
 
 Training pretraining_of(LayerId layer, double rate, Training training) {
-  training.pretrained_layer = layer;
-  training.learning_rate = {.rates = {rate}};
-  training.optimizer = Optimizer::kSgd;
-  training.weight_decay = 0;
-  training.gradient_clip = 0;
+  const OptimizerSettings given = training.optimizer.settings;
+  training.objective = objective::Pretrain{layer};
+  training.optimizer = {
+      .schedule = {.rates = {rate}},
+      .settings = {.init_learning_rate = rate,
+                   .weight_decay = 0,
+                   .fp16_loss_scale = given.fp16_loss_scale,
+                   .fp16_enable_auto_loss_scale = given.fp16_enable_auto_loss_scale,
+                   .fp16_inc_loss_scale_every_n = given.fp16_inc_loss_scale_every_n}};
   return training;
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "harness/gpu_under_load.h"
 #include "nvidia/gpu_sampler.h"
+#include "nvidia/gpu_under_load.h"
 
 namespace cnnbench {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <tuple>
 
-#include "harness/layer_rows.h"
+#include "harness/steps/layer_rows.h"
 
 namespace cnnbench::micro {
 namespace {

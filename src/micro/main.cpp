@@ -1,4 +1,5 @@
-#include "commands/job.h"
+#include "commands/commands.h"
+#include "commands/shared/job.h"
 #include "harness/benchmark.h"
 #include "micro/figures.h"
 #include "os/environment.h"
@@ -106,7 +107,7 @@ int run_micro(const MicroOptions& options) {
       {{"format", record::kFormat},
        {"config",
         {{"precision", to_string(precision)},
-         {"optimizer", to_string(workloads.at(0).training.optimizer)},
+         {"optimizer", to_string(workloads.at(0).training.optimizer.method)},
          {"fuse", settings.prepare.fuse},
          {"iterations", settings.iterations},
          {"num_intra_threads", backend.device().threads}}},
@@ -136,7 +137,7 @@ cli::Flags micro_flags(MicroOptions& options) {
   commands::JobOptions& job = options.job;
   Flags flags = model_flags(job) + device_flags(job.device) + group("Timing", timing) +
                 group("Google Benchmark", listed_in(options.library_flags, library)) +
-                training_flags(job.training);
+                commands::training_flags(job.training);
 
   Flag& models = bound_to(flags, &job.model);
   models.placeholder = "A,B";
@@ -145,7 +146,7 @@ cli::Flags micro_flags(MicroOptions& options) {
       std::string(kMainModels);
   // These two do nothing here. They stay accepted, so that a run's flags can be pasted.
   Flag& gpus = bound_to(flags, &job.device.num_gpus);
-  Flag& rate = bound_to(flags, &job.training.init_learning_rate);
+  Flag& rate = bound_to(flags, &job.training.optimizer.settings.init_learning_rate);
   gpus.help = "only 1";
   rate.help = "ignored: the rate is zero";
   gpus.is_rare = rate.is_rare = true;

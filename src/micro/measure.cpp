@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "plan/lower.h"
 #include "validate/rates.h"
 
@@ -18,7 +18,7 @@ constexpr double kWakingSeconds = 0.25;
 
 // With a learning rate of zero the update does all its work, but leaves the weights unchanged.
 Training without_learning(Training training) {
-  training.learning_rate = Schedule{.rates = {0}};
+  training.optimizer.schedule = Schedule{.rates = {0}};
   return training;
 }
 

@@ -28,12 +28,12 @@ Workload loading_lrn_and_dropout(Training training) {
   graph.add("dropout", layer::Dropout{});
   graph.add("mean", layer::GlobalAvgPool{});
   graph.add("classes", layer::Dense{.units = kExtraClasses});
-  training.images = ramp_images(image);
+  training.input.images = ramp_images(image);
   return {"extra_layers", graph, training};
 }
 
 Workload autoencoder(Training training) {
-  training.pretrained_layer = 1;
+  training.objective = objective::Pretrain{1};
   training.forward_only = false;
   return {"extra_autoencoder", zoo::find_model("mlp").graph, training};
 }

@@ -6,7 +6,7 @@
 #include "os/shared_library.h"
 
 // The parts of cuda.h and nvml.h that we use, for builds that have neither.
-// tests/driver/headers_test.cpp checks each one against the real header.
+// tests/standin/driver/headers_test.cpp checks each one against the real header.
 namespace cnnbench::nvidia {
 
 // A function that returns a status, of which zero is success.

@@ -287,7 +287,7 @@ class Fuser {
   template <class OpOnItsOwn>
   Work start(const OpOnItsOwn& op) {
     ++next_;
-    return &op;
+    return SingleOp(op);
   }
 
   const Plan& plan_;

@@ -117,12 +117,7 @@ struct Updates {
 // A Fusion gives a back end the work of one fused op. Its pointers point into the plan.
 struct Fusion {
   Group group;
-  std::variant<ConvolutionChain, ForwardChain, BackwardChain, Updates, const op::Pool*,
-               PoolGradientChain, const op::Gather*, const op::Dropout*, const op::DropoutGradient*,
-               const op::Lrn*, const op::LrnGradient*, const op::Loss*, const op::LoadBatch*,
-               const op::SquaredError*, const op::TiedGradient*, const op::LayerNorm*,
-               const op::LayerNormGradient*, const op::Multiply*, const op::GateGradient*,
-               const op::Shuffle*, const op::Pad*, const op::DrawPaths*>
+  std::variant<ConvolutionChain, ForwardChain, BackwardChain, PoolGradientChain, Updates, SingleOp>
       work;
 };
 

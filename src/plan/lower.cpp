@@ -35,21 +35,20 @@ class Lowering {
     }
   }
 
-  Plan classifier() {
+  Plan plan_for(const objective::Classify&) {
     const std::vector<Backward> rules = lower_forward(graph_.last());
-    lower_loss();
-    for (id_ = graph_.last(); id_ > 0 && !training_.forward_only; --id_) {
-      if (values_[id_].learns) {
-        builder_.enter(id_, Phase::kBackward);
-        rules[id_](values_[id_].gradients[0]);
-        sum_input_gradients();
-      }
-    }
+    enter_loss();
+    Plan& plan = builder_.plan();
+    const TensorId logits = add_output(graph_.outputs()[0], "logits");
+    builder_.emit(op::Loss{logits, plan.labels, plan.loss, plan.metrics,
+                           output_gradient(graph_.outputs()[0])});
+    lower_backward(rules);
     return builder_.finish();
   }
 
-  // The layers before `layer` run only forward, and those after it do not run.
-  Plan autoencoder(LayerId layer) {
+  // The layers before the one that learns run only forward, and those after it do not run.
+  Plan plan_for(const objective::Pretrain& pretrain) {
+    const LayerId layer = pretrain.layer;
     lower_forward(layer - 1);
     builder_.enter(id_ = layer, Phase::kForward);
     const Dims w_dims{.n = channel_dims().c, .c = input_shape().size()};
@@ -101,6 +100,16 @@ class Lowering {
     return rules;
   }
 
+  void lower_backward(const std::vector<Backward>& rules) {
+    for (id_ = graph_.last(); id_ > 0 && !training_.forward_only; --id_) {
+      if (values_[id_].learns) {
+        builder_.enter(id_, Phase::kBackward);
+        rules[id_](values_[id_].gradients[0]);
+        sum_input_gradients();
+      }
+    }
+  }
+
   bool made_parameters(size_t first_tensor) {
     const std::vector<Tensor>& tensors = builder_.plan().tensors;
     return std::any_of(tensors.begin() + static_cast<ptrdiff_t>(first_tensor), tensors.end(),
@@ -141,19 +150,18 @@ class Lowering {
     plan.classes = graph_[graph_.last()].output.channels;
     plan.labels = builder_.tensor("labels", Role::kLabels, {.n = training_.batch_size});
     plan.loss = builder_.tensor("", Role::kResult, {});
-    plan.accuracy = builder_.tensor("accuracy", Role::kResult, {.c = 2});
+    plan.metrics = builder_.tensor("accuracy", Role::kResult, {.c = 2});
     return layer;
   }
 
-  void lower_loss() {
-    enter_loss();
-    Value& logits = values_[graph_.last()];
-    Plan& plan = builder_.plan();
-    plan.logits = logits.tensor;
-    const TensorId dlogits =
-        training_.forward_only ? kNoTensor : builder_.gradient_of(logits.tensor);
-    logits.gradients.push_back(dlogits);
-    builder_.emit(op::Loss{logits.tensor, plan.labels, plan.loss, plan.accuracy, dlogits});
+  TensorId add_output(LayerId layer, const std::string& name) {
+    return builder_.plan().outputs.emplace_back(PlanOutput{name, values_[layer].tensor}).tensor;
+  }
+
+  // Returns the gradient that an objective must write for an output. Inference has none.
+  TensorId output_gradient(LayerId layer) {
+    return values_[layer].gradients.emplace_back(
+        training_.forward_only ? kNoTensor : builder_.gradient_of(values_[layer].tensor));
   }
 
   // An image that only dense layers read is flat, so that no back end pads its three channels.
@@ -472,15 +480,15 @@ class Lowering {
 
 Plan lower(const Graph& graph, const Training& training) {
   Lowering lowering(graph, training);
-  Plan plan = training.pretrained_layer > 0 ? lowering.autoencoder(training.pretrained_layer)
-                                            : lowering.classifier();
+  Plan plan =
+      std::visit([&](const auto& goal) { return lowering.plan_for(goal); }, training.objective);
   for (Tensor& tensor : plan.tensors) {
     tensor.initial.values = tensor.is_learned() && tensor.parameter == kNoTensor
                                 ? graph.values_of(tensor.name)
                                 : nullptr;
   }
   reorder_for_fusion(plan);
-  if (training.images || training.stream) {
+  if (training.input.is_real()) {
     const op::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
     plan.ops.insert(plan.ops.begin(), {load, Phase::kForward, kInputLayer});
   }

@@ -15,6 +15,7 @@ struct Lifetime {
   size_t bytes = 0;
   int first = 0;
   int last = 0;
+  bool operator==(const Lifetime&) const = default;
 };
 
 enum class Reuse {

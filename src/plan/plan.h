@@ -67,6 +67,12 @@ struct LayerLabel {
   std::string type;
 };
 
+// A value that the objective judges. It lasts to the end of the step, and a step dump has its name.
+struct PlanOutput {
+  std::string name;
+  TensorId tensor;
+};
+
 // A plan is one step of training or inference as a list of unfused ops. Apart from persistent
 // tensors, each tensor is written by exactly one op.
 struct Plan {
@@ -77,9 +83,9 @@ struct Plan {
   std::vector<Op> ops;
   TensorId input = kNoTensor;
   TensorId labels = kNoTensor;
-  TensorId logits = kNoTensor;
+  std::vector<PlanOutput> outputs;
   TensorId loss = kNoTensor;
-  TensorId accuracy = kNoTensor;
+  TensorId metrics = kNoTensor;  // see Metrics
 
   const Dims& dims(TensorId id) const { return tensors[id].dims; }
   TensorId tensor_count() const { return static_cast<TensorId>(tensors.size()); }

@@ -42,14 +42,14 @@ TensorId PlanBuilder::moment(TensorId parameter, const char* prefix, double init
 }
 
 Plan PlanBuilder::finish() {
-  const Optimizer optimizer = plan_.training.optimizer;
+  const UpdateMethod optimizer = plan_.training.optimizer.method;
   enter(add_layer("update", "update"), Phase::kUpdate);
   for (op::Update& update : updates_) {
-    if (optimizer != Optimizer::kSgd) {
+    if (optimizer != UpdateMethod::kSgd) {
       update.first_moment = moment(update.parameter, "first_moment.", 0);
     }
-    if (optimizer == Optimizer::kRmsProp || optimizer == Optimizer::kAdam) {
-      const double initial = optimizer == Optimizer::kRmsProp ? 1 : 0;
+    if (optimizer == UpdateMethod::kRmsProp || optimizer == UpdateMethod::kAdam) {
+      const double initial = optimizer == UpdateMethod::kRmsProp ? 1 : 0;
       update.second_moment = moment(update.parameter, "second_moment.", initial);
     }
     emit(update);

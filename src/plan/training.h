@@ -5,7 +5,9 @@
 #include <memory>
 #include <optional>
 
+#include <variant>
 #include "graph/schedule.h"
+#include "settings/settings.h"
 
 namespace cnnbench {
 
@@ -15,24 +17,22 @@ enum class Precision { kFp32, kTf32, kFp16, kBf16, kFp64 };
 constexpr std::array kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "fp64"};
 
 // The optimisers follow TensorFlow 1's formulas. Momentum is Nesterov momentum.
-enum class Optimizer { kSgd, kMomentum, kRmsProp, kAdam };
+enum class UpdateMethod { kSgd, kMomentum, kRmsProp, kAdam };
 constexpr std::array kOptimizerNames = {"sgd", "momentum", "rmsprop", "adam"};
 
 inline const char* to_string(Precision precision) {
   return kPrecisionNames[static_cast<int>(precision)];
 }
 
-inline const char* to_string(Optimizer optimizer) {
-  return kOptimizerNames[static_cast<int>(optimizer)];
+inline const char* to_string(UpdateMethod method) {
+  return kOptimizerNames[static_cast<int>(method)];
 }
 
-// In fp16 the loss is multiplied by this, so that small gradients do not round to zero.
-struct LossScale {
-  double initial = 128;
-  // Automatic scaling skips a step whose gradients overflow and halves the scale. It doubles the
-  // scale after `steps_to_double` steps without overflow.
-  bool automatic = false;
-  int steps_to_double = 1000;
+// The optimiser turns gradients into new weights. `schedule` follows from the model and `settings`.
+struct Optimizer {
+  UpdateMethod method = UpdateMethod::kSgd;
+  Schedule schedule{};
+  OptimizerSettings settings{};
 };
 
 // A network sees (byte - mean) / deviation, for each of red, green and blue.
@@ -44,6 +44,35 @@ struct Normalisation {
     return {{mean, mean, mean}, {deviation, deviation, deviation}};
   }
 };
+
+// The input gives each step its images and labels. They are drawn from the data set `images`, or
+// else the host streams them (see StepRunner::feed). With neither, one synthetic batch repeats.
+struct Input {
+  std::shared_ptr<const ImageSet> images{};
+  std::optional<Normalisation> stream{};
+  int64_t epoch_images = 1281167;
+
+  bool is_real() const { return images || stream; }
+};
+
+// The objective says which layers learn, what their targets are, and what a step reports besides
+// the loss. Each has a function in plan/lower.cpp.
+namespace objective {
+
+// Softmax cross-entropy between the graph's output and the input's labels.
+struct Classify {
+  enum Metric { kTop1, kTop5 };
+};
+
+// One of pretrainable_layers() learns to give back its own input, as an autoencoder.
+struct Pretrain {
+  int layer;
+};
+
+}  // namespace objective
+
+using Objective = std::variant<objective::Classify, objective::Pretrain>;
+using Metrics = std::array<double, 2>;  // the objective names them
 
 // How far training has come. Together with the tensors, this is all that a checkpoint must hold.
 struct TrainingState {
@@ -61,28 +90,10 @@ struct Training {
   Precision precision = Precision::kFp32;
   uint64_t seed = 1234;
 
-  Schedule learning_rate{};
-  int64_t epoch_images = 1281167;
-  double weight_decay = 4e-5;
-  double gradient_clip = 0;  // zero for no clipping
-  LossScale loss_scale{};
-
-  Optimizer optimizer = Optimizer::kSgd;
-  double momentum = 0.9;
-  double rmsprop_decay = 0.9;
-  double rmsprop_momentum = 0.9;
-  double rmsprop_epsilon = 1;
-  double adam_beta1 = 0.9;
-  double adam_beta2 = 0.999;
-  double adam_epsilon = 1e-8;
-
-  // Batches are drawn from this data set, or else the host streams them (see StepRunner::feed).
-  // With neither, one synthetic batch repeats.
-  std::shared_ptr<const ImageSet> images{};
-  std::optional<Normalisation> stream{};
+  Optimizer optimizer{};
+  Input input{};
+  Objective objective{};
   TrainingState start{};
-  // If above zero, this is one of pretrainable_layers(). Only that layer learns, as an autoencoder.
-  int pretrained_layer = 0;
 
   // Each replica takes `batch_size` images of a step's global batch. `replica` is the index of this
   // replica's share.
@@ -92,7 +103,7 @@ struct Training {
   int64_t global_batch_size() const { return batch_size * replicas; }
 
   double rate_at(int64_t step) const {
-    return learning_rate.rate_at(step, global_batch_size(), epoch_images);
+    return optimizer.schedule.rate_at(step, global_batch_size(), input.epoch_images);
   }
 };
 

@@ -99,7 +99,7 @@ std::string model_flag_of(Text printed) {
 
 void read_dataset(Text value, Record& run) {
   run.config.data_name = before(value, " (");
-  run.config.data_name += after(value, "(synthetic") ? "" : " (real data)";
+  run.config.data_dir = after(value, "(synthetic") ? "" : kUnknownFolder;
 }
 
 void read_mode(Text value, Record& run) {
@@ -171,8 +171,8 @@ std::optional<Record> run_of_command(Text line) {
   config.optimizer = value("optimizer", "sgd");
   config.forward_only = is_on("forward_only") || is_on("eval");
   config.variable_update = value("variable_update", "");
-  config.data_name =
-      value("data_name", "imagenet") + (value("data_dir", "").empty() ? "" : " (real data)");
+  config.data_name = value("data_name", "imagenet");
+  config.data_dir = value("data_dir", "").empty() ? "" : kUnknownFolder;
   run.device.kind = lower_case(value("device", "gpu")) == "cpu" ? "cpu" : "gpu";
   // A shell's variable, a flag file or a line that was cut may hide --use_fp16.
   const bool is_whole =

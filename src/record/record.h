@@ -5,12 +5,16 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include "settings/settings.h"
 
 // The result of one run. Members are named as their JSON keys; docs/records.md defines them. A new
 // member needs one line in record_keys.h to be both written and read.
 namespace cnnbench::record {
 
 constexpr int kFormat = 1;
+
+// The data_dir of a log that says only that its data were real.
+constexpr const char* kUnknownFolder = "unknown";
 
 // The model of a run that failed before it said what it was.
 constexpr const char* kUnknownModel = "unknown";
@@ -27,37 +31,17 @@ struct Config {
   std::string arithmetic;
   std::string data_format;
   std::string optimizer;
-  std::optional<double> init_learning_rate;
-  double weight_decay = 0;
+  OptimizerSettings optimizer_settings{};
   int num_intra_threads = 0;
   uint64_t tf_random_seed = 0;
   bool largest_batch = false;  // a sweep chose batch_size as the largest that fits
 
   // Each of these is set only where it takes part in the run.
-  std::string piecewise_learning_rate_schedule{};
-  double num_epochs_per_decay = 0;
-  double learning_rate_decay_factor = 0;
-  double minimum_learning_rate = 0;
-  double num_learning_rate_warmup_epochs = 0;
-  double resnet_base_lr = 0;
-  double gradient_clip = 0;
-  std::optional<double> momentum{};
-  std::optional<double> rmsprop_decay{};
-  std::optional<double> rmsprop_momentum{};
-  std::optional<double> rmsprop_epsilon{};
-  std::optional<double> adam_beta1{};
-  std::optional<double> adam_beta2{};
-  std::optional<double> adam_epsilon{};
-  double fp16_loss_scale = 0;
-  bool fp16_enable_auto_loss_scale = false;
-  int fp16_inc_loss_scale_every_n = 0;
   double gpu_memory_frac_for_testing = 0;
   int image_size = 0;  // set if it is not the model's own
   std::string data_dir{};
   std::string normalization{};
-  bool distortions = false;
-  bool datasets_use_caching = false;
-  bool datasets_repeat_cached_sample = false;
+  StreamSettings stream{};
   bool input_only = false;
   bool eval = false;
   bool eval_during_training = false;
@@ -136,18 +120,11 @@ struct Telemetry {
   std::vector<std::string> throttle_reasons{};
 };
 
-// Why a run of a sweep gave no result.
+// Why a run gave no result.
 struct Failure {
   int exit_status = 0;
   std::string message;
-};
-
-// What `validate` or `doctor` said of a device.
-struct StoredVerdict {
-  std::string verdict;  // pass, fail or incomplete
-  std::string cause;    // why it did not pass, or else its first warning
-  std::string checks;   // the names of the checks that failed, or else of those that warned
-  bool quick = false;
+  bool lacks_precision = false;  // a sweep asked for a precision that the device does not have
 };
 
 struct Record {
@@ -189,9 +166,8 @@ struct Record {
   std::optional<double> input_wait_seconds{};  // per step; set if the input was streamed
   int64_t skipped_images = 0;
   uint64_t spilled_bytes = 0;  // what Windows kept in system memory instead of on the card
-  // These members are not stored. The remarks say what a log left open, and how it was read.
+  // These are not stored. They say what a log left open, and how it was read.
   std::vector<std::string> remarks{};
-  std::optional<StoredVerdict> verdict{};  // set if the run was read from a verdict
 };
 
 }  // namespace cnnbench::record

@@ -42,9 +42,11 @@ Json written(T& value) {
     return list;
   } else {
     Json object = Json::object();
-    list_keys(value, [&]<class M>(const char* key, M& member, Presence presence = {}) {
+    list_keys(value, [&]<class M>(const char* key, M& member, Presence presence = {},
+                                  const Meaning& = {}) {
       M unset{};
-      if (Json json = written(member); presence != Presence::kIfSet || json != written(unset)) {
+      if (Json json = written(member);
+          presence == Presence::kIfSet ? json != written(unset) : presence != Presence::kIdle) {
         object[key] = std::move(json);
       }
     });
@@ -95,14 +97,15 @@ void read_value(const Json& json, const std::string& path, T& value) {
     }
   } else {
     require(json.is_object(), json, path, "an object");
-    list_keys(value, [&](const char* key, auto& member, Presence presence = {}) {
-      const std::string inner = path.empty() ? key : path + "." + key;
-      if (const auto found = json.find(key); found != json.end() && !found->is_null()) {
-        read_value(*found, inner, member);
-      } else if (presence == Presence::kRequired) {
-        refuse("'{}' is missing", inner);
-      }
-    });
+    list_keys(value,
+              [&](const char* key, auto& member, Presence presence = {}, const Meaning& = {}) {
+                const std::string inner = path.empty() ? key : path + "." + key;
+                if (const auto found = json.find(key); found != json.end() && !found->is_null()) {
+                  read_value(*found, inner, member);
+                } else if (presence == Presence::kRequired) {
+                  refuse("'{}' is missing", inner);
+                }
+              });
   }
 }
 
@@ -181,6 +184,14 @@ Record read_record(const Json& json) {
   Record record;
   read_value(json, "", record);
   require_possible_figures(record);
+  // Released files say only in their message that the precision was refused.
+  if (std::optional<Failure>& failure = record.failure;
+      failure && !json["failure"].contains("lacks_precision")) {
+    const std::string& precision = record.config.precision;
+    failure->lacks_precision = failure->exit_status == static_cast<int>(Status::kBadInput) &&
+                               !precision.empty() &&
+                               failure->message.find(precision) != std::string::npos;
+  }
   return record;
 }
 

@@ -1,72 +1,116 @@
 #pragma once
 
-#include "record/record.h"
+#include "record/facets.h"
+#include "text/words.h"
 
-// The record's JSON keys, in the order in which they are written. The writer and the reader both
-// walk these lists, passing `key(name, member, presence)`.
+// The record's JSON keys, in the order in which they are written. The writer, the reader and
+// facets.cpp all walk these lists, passing `key(name, member, presence, meaning)`.
 namespace cnnbench::record {
 
 enum class Presence {
   kUsual,     // always written; a file that lacks it reads as the member's default
   kRequired,  // always written; a file that lacks it is refused
   kIfSet,     // left out while it is empty, zero or false
+  kIdle,      // left out, since it takes no part in this run
 };
 
+inline Presence only_if(bool takes_part, Presence presence = Presence::kUsual) {
+  return takes_part ? presence : Presence::kIdle;
+}
+
+// What a key means when runs are compared. Pairing, repeats, labels and messages follow from this.
+struct Meaning {
+  Aspect aspect = Aspect::kNone;
+  const char* name = nullptr;         // in a message or a label, if that is not the key
+  std::optional<std::string> text{};  // if that is not the value; an empty one is "not stated"
+  int rank = 0;                       // within its aspect; pairing looks at the lower ranks first
+};
+
+void list_training_keys(Config& config, const auto& key) {
+  using enum Presence;
+  OptimizerSettings& s = config.optimizer_settings;
+  const auto add = [&](const char* name, auto& member, Presence presence,
+                       Aspect aspect = Aspect::kTraining) {
+    key(name, member, presence, Meaning{aspect});
+  };
+  const bool trains = !config.forward_only;
+  const auto with = [&](const char* optimizer) {
+    return only_if(trains && config.optimizer == optimizer);
+  };
+  add("init_learning_rate", s.init_learning_rate, kUsual);
+  add("weight_decay", s.weight_decay, kUsual);
+  add("tf_random_seed", config.tf_random_seed, kUsual);
+  add("piecewise_learning_rate_schedule", s.piecewise_learning_rate_schedule, kIfSet);
+  add("num_epochs_per_decay", s.num_epochs_per_decay, kIfSet);
+  add("learning_rate_decay_factor", s.learning_rate_decay_factor, kIfSet);
+  add("minimum_learning_rate", s.minimum_learning_rate, kIfSet);
+  add("num_learning_rate_warmup_epochs", s.num_learning_rate_warmup_epochs, kIfSet);
+  add("resnet_base_lr", s.resnet_base_lr, kIfSet);
+  add("gradient_clip", s.gradient_clip, only_if(trains, kIfSet));
+  add("momentum", s.momentum, with("momentum"));
+  add("rmsprop_decay", s.rmsprop_decay, with("rmsprop"));
+  add("rmsprop_momentum", s.rmsprop_momentum, with("rmsprop"));
+  add("rmsprop_epsilon", s.rmsprop_epsilon, with("rmsprop"));
+  add("adam_beta1", s.adam_beta1, with("adam"));
+  add("adam_beta2", s.adam_beta2, with("adam"));
+  add("adam_epsilon", s.adam_epsilon, with("adam"));
+  const bool scales = trains && config.precision == "fp16";
+  add("fp16_loss_scale", s.fp16_loss_scale, only_if(scales), Aspect::kArithmetic);
+  add("fp16_enable_auto_loss_scale", s.fp16_enable_auto_loss_scale, only_if(scales, kIfSet),
+      Aspect::kArithmetic);
+  add("fp16_inc_loss_scale_every_n", s.fp16_inc_loss_scale_every_n,
+      only_if(scales && s.fp16_enable_auto_loss_scale), Aspect::kArithmetic);
+}
+
 void list_keys(Config& config, const auto& key) {
-  key("model", config.model, Presence::kRequired);
-  key("data_name", config.data_name);
-  key("image_size", config.image_size, Presence::kIfSet);
-  key("data_dir", config.data_dir, Presence::kIfSet);
-  key("normalization", config.normalization, Presence::kIfSet);
-  key("distortions", config.distortions, Presence::kIfSet);
-  key("datasets_use_caching", config.datasets_use_caching, Presence::kIfSet);
-  key("datasets_repeat_cached_sample", config.datasets_repeat_cached_sample, Presence::kIfSet);
-  key("input_only", config.input_only, Presence::kIfSet);
-  key("eval", config.eval, Presence::kIfSet);
-  key("eval_during_training", config.eval_during_training, Presence::kIfSet);
-  key("pretrained_layer", config.pretrained_layer, Presence::kIfSet);
-  key("pretrained_units", config.pretrained_units, Presence::kIfSet);
-  key("batch_size", config.batch_size, Presence::kRequired);
-  key("num_devices", config.num_devices, Presence::kIfSet);
-  key("variable_update", config.variable_update, Presence::kIfSet);
-  key("largest_batch", config.largest_batch, Presence::kIfSet);
-  key("num_batches", config.num_batches);
-  key("num_warmup_batches", config.num_warmup_batches);
+  using enum Presence;
+  using enum Aspect;
+  const bool is_real = !config.data_dir.empty();
+  const char* direction = config.forward_only ? "forward only" : "training";
+  StreamSettings& stream = config.stream;
+  key("model", config.model, kRequired, {kWork, "model", quote(config.model)});
+  key("data_name", config.data_name, kUsual,
+      {kWork, "data set", config.data_name + (is_real ? " (real data)" : "")});
+  key("image_size", config.image_size, kIfSet,
+      {kWork, "image size",
+       config.image_size > 0 ? std::to_string(config.image_size) : "the model's own"});
+  key("data_dir", config.data_dir, kIfSet);
+  key("normalization", config.normalization, kIfSet, {kTraining});
+  key("distortions", stream.distortions, kIfSet, {kInput});
+  key("datasets_repeat_cached_sample", stream.datasets_repeat_cached_sample, kIfSet,
+      {kInput, "one sample"});
+  key("datasets_use_caching", stream.datasets_use_caching, kIfSet, {kInput, "cached"});
+  key("input_only", config.input_only, kIfSet);
+  key("eval", config.eval, kIfSet,
+      {kInput, "validation images", config.eval && is_real ? "true" : "false"});
+  key("eval_during_training", config.eval_during_training, kIfSet, {kTraining});
+  key("pretrained_layer", config.pretrained_layer, kIfSet, {kTraining});
+  key("pretrained_units", config.pretrained_units, kIfSet, {kTraining});
+  key("batch_size", config.batch_size, kRequired, {kBatch, "batch size"});
+  key("num_devices", config.num_devices, kIfSet,
+      {kMethod, "devices", std::to_string(config.device_count()), 1});
+  key("variable_update", config.variable_update, kIfSet,
+      {kMethod, nullptr, config.is_independent() ? "independent" : "joined", 4});
+  key("largest_batch", config.largest_batch, kIfSet, {.aspect = kHardware, .rank = 2});
+  key("num_batches", config.num_batches, kUsual, {kLength});
+  key("num_warmup_batches", config.num_warmup_batches, kUsual, {kLength});
   key("num_epochs", config.num_epochs);
-  key("forward_only", config.forward_only);
-  key("precision", config.precision);
-  key("arithmetic", config.arithmetic);
+  key("forward_only", config.forward_only, kUsual,
+      {kWork, "mode", config.input_only ? "input only" : direction});
+  key("precision", config.precision, kUsual, {.aspect = kMethod, .rank = 3});
+  key("arithmetic", config.arithmetic, kUsual, {kArithmetic});
   key("data_format", config.data_format);
-  key("optimizer", config.optimizer);
-  key("init_learning_rate", config.init_learning_rate);
-  key("weight_decay", config.weight_decay);
-  key("num_intra_threads", config.num_intra_threads);
-  key("tf_random_seed", config.tf_random_seed);
-  key("piecewise_learning_rate_schedule", config.piecewise_learning_rate_schedule,
-      Presence::kIfSet);
-  key("num_epochs_per_decay", config.num_epochs_per_decay, Presence::kIfSet);
-  key("learning_rate_decay_factor", config.learning_rate_decay_factor, Presence::kIfSet);
-  key("minimum_learning_rate", config.minimum_learning_rate, Presence::kIfSet);
-  key("num_learning_rate_warmup_epochs", config.num_learning_rate_warmup_epochs, Presence::kIfSet);
-  key("resnet_base_lr", config.resnet_base_lr, Presence::kIfSet);
-  key("gradient_clip", config.gradient_clip, Presence::kIfSet);
-  key("momentum", config.momentum, Presence::kIfSet);
-  key("rmsprop_decay", config.rmsprop_decay, Presence::kIfSet);
-  key("rmsprop_momentum", config.rmsprop_momentum, Presence::kIfSet);
-  key("rmsprop_epsilon", config.rmsprop_epsilon, Presence::kIfSet);
-  key("adam_beta1", config.adam_beta1, Presence::kIfSet);
-  key("adam_beta2", config.adam_beta2, Presence::kIfSet);
-  key("adam_epsilon", config.adam_epsilon, Presence::kIfSet);
-  key("fp16_loss_scale", config.fp16_loss_scale, Presence::kIfSet);
-  key("fp16_enable_auto_loss_scale", config.fp16_enable_auto_loss_scale, Presence::kIfSet);
-  key("fp16_inc_loss_scale_every_n", config.fp16_inc_loss_scale_every_n, Presence::kIfSet);
-  key("gpu_memory_frac_for_testing", config.gpu_memory_frac_for_testing, Presence::kIfSet);
+  key("optimizer", config.optimizer, kUsual,
+      {kWork, "optimizer", config.forward_only ? "" : config.optimizer});
+  key("num_intra_threads", config.num_intra_threads, kUsual, {kHost});
+  list_training_keys(config, key);
+  key("gpu_memory_frac_for_testing", config.gpu_memory_frac_for_testing, kIfSet);
 }
 
 void list_keys(Device& device, const auto& key) {
-  key("kind", device.kind, Presence::kRequired);
-  key("name", device.name);
-  key("index", device.index);
+  key("kind", device.kind, Presence::kRequired, {.aspect = Aspect::kMethod, .rank = 2});
+  key("name", device.name, Presence::kUsual, {.aspect = Aspect::kHardware, .rank = 1});
+  key("index", device.index, Presence::kUsual, {.aspect = Aspect::kHardware, .rank = 3});
   key("memory_bytes", device.memory_bytes);
   key("instruction_set", device.instruction_set, Presence::kIfSet);
   key("compute_capability", device.compute_capability, Presence::kIfSet);
@@ -83,8 +127,8 @@ void list_keys(Replica& replica, const auto& key) {
 }
 
 void list_keys(Environment& environment, const auto& key) {
-  key("cnnbench", environment.cnnbench);
-  key("host_cpu", environment.host_cpu);
+  key("cnnbench", environment.cnnbench, Presence::kUsual, {Aspect::kBuild});
+  key("host_cpu", environment.host_cpu, Presence::kUsual, {Aspect::kHost});
   key("operating_system", environment.operating_system);
   key("host", environment.host, Presence::kIfSet);
   key("label", environment.label, Presence::kIfSet);
@@ -93,8 +137,12 @@ void list_keys(Environment& environment, const auto& key) {
 }
 
 void list_keys(ModelCounts& model, const auto& key) {
-  key("parameters", model.parameters);
-  key("forward_macs", model.forward_macs);
+  const auto count = [](const char* name, int64_t value) {
+    return Meaning{Aspect::kGraph, name, value > 0 ? with_commas(value) : ""};
+  };
+  key("parameters", model.parameters, Presence::kUsual, count("parameters", model.parameters));
+  key("forward_macs", model.forward_macs, Presence::kUsual,
+      count("multiply-adds", model.forward_macs));
 }
 
 void list_keys(Layer& layer, const auto& key) {
@@ -119,6 +167,7 @@ void list_keys(Telemetry& reading, const auto& key) {
 void list_keys(Failure& failure, const auto& key) {
   key("exit_status", failure.exit_status);
   key("message", failure.message);
+  key("lacks_precision", failure.lacks_precision);
 }
 
 void list_keys(Record& record, const auto& key) {

@@ -11,13 +11,11 @@
 #include "record/benchmark_log_dir.h"
 #include "record/record_json.h"
 #include "record/run_log.h"
-#include "record/stored_runs.h"
+#include "text/json_text.h"
 #include "text/words.h"
 
 namespace cnnbench::record {
 namespace {
-
-constexpr const char* kEmptyFile = "the file is empty";
 
 bool is_named_as_run(const std::string& path) {
   static const std::set<std::string> kExtensions = {".json", ".log", ".txt", ".out"};
@@ -66,7 +64,7 @@ bool is_log_dir_file(const std::string& path) {
          (name == kMetricFile && os::exists(os::folder_of(path) + kRunInfoFile));
 }
 
-std::vector<Record> runs_in(const std::string& path, Summaries summaries) {
+StoredRuns runs_in(const std::string& path, Summaries summaries) {
   const auto beside = [&](const char* name) {
     const std::string file = os::folder_of(path) + name;
     return os::exists(file) ? read_text_file(file, kMaxRecordBytes) : "";
@@ -75,16 +73,25 @@ std::vector<Record> runs_in(const std::string& path, Summaries summaries) {
   const size_t start = text.find_first_not_of(" \t\r\n");
   try {
     if (start == std::string::npos) {
-      refuse(kEmptyFile);
+      refuse("the file is empty");
     }
     if (text[start] == '{' && is_log_dir_file(path)) {
-      return {parse_benchmark_log_dir(beside(kRunInfoFile), beside(kMetricFile))};
+      return {{parse_benchmark_log_dir(beside(kRunInfoFile), beside(kMetricFile))}};
     }
     const bool is_json = text[start] == '{' || os::extension_of(path) == ".json";
-    if (is_json && summaries == Summaries::kLeftOut) {
-      return {parse_record(text)};
+    if (!is_json) {
+      return {parse_run_log(text)};
     }
-    return is_json ? stored_runs(parse_json(text)) : parse_run_log(text);
+    const Json json = parse_json(text);
+    if (json.contains("format") &&
+        (json.contains("configurations") ||
+         (summaries == Summaries::kLeftOut &&
+          (json.contains("checks") || json.contains("baseline_runs"))))) {
+      throw NotARun("this is a summary, and not the record of a run");
+    }
+    return stored_runs(json);
+  } catch (const NotARun& error) {
+    throw NotARun(quote(path) + ": " + error.what());
   } catch (const Error& error) {
     refuse("{}: {}", quote(path), error.what());
   }
@@ -142,39 +149,44 @@ RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& so
     try {
       const bool is_of_log_dir = is_log_dir_file(file.path);
       if (!is_of_log_dir || read_log_dirs.insert(os::folder_of(file.path)).second) {
-        for (Record& run : runs_in(file.path, summaries)) {
+        StoredRuns stored = runs_in(file.path, summaries);
+        std::ranges::move(stored.verdicts, std::back_inserter(files.verdicts));
+        for (Record& run : stored.runs) {
           (is_of_log_dir ? log_dirs : (run.from_log ? logs : records)).push_back(std::move(run));
         }
       }
-      files.paths.push_back(file.path);
+      files.read.push_back(file);
       if (is_of_log_dir) {
-        files.paths.push_back(os::folder_of(file.path) + kRunInfoFile);
-        files.paths.push_back(os::folder_of(file.path) + kMetricFile);
+        for (const char* name : {kRunInfoFile, kMetricFile}) {
+          const std::string path = os::folder_of(file.path) + name;
+          files.read.push_back({path, os::file_identity(path), true});
+        }
       }
+    } catch (const NotARun& error) {
+      files.without_runs.emplace_back(error.what());
     } catch (const Error& error) {
       if (file.is_expected) {
-        const std::string& message = files.unreadable.emplace_back(error.what());
-        files.damaged +=
-            message.ends_with(kEmptyFile) || message.find("not valid JSON") != std::string::npos
-                ? 1
-                : 0;
+        files.unreadable.emplace_back(error.what());
       }
     }
   }
   files.runs = without_copies({&records, &logs, &log_dirs});
-  if (files.runs.empty() && files.unreadable.empty()) {
+  if (!files.runs.empty() || !files.verdicts.empty()) {
+    return files;
+  }
+  std::ranges::copy(files.without_runs, std::back_inserter(files.unreadable));
+  if (files.unreadable.empty()) {
     refuse("{} holds no record (*.json) or log (*.log, *.txt, *.out)", quote(source));
   }
-  if (files.runs.empty()) {
-    refuse("{}", join(files.unreadable, "\n"));
-  }
-  return files;
+  refuse("{}", join(files.unreadable, "\n"));
 }
 
 bool holds_runs(const std::string& path) {
   try {
-    return os::file_status(path).kind == os::FileKind::kFile &&
-           !runs_in(path, Summaries::kRead).empty();
+    const StoredRuns stored = os::file_status(path).kind == os::FileKind::kFile
+                                  ? runs_in(path, Summaries::kRead)
+                                  : StoredRuns{};
+    return !stored.runs.empty() || !stored.verdicts.empty();
   } catch (const Error&) {
     return false;
   }

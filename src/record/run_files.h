@@ -3,23 +3,24 @@
 #include <string>
 #include <vector>
 
-#include "record/record.h"
+#include "record/stored_runs.h"
 
 namespace cnnbench::record {
 
 constexpr size_t kMaxRunFiles = 20000;
 
-struct RunFiles {
-  std::vector<Record> runs;
-  std::vector<std::string> paths;       // the files that were read
-  std::vector<std::string> unreadable;  // one message for each unreadable file, with its name
-  size_t damaged = 0;                   // those of them that are empty or cut off
-};
-
 struct RunFile {
   std::string path;
   std::string identity;  // see os::file_identity
   bool is_expected;      // false if it only may be a log, so that it is no fault if it is none
+};
+
+struct RunFiles {
+  std::vector<Record> runs;
+  std::vector<MachineVerdict> verdicts;
+  std::vector<RunFile> read;
+  std::vector<std::string> unreadable;    // one message for each unreadable file, with its name
+  std::vector<std::string> without_runs;  // and one for each sound file that holds no run
 };
 
 // Each path is a file, or a folder that is searched for *.json, *.log, *.txt, *.out and files with

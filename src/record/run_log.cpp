@@ -418,7 +418,7 @@ std::vector<Record> parse_run_log(std::string_view text) {
     }
   }
   if (runs.empty() && after(text, "Running parameter server")) {
-    refuse("this is the log of a parameter server, which times nothing");
+    throw NotARun("this is the log of a parameter server, which times nothing");
   }
   if (runs.empty()) {
     refuse(

@@ -3,9 +3,16 @@
 #include <string_view>
 #include <vector>
 
+#include "error/error.h"
 #include "record/record.h"
 
 namespace cnnbench::record {
+
+// A file that is sound, and is not meant to hold a run.
+class NotARun : public Error {
+ public:
+  explicit NotARun(const std::string& message) : Error(Status::kBadInput, message) {}
+};
 
 constexpr int64_t kMaxLogSteps = 20'000'000;
 

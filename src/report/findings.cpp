@@ -78,6 +78,9 @@ Json findings_json(const Findings& findings) {
     for (const auto& [key, value] : check.figures) {
       entry["figures"][key] = value;
     }
+    for (const auto& [key, text] : check.facts) {
+      entry["facts"][key] = text;
+    }
     checks.push_back(entry);
   }
   Json json = {{"verdict", findings.verdict()},

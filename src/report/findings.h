@@ -21,6 +21,7 @@ struct Finding {
   // Set for a failure, and for a warning or a skipped check that prevents a pass.
   Status exit_status = Status::kSuccess;
   std::vector<std::pair<std::string, double>> figures{};
+  record::NamedValues facts{};  // what a reader of the verdict needs besides numbers
 
   // Whether it failed, or warned under --fail_on_warning.
   bool fails() const {

@@ -43,7 +43,7 @@ Table machines_table(const std::vector<Machine>& machines, const auto& cause) {
         {machine.name, machine.card, speed ? speed->work : "",
          speed ? speed_text(speed->images_per_sec) : "-",
          speed && speed->like_machines > 1 ? fmt::format("{:.0f}%", 100 * speed->ratio()) : "-",
-         machine.newest->environment.date.substr(0, 10),
+         machine.environment.date.substr(0, 10),
          machine.verdict.verdict + (machine.verdict.quick ? " (quick)" : ""), cause(machine)});
   }
   // The table of configurations names the work, if there is only one.
@@ -80,7 +80,6 @@ std::string fleet_text(const Report& report) {
 
 Json machine_json(const Machine& machine) {
   const std::optional<analysis::MachineSpeed>& speed = machine.speed;
-  const record::Record& run = *machine.newest;
   const std::string& verdict = machine.verdict.verdict;
   return {{"name", machine.name},
           {"verdict", verdict.empty() ? Json() : Json(verdict)},
@@ -89,15 +88,15 @@ Json machine_json(const Machine& machine) {
           {"checks", machine.verdict.checks},
           {"quick", machine.verdict.quick},
           {"card", machine.card},
-          {"host", run.environment.host},
-          {"uuid", run.device.uuid},
-          {"date", run.environment.date},
+          {"host", machine.environment.host},
+          {"uuid", machine.device.uuid},
+          {"date", machine.environment.date},
           {"work", speed ? Json(speed->work) : Json()},
           {"images_per_sec", speed ? Json(speed->images_per_sec) : Json()},
           {"median_images_per_sec", speed ? Json(speed->median_images_per_sec) : Json()},
           {"like_machines", speed ? Json(speed->like_machines) : Json()},
-          {"watts", json_or_null(run.watts)},
-          {"temperature_c", json_or_null(run.temperature_c)}};
+          {"watts", json_or_null(machine.watts)},
+          {"temperature_c", json_or_null(machine.temperature_c)}};
 }
 
 // Joins the parts that are not empty, with a blank line between them.
@@ -159,8 +158,7 @@ std::string report_json_text(const Report& report) {
 }
 
 std::string machines_csv(const Report& report) {
-  const record::Record blank;
-  return csv_text(table_of_objects(machine_json({"", "", &blank}), machines_json(report)));
+  return csv_text(table_of_objects(machine_json({}), machines_json(report)));
 }
 
 }  // namespace cnnbench::report

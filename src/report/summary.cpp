@@ -79,9 +79,9 @@ Summary summarise_one(const analysis::Series& series) {
 
 auto scaling_key(const Record& run) {
   const record::Config& config = run.config;
-  return std::make_tuple(analysis::model_label(config), run.model.parameters, config.largest_batch,
+  return std::make_tuple(work_key(run), config.largest_batch,
                          config.largest_batch ? 0 : config.device_batch_size(), config.precision,
-                         config.num_intra_threads, run.device.name, run.environment.host_cpu);
+                         run.device.name, key_of(run, {record::Aspect::kHost}));
 }
 
 // The index of the row of one device, for each work and kind of device.
@@ -227,7 +227,7 @@ Json summary_json(const Summary& row) {
   Json json = {
       {"model", run.config.model},
       {"data_name", run.config.data_name},
-      {"real_data", !run.config.data_dir.empty() || run.config.data_name.ends_with("(real data)")},
+      {"real_data", !run.config.data_dir.empty()},
       {"batch_size", run.config.batch_size},
       {"largest_batch", run.config.largest_batch},
       {"forward_only", run.config.forward_only},

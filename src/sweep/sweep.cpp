@@ -7,6 +7,7 @@
 #include "analysis/statistics.h"
 #include "device/choose_device.h"
 #include "error/error.h"
+#include "harness/config_record.h"
 #include "models/zoo.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -51,19 +52,15 @@ bool has_status(const Record& run, Status status) {
   return run.failure && run.failure->exit_status == static_cast<int>(status);
 }
 
-// A child prints its error last, after "cnnbench: ". The header's first line has the same prefix,
-// but more spaces follow it.
+// A child that fails writes the record of that failure.
 record::Failure failure_of(const os::ProcessResult& result) {
   if (!result.signal.empty()) {
     return {result.exit_status, "ended by a signal: " + result.signal};
   }
-  const std::string mark = "cnnbench: ";
-  const size_t at = result.errors.rfind(mark);
-  if (at == std::string::npos || result.errors[at + mark.size()] == ' ') {
-    return {result.exit_status, fmt::format("ended with status {}", result.exit_status)};
-  }
-  const std::string message = result.errors.substr(at + mark.size());
-  return {result.exit_status, message.substr(0, message.find_last_not_of('\n') + 1)};
+  const Json json = Json::parse(result.output, nullptr, false);
+  return {result.exit_status, json.contains("failure")
+                                  ? json["failure"].value("message", "")
+                                  : fmt::format("ended with status {}", result.exit_status)};
 }
 
 std::string file_stem(const Record& blank) {
@@ -205,8 +202,12 @@ class Sweep {
           flags.push_back("--precision=" + precision);
           blank.config.precision = precision;
           blank.failure = opened.failure ? opened.failure : ask_device(device, flags).failure;
+          if (!opened.failure && has_status(blank, Status::kBadInput)) {
+            blank.failure->lacks_precision = true;
+          }
         }
-        if (settings_.only_available_precisions && has_status(blank, Status::kBadInput)) {
+        if (settings_.only_available_precisions && blank.failure &&
+            blank.failure->lacks_precision) {
           watcher_.say(fmt::format("Left out: {}.", blank.failure->message));
           continue;
         }
@@ -224,7 +225,7 @@ class Sweep {
     blank.config.model = model.name;
     blank.config.data_name = model.data_name;
     blank.config.image_size = model.image_size;
-    blank.model = {model.graph.parameters(), model.graph.forward_macs()};
+    blank.model = model_counts(model.graph);
     for (const int64_t batch : settings_.batch_sizes) {
       blank.config.largest_batch = batch == kLargestBatch;
       blank.config.batch_size =
@@ -348,7 +349,8 @@ class Sweep {
       run.environment = {.date = here.date, .host = here.host, .label = here.label};
     }
     save(entry, repeat, run);
-    entry.given_up = entry.blank.failure || is_beyond_device(run);
+    entry.given_up = entry.blank.failure || has_status(run, Status::kOutOfMemory) ||
+                     has_status(run, Status::kBadInput);
     if (!entry.given_up) {
       entry.seconds.push_back(stopwatch.seconds());
     }
@@ -412,10 +414,6 @@ class Sweep {
 };
 
 }  // namespace
-
-bool is_beyond_device(const Record& run) {
-  return has_status(run, Status::kOutOfMemory) || has_status(run, Status::kBadInput);
-}
 
 bool is_file_of_sweep(const std::string& name) {
   const std::string stem = name.substr(0, name.rfind('.'));

@@ -36,10 +36,6 @@ struct SweepWatcher {
   std::function<void(const std::string& activity)> progress;
 };
 
-// Whether the run failed for a batch that does not fit, or a precision that the device lacks. That
-// is a finding and not a fault, and a repeat would fail in the same way.
-bool is_beyond_device(const record::Record& run);
-
 // Whether a sweep gives this name to files in its folder.
 bool is_file_of_sweep(const std::string& name);
 

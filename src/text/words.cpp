@@ -143,4 +143,12 @@ std::string binary_size(double bytes) {
   return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : (unit >= 3 ? 2 : 1), kUnits[unit]);
 }
 
+std::string hash_of(std::string_view text) {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const unsigned char letter : text) {
+    hash = (hash ^ letter) * 0x100000001B3;
+  }
+  return fmt::format("{:016x}", hash);
+}
+
 }  // namespace cnnbench

@@ -37,4 +37,7 @@ std::string with_commas(int64_t count);
 // Formats 1572864 as "1.5 MiB".
 std::string binary_size(double bytes);
 
+// Returns the 64-bit FNV-1a hash as 16 hexadecimal digits.
+std::string hash_of(std::string_view text);
+
 }  // namespace cnnbench

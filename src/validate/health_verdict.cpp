@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "harness/gpu_under_load.h"
 #include "nvidia/gpu_diagnosis.h"
+#include "nvidia/gpu_under_load.h"
 #include "nvidia/nvidia_api.h"
 #include "os/system.h"
 #include "text/words.h"

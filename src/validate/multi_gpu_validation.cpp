@@ -20,23 +20,16 @@ constexpr size_t kMaxAllReduceBytes = size_t{256} << 20;
 constexpr int kAllReduceRepeats = 10;
 constexpr double kMinShareOfTwin = 0.9;
 
-void barrier_in_turn(ProcessGroup* process_group, Stage stage, int turn) {
-  if (process_group == nullptr) {
-    return;
-  }
-  const int mine = static_cast<int>(stage) * process_group->size() + turn;
-  const auto is_behind = [&](const std::string& other) { return std::stoi(other) < mine; };
-  while (std::ranges::any_of(process_group->all_gather(std::to_string(mine)), is_behind)) {
+void barrier_in_turn(ProcessGroup& process_group, Stage stage, int turn) {
+  const int mine = static_cast<int>(stage) * process_group.size() + turn;
+  while (std::ranges::min(process_group.all_gather_values(mine)) < mine) {
   }
 }
 
 size_t all_reduce_bytes(ProcessGroup& process_group, const Backend& backend) {
-  size_t bytes = kMaxAllReduceBytes;
-  for (const std::string& usable :
-       process_group.all_gather(std::to_string(backend.device().usable_bytes))) {
-    bytes = std::min<size_t>(bytes, std::stoull(usable) / 16);
-  }
-  return std::bit_floor(std::max(bytes, sizeof(float)));
+  const size_t usable =
+      std::ranges::min(process_group.all_gather_values(backend.device().usable_bytes));
+  return std::bit_floor(std::clamp(usable / 16, sizeof(float), kMaxAllReduceBytes));
 }
 
 // Bus bandwidth is defined as in nccl-tests: in a ring, each link carries 2 (n - 1) / n of the
@@ -90,7 +83,8 @@ Finding try_all_reduce(ProcessGroup& process_group, const ChosenDevice& device,
 std::string findings_message(const Findings& findings) {
   Json checks = Json::array();
   for (const Finding& check : findings.checks) {
-    checks.push_back({check.name, check.outcome, check.detail, check.exit_status, check.figures});
+    checks.push_back(
+        {check.name, check.outcome, check.detail, check.exit_status, check.figures, check.facts});
   }
   return json_text({{"device", record::as_json(findings.device.value_or(record::Device{}))},
                     {"signal", findings.interrupt_signal},
@@ -102,7 +96,7 @@ Findings read_findings(const std::string& message) {
   Findings findings{"validate", {}, record::read_device(json["device"]), json["signal"]};
   for (const Json& check : json["checks"]) {
     Finding& finding =
-        findings.checks.emplace_back(Finding{check[0], check[1], check[2], check[3]});
+        findings.checks.emplace_back(Finding{check[0], check[1], check[2], check[3], {}, check[5]});
     for (const Json& figure : check[4]) {
       finding.figures.emplace_back(figure[0],
                                    figure[1].is_number() ? figure[1].get<double>() : NAN);
@@ -173,7 +167,8 @@ Finding judge_likeness(const std::vector<Findings>& devices) {
                    fmt::format("with all under load, the slowest, {}, ran at {:.0f}% of {}",
                                gpu_name(one), 100 * share, gpu_name(twin)),
                    Status::kSuccess,
-                   {{"slowest_over_fastest", share}}};
+                   {{"slowest_over_fastest", share}},
+                   {{"slowest", gpu_name(one)}}};
       }
     }
   }
@@ -182,17 +177,17 @@ Finding judge_likeness(const std::vector<Findings>& devices) {
 
 }  // namespace
 
-void barrier_at(ProcessGroup* process_group, Stage stage) {
+void barrier_at(ProcessGroup& process_group, Stage stage) {
   barrier_in_turn(process_group, stage, 0);
 }
 
-void take_turn_at(ProcessGroup* process_group, Stage stage) {
-  barrier_in_turn(process_group, stage, process_group != nullptr ? process_group->rank() : 0);
+void take_turn_at(ProcessGroup& process_group, Stage stage) {
+  barrier_in_turn(process_group, stage, process_group.rank());
 }
 
 Findings finish_together(ProcessGroup& process_group, int gpu_index, const ChosenDevice& device,
                          Findings mine, double min_bus_bytes_per_sec) {
-  barrier_at(&process_group, Stage::kEnd);
+  barrier_at(process_group, Stage::kEnd);
   mine.checks.push_back(try_all_reduce(process_group, device, mine, min_bus_bytes_per_sec));
   mine.device = mine.device.value_or(record::Device{.kind = "gpu", .index = gpu_index});
   std::vector<Findings> devices;

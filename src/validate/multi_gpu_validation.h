@@ -10,12 +10,11 @@ namespace cnnbench {
 // The barriers of a validation, in order. A rank may skip any of them except the last.
 enum class Stage { kCheck, kChecked, kCopies, kModel, kBurnIn, kEnd };
 
-// A barrier that waits until every rank is at this stage or a later one. It does nothing if
-// `process_group` is null.
-void barrier_at(ProcessGroup* process_group, Stage stage);
+// A barrier that waits until every rank is at this stage or a later one.
+void barrier_at(ProcessGroup& process_group, Stage stage);
 // Like barrier_at, but the ranks continue one at a time: each waits until the rank before it has
 // reached its next barrier.
-void take_turn_at(ProcessGroup* process_group, Stage stage);
+void take_turn_at(ProcessGroup& process_group, Stage stage);
 
 // All ranks must call this last. It runs the all-reduce check, and returns the merged findings of
 // all GPUs.

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "error/error.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "plan/lower.h"
 
 namespace cnnbench {

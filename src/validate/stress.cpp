@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "error/error.h"
-#include "harness/layer_rows.h"
-#include "harness/setup.h"
+#include "harness/steps/layer_rows.h"
+#include "harness/steps/setup.h"
 #include "models/net.h"
 #include "os/stopwatch.h"
 #include "plan/lower.h"
@@ -51,8 +51,7 @@ Graph burn_in_graph(const BurnInWork& work) {
 Training unchanging_training(const BurnInWork& work) {
   return {.batch_size = work.batch_size,
           .precision = work.precision,
-          .learning_rate = {.rates = {0}},
-          .weight_decay = 0};
+          .optimizer = {.schedule = {.rates = {0}}, .settings = {.weight_decay = 0}}};
 }
 
 // A copy of some tensors' values, for comparison with their later values.

@@ -3,6 +3,7 @@
 #include "analysis/comparison.h"
 #include "check/check.h"
 #include "device/choose_device.h"
+#include "distributed/process_group.h"
 #include "graph/model.h"
 #include "nvidia/gpu_machine.h"
 #include "nvidia/xid.h"
@@ -42,8 +43,9 @@ struct ValidationSettings {
   double burn_in_seconds = 0;
   double memory_fraction = 0;  // the fraction of free memory to test
   Floors floors{};
-  ProcessGroup* process_group = nullptr;  // the ranks, if several GPUs are validated at once
-  bool is_quick = false;                  // if true, no model is timed, and only GEMMs in fp32
+  ProcessGroup* process_group =
+      &single_process();  // the ranks, if several GPUs are validated at once
+  bool is_quick = false;  // if true, no model is timed, and only GEMMs in fp32
 };
 
 // A measurement, or why there is none.

@@ -3,7 +3,7 @@
 #include "error/current_error.h"
 #include "error/error.h"
 #include "harness/benchmark.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "nvidia/gpu_properties.h"
 #include "nvidia/gpu_sampler.h"
 #include "os/stopwatch.h"
@@ -49,12 +49,12 @@ class Gathering {
 
   ValidationFacts gather() {
     // Ranks take turns, because the check uses all of the host's cores and gigabytes of memory.
-    take_turn_at(settings_.process_group, Stage::kCheck);
+    take_turn_at(*settings_.process_group, Stage::kCheck);
     measure(facts_.step, "Checking a step", [&] { return check_small_step(); });
-    barrier_at(settings_.process_group, Stage::kChecked);
+    barrier_at(*settings_.process_group, Stage::kChecked);
     measure(facts_.memory, "Testing memory", [&] { return test_own_memory(); });
     gather_rates();
-    barrier_at(settings_.process_group, Stage::kModel);
+    barrier_at(*settings_.process_group, Stage::kModel);
     measure(facts_.run, "Timing the model", [&] { return run_model(); });
     if (!settings_.floors.baseline.empty() && facts_.run.value) {
       const record::Record& first = *facts_.run.value;
@@ -143,7 +143,7 @@ class Gathering {
       return;
     }
     // Ranks take turns, because GPUs behind one PCIe switch share its link to the host.
-    take_turn_at(settings_.process_group, Stage::kCopies);
+    take_turn_at(*settings_.process_group, Stage::kCopies);
     const auto sampler = start_sampler();
     measure(facts_.host_copies, "Timing copies",
             [&] { return measure_host_copies(*open_probe(device_), usable_bytes()); });
@@ -234,7 +234,7 @@ class Gathering {
       return burn_in(backend_,
                      size_burn_in(backend_, settings_.training.precision, gemm_flops_per_sec()),
                      settings_.burn_in_seconds, progress, [&] {
-                       barrier_at(settings_.process_group, Stage::kBurnIn);
+                       barrier_at(*settings_.process_group, Stage::kBurnIn);
                        sampler = start_sampler();
                        since_state.emplace();
                      });

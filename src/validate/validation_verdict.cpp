@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "analysis/statistics.h"
-#include "harness/gpu_under_load.h"
+#include "nvidia/gpu_under_load.h"
 #include "text/words.h"
 #include "validate/outcomes.h"
 #include "validate/validation.h"
@@ -303,13 +303,13 @@ class Judge {
     finding.figures = figures;
     finding.figures.emplace_back("images_per_sec", run.images_per_sec);
     finding.figures.emplace_back("batch_size", config.batch_size);
+    finding.facts = {{"model", config.model}, {"precision", config.precision}};
     return finding;
   }
 
   Finding judge_comparison(const analysis::Comparison& comparison) const {
     const analysis::ComparedConfiguration& row = comparison.configurations[0];
-    const std::string remark =
-        row.verdict == analysis::Verdict::kFailed ? join(row.notes, " ") : row.left_out;
+    const std::string& remark = row.left_out;
     const analysis::SpeedRatio ratio = row.ratio.value_or(analysis::SpeedRatio{});
     const std::string text = fmt::format(
         "{}: {:.1f} images/sec against {:.1f} on {}, a ratio of {:.3f} ({:.3f} to {:.3f}) at a "

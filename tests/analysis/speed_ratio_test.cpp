@@ -130,7 +130,7 @@ TEST(SpeedRatio, AnyUnfinishedNewRunFailsUnlessBothSidesAreBeyondTheDevice) {
   const std::vector<std::pair<std::optional<record::Failure>, bool>> endings = {
       {std::nullopt, false},        {{{1, "NaN"}}, false},
       {{{2, "a bad flag"}}, false}, {{{3, "lost"}}, false},
-      {{{139, "a signal"}}, false}, {{{2, "tf32 is not available"}}, true},
+      {{{139, "a signal"}}, false}, {{{2, "tf32 is not available", true}}, true},
       {{{4, "too large"}}, true}};
   for (unsigned seed = 0; seed < 140; ++seed) {
     NoisyMachine machine(seed, "gpu", 0.01);

@@ -5,7 +5,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "check/op_check.h"
 #include "error/error.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "models/net.h"
 #include "plan/lower.h"
 #include "tests/support/agreement.h"

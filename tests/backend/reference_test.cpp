@@ -6,7 +6,7 @@
 
 #include "backend/reference/evaluator.h"
 #include "data/synthetic.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "plan/lower.h"
 #include "tests/support/cases.h"
 
@@ -117,14 +117,13 @@ TEST(Reference, SampledProductsEqualWholeOnes) {
 }
 
 // A weight of 1 after gradients of 2 and then -1, at a rate of 0.1 with no decay.
-double after_two_updates(Optimizer optimizer) {
-  const Plan plan{
-      .training = {.learning_rate = {.rates = {0.1}}, .weight_decay = 0, .optimizer = optimizer},
-      .tensors = std::vector<Tensor>(4)};
+double after_two_updates(UpdateMethod optimizer) {
+  const Plan plan{.training = {.optimizer = {optimizer, {.rates = {0.1}}, {.weight_decay = 0}}},
+                  .tensors = std::vector<Tensor>(4)};
   Evaluator evaluator(plan);
   evaluator[0] = {1};
   evaluator[2] = {0};
-  evaluator[3] = {optimizer == Optimizer::kRmsProp ? 1.0 : 0.0};
+  evaluator[3] = {optimizer == UpdateMethod::kRmsProp ? 1.0 : 0.0};
   for (const double gradient : {2, -1}) {
     evaluator[1] = {gradient};
     evaluator.run(op::Update{0, 1, 2, 3, true});
@@ -134,14 +133,14 @@ double after_two_updates(Optimizer optimizer) {
 }
 
 TEST(Reference, OptimisersCarryTheirStateByTensorFlowsFormulas) {
-  EXPECT_NEAR(after_two_updates(Optimizer::kSgd), 0.9, 1e-12);
+  EXPECT_NEAR(after_two_updates(UpdateMethod::kSgd), 0.9, 1e-12);
   // The velocity is 2 and then 0.8.
-  EXPECT_NEAR(after_two_updates(Optimizer::kMomentum), 1 - 0.38 + 0.028, 1e-12);
+  EXPECT_NEAR(after_two_updates(UpdateMethod::kMomentum), 1 - 0.38 + 0.028, 1e-12);
   // The mean square is 1.3 and then 1.27.
-  EXPECT_NEAR(after_two_updates(Optimizer::kRmsProp),
+  EXPECT_NEAR(after_two_updates(UpdateMethod::kRmsProp),
               1 - 1.9 * 0.2 / std::sqrt(2.3) + 0.1 / std::sqrt(2.27), 1e-12);
   // The second step's moments are 0.08 and 0.004996.
-  EXPECT_NEAR(after_two_updates(Optimizer::kAdam),
+  EXPECT_NEAR(after_two_updates(UpdateMethod::kAdam),
               0.9 - 0.1 * (0.08 / 0.19) / std::sqrt(0.004996 / 0.001999), 1e-7);
 }
 

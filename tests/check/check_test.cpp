@@ -54,7 +54,7 @@ CheckResult check_with(const std::string& tensor, const Fault& fault) {
         }
       });
   return check_step(*faulty, every_kind_of_kernel(),
-                    {.batch_size = 4, .optimizer = Optimizer::kMomentum});
+                    {.batch_size = 4, .optimizer = {UpdateMethod::kMomentum}});
 }
 
 TEST(Check, PassesWithNoFault) {

@@ -1,4 +1,4 @@
-"""A made-up GPU machine: a sysfs tree, and the stand-in libraries of tests/driver."""
+"""A made-up GPU machine: a sysfs tree, and the stand-in libraries of tests/standin/driver."""
 
 import os
 import shutil

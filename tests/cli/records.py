@@ -3,6 +3,7 @@
 import json
 import random
 
+HOSTILE = '=1+1|</script><img src=x onerror="alert(1)">\n[a](b), *c* \x1b[2J'
 LAYERS = [("conv1", "conv", 0.5), ("bn1+relu1", "batch_norm+relu", 0.2), ("fc", "dense", 0.3)]
 
 

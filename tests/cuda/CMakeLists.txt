@@ -65,6 +65,6 @@ foreach(shard 0 1)
                                   TIMEOUT 3600)
 endforeach()
 
-# The same as a module, with a stand-in for NCCL, for tests/cli/test_several_gpus.py.
-add_library(standin_team MODULE multi_gpu/module.cpp multi_gpu/nccl.cpp)
-target_link_libraries(standin_team PRIVATE cuda_on_standin kernels_on_standin)
+# The same as a module, with a stand-in for NCCL, for tests/cli/benchmark/test_several_gpus.py.
+add_library(standin_multi_gpu MODULE ../standin/multi_gpu/module.cpp ../standin/multi_gpu/nccl.cpp)
+target_link_libraries(standin_multi_gpu PRIVATE cuda_on_standin kernels_on_standin)

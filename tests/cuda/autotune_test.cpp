@@ -2,7 +2,7 @@
 
 #include "backend/cuda/autotune/graph_timer.h"
 #include "backend/cuda/autotune/tuning_cache.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "models/net.h"
 #include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"

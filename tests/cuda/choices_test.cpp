@@ -1,7 +1,7 @@
 #include <set>
 
-#include "harness/layer_rows.h"
-#include "harness/setup.h"
+#include "harness/steps/layer_rows.h"
+#include "harness/steps/setup.h"
 #include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
 #include "tests/cuda/ways.h"
@@ -152,7 +152,10 @@ TEST_F(OnCards, RaisingClocksAndTimingLayersChangeNoResult) {
 
 TEST_F(OnCards, AnOverflowingStepIsSkippedAndHalvesTheLossScale) {
   Plan plan = plan_of("automatic_loss_scale", Precision::kFp16);
-  plan.training.loss_scale = {.initial = 0x1p22, .automatic = true, .steps_to_double = 2};
+  OptimizerSettings& scaled = plan.training.optimizer.settings;
+  scaled.fp16_loss_scale = 0x1p22;
+  scaled.fp16_enable_auto_loss_scale = true;
+  scaled.fp16_inc_loss_scale_every_n = 2;
   const auto backend = cuda::open_backend(0);
   const auto executable = set_up(*backend, plan, {});
   const auto weights =

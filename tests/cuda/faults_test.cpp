@@ -3,7 +3,7 @@
 
 #include "check/check.h"
 #include "harness/benchmark.h"
-#include "harness/setup.h"
+#include "harness/steps/setup.h"
 #include "plan/lower.h"
 #include "tests/cuda/standin_fixture.h"
 #include "tests/support/agreement.h"

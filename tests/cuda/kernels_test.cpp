@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "kernels/cuda/persistent.cuh"
+#include "kernels/cuda/batch_norm/persistent.cuh"
 #include "kernels/random.h"
 
 // What the small cases cannot reach: arithmetic near the limit of 2^31 values, and large cards.

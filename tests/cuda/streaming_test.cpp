@@ -21,12 +21,13 @@ class Streaming : public support::OnStandin {
     }
     const Normalisation normalisation{{100, 120, 140}, {50, 60, 70}};
     const ImageSourcePointer source = resident_source(std::make_shared<ImageSet>(set));
-    settings = {
-        .training = {.batch_size = 3, .optimizer = Optimizer::kAdam, .stream = normalisation},
-        .num_batches = 8,
-        .num_warmup_batches = 0,
-        .prepare = {.deterministic = true},
-        .data = {"", "", source, source, normalisation, {.distorts = true}}};
+    settings = {.training = {.batch_size = 3,
+                             .optimizer = {UpdateMethod::kAdam},
+                             .input = {.stream = normalisation}},
+                .num_batches = 8,
+                .num_warmup_batches = 0,
+                .prepare = {.deterministic = true},
+                .data = {"", "", source, source, normalisation, {.distortions = true}}};
   }
 
   record::Record on_card(const BenchmarkSettings& run, uint64_t seed = 1) {
@@ -54,7 +55,8 @@ class Streaming : public support::OnStandin {
 };
 
 TEST_F(Streaming, NoUploadRacesWithAStep) {
-  settings.evaluations = {.after_steps = {5}, .is_on = true};
+  settings.mode = Mode::kTrainingWithEvaluation;
+  settings.evaluations.after_steps = {5};
   BenchmarkSettings exact = settings;
   exact.training.precision = Precision::kFp64;
   const record::Record expected = run_benchmark(*open_reference_backend(), model, exact);
@@ -74,7 +76,10 @@ TEST_F(Streaming, FourStepsAndFourMoreAreEightToTheBit) {
 
 TEST_F(Streaming, AnAutomaticLossScaleResumesToo) {
   settings.training.precision = Precision::kFp16;
-  settings.training.loss_scale = {.initial = 0x1p19, .automatic = true, .steps_to_double = 3};
+  OptimizerSettings& scaled = settings.training.optimizer.settings;
+  scaled.fp16_loss_scale = 0x1p19;
+  scaled.fp16_enable_auto_loss_scale = true;
+  scaled.fp16_inc_loss_scale_every_n = 3;
   expect_halves_make_the_whole();
   EXPECT_GT(last.state.skipped_steps, 0);
   EXPECT_LT(last.state.loss_scale, 0x1p19);

@@ -9,8 +9,8 @@
 #include "data/streamed/shard.h"
 #include "data/streamed/tf_example.h"
 #include "error/error.h"
-#include "harness/checkpoint.h"
-#include "harness/setup.h"
+#include "harness/checkpoint/checkpoint.h"
+#include "harness/steps/setup.h"
 #include "os/files.h"
 #include "os/process.h"
 #include "plan/lower.h"
@@ -127,7 +127,7 @@ TEST_F(Parsers, Pickles) {
 TEST_F(Parsers, CheckpointsNeverGiveChangedWeights) {
   Model model{.name = "m", .graph = Graph({.channels = 3})};
   model.graph.add("out", layer::Dense{.units = 2});
-  const Plan plan = lower(model.graph, {.optimizer = Optimizer::kAdam});
+  const Plan plan = lower(model.graph, {.optimizer = {UpdateMethod::kAdam}});
   Checkpoint good{.state = {.step = 7}};
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     if (plan.tensors[id].is_learned()) {

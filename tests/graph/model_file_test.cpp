@@ -15,7 +15,7 @@ TEST(ModelFile, EveryModelReadsBackTheSame) {
     cases.push_back(support::random_case(seed));
   }
   for (const support::Case& c : cases) {
-    models.push_back({c.name + " \"é\" \\", "custom", 3, c.training.learning_rate, c.graph});
+    models.push_back({c.name + " \"é\" \\", "custom", 3, c.training.optimizer.schedule, c.graph});
   }
   for (const Model& model : models) {
     EXPECT_TRUE(parse_model(model_json(model)) == model) << model.name;

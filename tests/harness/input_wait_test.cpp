@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "harness/benchmark.h"
-#include "harness/input_notes.h"
+#include "harness/steps/input_notes.h"
 #include "models/net.h"
 
 namespace cnnbench {
@@ -106,7 +106,7 @@ class SlowSource final : public ImageSource {
 TEST(InputWait, CountsTheTimeThatASlowDiskTakes) {
   const record::Record run =
       run_input_only({.name = "one", .graph = zoo::Net({.channels = 3}).classify(2)},
-                     {.training = {.batch_size = 1, .stream = Normalisation{}},
+                     {.training = {.batch_size = 1, .input = {.stream = Normalisation{}}},
                       .num_batches = 50,
                       .num_warmup_batches = 0,
                       .data = {.stream = std::make_shared<SlowSource>()}},

@@ -57,11 +57,13 @@ TEST(Stages, EachTrainsOneLayerAndFineTuningStartsFromThemAll) {
   const auto watched = support::tampered(
       *reference, [&](const Plan& plan, const Op&, TensorId id, std::vector<float>& values) {
         if (plan.tensors[id].role == Role::kParameter) {
-          updated[plan.training.pretrained_layer][plan.tensors[id].name] = values;
+          const auto* pretrain = std::get_if<objective::Pretrain>(&plan.training.objective);
+          updated[pretrain != nullptr ? pretrain->layer : 0][plan.tensors[id].name] = values;
         }
       });
-  const BenchmarkSettings settings{
-      .training = {.learning_rate = {.rates = {0}}}, .num_batches = 3, .num_warmup_batches = 0};
+  const BenchmarkSettings settings{.training = {.optimizer = {.schedule = {.rates = {0}}}},
+                                   .num_batches = 3,
+                                   .num_warmup_batches = 0};
 
   EXPECT_EQ(run_stages(*watched, model, settings, 0.1).size(), 3);
 

@@ -27,16 +27,17 @@ std::string refusal_of_record(const std::string& text) {
 }
 
 TEST(RecordJson, ReadsBackWhatWasWritten) {
-  Record record{.complete = true,
-                .config = {.model = "m", .batch_size = 8, .init_learning_rate = 0.1},
-                .device = {.kind = "gpu", .compute_capability = "6.1", .sm_count = 30},
-                .environment = {.libraries = {{"driver", "550.1"}, {"cuDNN", "9.8"}}},
-                .images_per_sec = 1 / 3.0,
-                .step_seconds = {0.1, 0.2},
-                .loss = {7, INFINITY},
-                .layers = {{"c1", "conv", 1e-3, 2e-3, 1LL << 40, 7, {"a", "b"}}},
-                .telemetry = {{.seconds = 1, .temperature_c = 0, .throttle_reasons = {"power"}}},
-                .failure = Failure{4, "too big"}};
+  Record record{
+      .complete = true,
+      .config = {.model = "m", .batch_size = 8, .optimizer_settings = {.init_learning_rate = 0.1}},
+      .device = {.kind = "gpu", .compute_capability = "6.1", .sm_count = 30},
+      .environment = {.libraries = {{"driver", "550.1"}, {"cuDNN", "9.8"}}},
+      .images_per_sec = 1 / 3.0,
+      .step_seconds = {0.1, 0.2},
+      .loss = {7, INFINITY},
+      .layers = {{"c1", "conv", 1e-3, 2e-3, 1LL << 40, 7, {"a", "b"}}},
+      .telemetry = {{.seconds = 1, .temperature_c = 0, .throttle_reasons = {"power"}}},
+      .failure = Failure{4, "too big"}};
   const Record read = parse_record(record_text(record));
   EXPECT_EQ(record_text(read), record_text(record));
   EXPECT_EQ(read.images_per_sec, 1 / 3.0);

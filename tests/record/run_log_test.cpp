@@ -6,6 +6,7 @@
 
 #include "error/error.h"
 #include "record/record_json.h"
+#include "tests/support/mutations.h"
 #include "text/words.h"
 
 namespace cnnbench::record {
@@ -20,6 +21,14 @@ constexpr const char* kHorovodLog =
 
 TEST(RunLog, AStepOfHorovodTakesOneRanksBatchAtOneRanksSpeed) {
   EXPECT_NEAR(parse_run_log(kHorovodLog).at(0).step_seconds.at(9), 64 / 150.0, 1e-9);
+}
+
+TEST(RunLog, AMutatedLogIsRefusedOrGivesRecordsThatReadBack) {
+  support::fuzz(kHorovodLog, [](const std::string& text) {
+    for (const Record& run : parse_run_log(text)) {
+      EXPECT_NO_THROW(parse_record(record_text(run))) << text;
+    }
+  });
 }
 
 TEST(RunLog, ShuffledAndDamagedLinesGivePossibleRunsOrARefusal) {

@@ -11,8 +11,8 @@
 #include "check/check.h"
 #include "check/deviation.h"
 #include "check/op_check.h"
-#include "harness/setup.h"
-#include "harness/step_loop.h"
+#include "harness/steps/setup.h"
+#include "harness/steps/step_loop.h"
 #include "plan/lower.h"
 #include "text/words.h"
 

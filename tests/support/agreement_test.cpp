@@ -14,8 +14,8 @@ constexpr std::array kPrecisions = {Precision::kFp32, Precision::kFp16, Precisio
 // The reference, with each activation and gradient rounded as a right device would store it.
 std::unique_ptr<Backend> rounding(Backend& reference) {
   return tampered(reference, [](const Plan& plan, const Op&, TensorId id, auto& values) {
-    const auto scale =
-        static_cast<float>(plan.tensors[id].role == Role::kGradient ? LossScale().initial : 1);
+    const auto scale = static_cast<float>(
+        plan.tensors[id].role == Role::kGradient ? OptimizerSettings().fp16_loss_scale : 1);
     for (size_t i = 0; plan.tensors[id].holds_images() && i < values.size(); ++i) {
       values[i] = round_to(stored_type(plan.training.precision), values[i] * scale) / scale;
     }

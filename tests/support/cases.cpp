@@ -34,7 +34,7 @@ void add_size_cases(std::vector<Case>& all) {
     net.add(layer::GlobalAvgPool{});
     all.push_back(finish(fmt::format("channels_{}", channels), net, 3));
     // So many features that are all alike would make training swing.
-    all.back().training.learning_rate.rates[0] /= channels < 255 ? 1 : 10;
+    all.back().training.optimizer.schedule.rates[0] /= channels < 255 ? 1 : 10;
   }
   // Batch, height and width.
   constexpr std::array<std::array<int, 3>, 11> kRows{{{1, 1, 31},
@@ -300,17 +300,20 @@ void add_training_cases(std::vector<Case>& all) {
   const auto vary = [&](std::string name) -> Training& {
     return all.emplace_back(Case{std::move(name), base.graph, base.training}).training;
   };
-  for (const Optimizer optimizer :
-       {Optimizer::kSgd, Optimizer::kMomentum, Optimizer::kRmsProp, Optimizer::kAdam}) {
-    vary(to_string(optimizer)).optimizer = optimizer;
+  for (const UpdateMethod optimizer :
+       {UpdateMethod::kSgd, UpdateMethod::kMomentum, UpdateMethod::kRmsProp, UpdateMethod::kAdam}) {
+    vary(to_string(optimizer)).optimizer.method = optimizer;
     Training& clipped = vary(fmt::format("{}_clipped", to_string(optimizer)));
-    clipped.optimizer = optimizer;
-    clipped.gradient_clip = 0.02;
+    clipped.optimizer.method = optimizer;
+    clipped.optimizer.settings.gradient_clip = 0.02;
   }
   Training& scheduled = vary("rate_that_changes_each_step");
-  scheduled.epoch_images = scheduled.batch_size;
-  scheduled.learning_rate = {.rates = {0.03, 0.003}, .boundary_epochs = {3}, .warmup_epochs = 2};
-  vary("automatic_loss_scale").loss_scale = {.automatic = true, .steps_to_double = 2};
+  scheduled.input.epoch_images = scheduled.batch_size;
+  scheduled.optimizer.schedule = {
+      .rates = {0.03, 0.003}, .boundary_epochs = {3}, .warmup_epochs = 2};
+  OptimizerSettings& scaled = vary("automatic_loss_scale").optimizer.settings;
+  scaled.fp16_enable_auto_loss_scale = true;
+  scaled.fp16_inc_loss_scale_every_n = 2;
 }
 
 // Five steps cross several epochs, and batches span their borders.
@@ -325,7 +328,7 @@ Case on_real_data(std::string name, Case c) {
     set.labels.push_back(kernels::random_bits(2, i) % c.graph[c.graph.last()].output.channels);
   }
   c.name = std::move(name);
-  c.training.images = std::make_shared<ImageSet>(std::move(set));
+  c.training.input.images = std::make_shared<ImageSet>(std::move(set));
   return c;
 }
 
@@ -346,9 +349,9 @@ void add_real_data_cases(std::vector<Case>& all) {
 void add_autoencoder_cases(std::vector<Case>& all) {
   const auto add = [&](const char* name, LayerId layer, Case c) {
     c.name = fmt::format("autoencoder_{}", name);
-    c.training.pretrained_layer = layer;
-    c.training.learning_rate.rates = {0.2};
-    c.training.weight_decay = 0.001;
+    c.training.objective = objective::Pretrain{layer};
+    c.training.optimizer.schedule.rates = {0.2};
+    c.training.optimizer.settings.weight_decay = 0.001;
     all.push_back(std::move(c));
   };
   add("of_the_input", 1, small_mlp());
@@ -365,9 +368,8 @@ void add_autoencoder_cases(std::vector<Case>& all) {
 // The decay is large enough to be seen, and Adam's epsilon to keep rounding from deciding a step.
 Training training_at(int64_t batch_size) {
   return {.batch_size = batch_size,
-          .learning_rate = {.rates = {0.01}},
-          .weight_decay = 0.02,
-          .adam_epsilon = 0.01};
+          .optimizer = {.schedule = {.rates = {0.01}},
+                        .settings = {.weight_decay = 0.02, .adam_epsilon = 0.01}}};
 }
 
 Net stem(int height, int width, int channels) {

@@ -76,7 +76,7 @@ void add_plain_layer_cases(std::vector<Case>& all) {
   wide.add(layer::GlobalAvgPool{});
   wide.add(layer::LayerNorm{});
   all.push_back(finish("layer_norm_1100", wide, 3));
-  all.back().training.learning_rate.rates[0] /= 10;
+  all.back().training.optimizer.schedule.rates[0] /= 10;
 }
 
 void add_product_cases(std::vector<Case>& all) {

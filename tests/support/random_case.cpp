@@ -34,7 +34,7 @@ class RandomNetwork {
     }
     Case c{fmt::format("random_{}", seed_), net_.classify(between(2, 12)), training_at(batch_)};
     c.training.seed = seed_;
-    c.training.optimizer = static_cast<Optimizer>(between(0, 3));
+    c.training.optimizer.method = static_cast<UpdateMethod>(between(0, 3));
     c.training.forward_only = between(0, 7) == 0;
     return c;
   }

@@ -2,9 +2,9 @@
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # Stand-ins for NVIDIA's driver, for our CUDA module and for DXGI.
-add_library(standin_driver MODULE ../driver/standin_driver.cpp)
-add_library(standin_module MODULE ../driver/standin_module.cpp)
-add_library(standin_dxgi MODULE standin_dxgi.cpp)
+add_library(standin_driver MODULE ../standin/driver/standin_driver.cpp)
+add_library(standin_module MODULE ../standin/driver/standin_module.cpp)
+add_library(standin_dxgi MODULE ../standin/driver/standin_dxgi.cpp)
 target_link_libraries(standin_module PRIVATE cnnbench_cpu)
 foreach(target standin_driver standin_module standin_dxgi)
   target_compile_options(${target} PRIVATE -O0)
@@ -27,5 +27,7 @@ endforeach()
 # The other files of tests/cli are about Linux's libraries, shells, /proc or MPI.
 foreach(name bound checkpoints compare data file_rule flags fleet logs model_file onnx public_commands released report run
              speedup streams sweep text training_flags zoo)
-  add_python_test(cli_${name} cli test_${name}.py LABELS slow)
+  file(GLOB script RELATIVE "${PROJECT_SOURCE_DIR}/tests" "../cli/*/test_${name}.py")
+  cmake_path(GET script PARENT_PATH folder)
+  add_python_test(cli_${name} ${folder} test_${name}.py LABELS slow)
 endforeach()

@@ -7,17 +7,21 @@
 namespace cnnbench::cpu {
 namespace {
 
-Deferred<kernels::cpu::Statistics> declare_moments(MemoryMap& map, const op::Statistics* s) {
-  return s == nullptr ? defer<kernels::cpu::Statistics>()
-                      : defer<kernels::cpu::Statistics>(
-                            map.tensor(s->mean), map.tensor(s->variance),
-                            map.tensor(s->running_mean), map.tensor(s->running_variance), s->decay);
+kernels::cpu::Statistics declare_moments(MemoryMap& map, const op::Statistics* s) {
+  if (s == nullptr) {
+    return {};
+  }
+  return {.mean = map.floats(s->mean),
+          .variance = map.floats(s->variance),
+          .running_mean = map.floats(s->running_mean),
+          .running_variance = map.floats(s->running_variance),
+          .decay = s->decay};
 }
 
-Deferred<kernels::cpu::Gate> declare_gate(MemoryMap& map, const op::Gate* s) {
-  return s == nullptr
-             ? defer<kernels::cpu::Gate>()
-             : defer<kernels::cpu::Gate>(map.tensor(s->gate), static_cast<float>(s->factor));
+kernels::cpu::Gate declare_gate(MemoryMap& map, const op::Gate* s) {
+  return s == nullptr ? kernels::cpu::Gate{}
+                      : kernels::cpu::Gate{.values = map.read(s->gate),
+                                           .factor = static_cast<float>(s->factor)};
 }
 
 // A batch norm's gradient reads x anyway, so a rectifier after it need not read y. In bf16 it must,
@@ -50,31 +54,35 @@ void describe_norm_pool(Program& program, const ForwardChain& chain) {
   if (chain.statistics != nullptr) {
     describe(program, ForwardChain{.statistics = chain.statistics, .x = chain.x});
   }
-  program.add_kernel(program.kernels.norm_pool_forward,
-                     declare_pool(program, chain.pool->window, chain.x, chain.y, chain.pool->y),
-                     declare_norm(map, chain.normalize), kernel_function(chain.activate),
-                     map.selected_inputs(chain.pool->y));
+  program.add_kernel(
+      program.kernels.norm_pool_forward,
+      {.pool = declare_pool(program, chain.pool->window, chain.x, chain.y, chain.pool->y),
+       .norm = declare_norm(map, chain.normalize),
+       .function = kernel_function(chain.activate),
+       .selected = map.selected_inputs(chain.pool->y)});
 }
 
 // The sums are taken at the pool's output size, since the gradient is zero away from the maxima.
 void describe_norm_pool(Program& program, const BackwardChain& chain) {
   MemoryMap& map = program.map;
   const op::PoolGradient& pool = *chain.pool;
-  const auto gradient = declare_norm_gradient(map, chain.normalize);
-  const auto without_dx = [gradient](const Arena& arena) {
-    kernels::NormGradient sums = gradient(arena);
-    sums.dx = nullptr;
-    return sums;
-  };
-  program.add_kernel(program.kernels.backward_chain, program.images(chain.dy), map.tensor(chain.dy),
-                     map.tensor(chain.second_dy), map.tensor(chain.activate->y),
-                     kernel_function(chain.activate), map.tensor(chain.g),
-                     map.selected_inputs(pool.y), nullptr, without_dx);
+  const kernels::NormGradient gradient = declare_norm_gradient(map, chain.normalize);
+  kernels::NormGradient sums = gradient;
+  sums.dx = nullptr;
+  program.add_kernel(program.kernels.backward_chain, {.images = program.images(chain.dy),
+                                                      .dy = map.read(chain.dy),
+                                                      .second_dy = map.read(chain.second_dy),
+                                                      .source = map.read(chain.activate->y),
+                                                      .function = kernel_function(chain.activate),
+                                                      .g = map.write(chain.g),
+                                                      .x = {map.selected_inputs(pool.y)},
+                                                      .norms = {sums}});
   if (chain.normalize->dx != kNoTensor) {
-    const Buffer planes = gradient_planes(program, pool.dx);
+    float* planes = gradient_planes(program, pool.dx);
     program.add_kernel(
         program.kernels.norm_pool_backward,
-        declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y, planes), gradient);
+        {.pool = declare_pool(program, pool.window, chain.normalize->x, chain.g, pool.y, planes),
+         .gradient = gradient});
   }
 }
 
@@ -86,12 +94,17 @@ void describe(Program& program, const ForwardChain& chain) {
     return;
   }
   MemoryMap& map = program.map;
-  program.add_kernel(
-      program.kernels.forward_chain, program.images(chain.x), map.tensor(chain.x),
-      map.tensor(chain.residual), map.tensor(chain.y), kernel_function(chain.activate),
-      declare_norm(map, chain.normalize, chain.bias), declare_norm(map, chain.normalize_residual),
-      declare_moments(map, chain.statistics), declare_gate(map, chain.gate),
-      map.tensor(chain.mean != nullptr ? chain.mean->y : kNoTensor));
+  program.add_kernel(program.kernels.forward_chain,
+                     {.images = program.images(chain.x),
+                      .x = map.read(chain.x),
+                      .residual = map.read(chain.residual),
+                      .y = map.write(chain.y),
+                      .function = kernel_function(chain.activate),
+                      .norm = declare_norm(map, chain.normalize, chain.bias),
+                      .residual_norm = declare_norm(map, chain.normalize_residual),
+                      .statistics = declare_moments(map, chain.statistics),
+                      .gate = declare_gate(map, chain.gate),
+                      .means = map.write(chain.mean != nullptr ? chain.mean->y : kNoTensor)});
 }
 
 void describe(Program& program, const BackwardChain& chain) {
@@ -103,15 +116,19 @@ void describe(Program& program, const BackwardChain& chain) {
   overwrite_dy(program, chain);
   const SlopeSource source = cheapest_slope_source(program, chain);
   program.add_kernel(
-      program.kernels.backward_chain, program.images(chain.dy), map.tensor(chain.dy),
-      map.tensor(chain.second_dy),
-      map.tensor(source.tensor, source.tensor == input_of(chain.normalize) ? 0 : 1),
-      kernel_function(chain.activate), map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
-      map.tensor(input_of(chain.normalize)), map.tensor(input_of(chain.second_normalize)),
-      declare_norm_gradient(map, chain.normalize, chain.bias),
-      declare_norm_gradient(map, chain.second_normalize), source.norm,
-      declare_gate(map, chain.gate),
-      map.tensor(chain.mean != nullptr ? chain.mean->dy : kNoTensor));
+      program.kernels.backward_chain,
+      {.images = program.images(chain.dy),
+       .dy = map.read(chain.dy),
+       .second_dy = map.read(chain.second_dy),
+       .source = map.read(source.tensor, source.tensor == input_of(chain.normalize) ? 0 : 1),
+       .function = kernel_function(chain.activate),
+       .g = map.write(chain.g_is_read_later ? chain.g : kNoTensor),
+       .x = {map.read(input_of(chain.normalize)), map.read(input_of(chain.second_normalize))},
+       .norms = {declare_norm_gradient(map, chain.normalize, chain.bias),
+                 declare_norm_gradient(map, chain.second_normalize)},
+       .source_norm = source.norm,
+       .gate = declare_gate(map, chain.gate),
+       .dmeans = map.read(chain.mean != nullptr ? chain.mean->dy : kNoTensor)});
 }
 
 }  // namespace cnnbench::cpu

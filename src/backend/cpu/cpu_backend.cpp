@@ -66,7 +66,8 @@ class CpuExecutable : public ArenaExecutable {
   CpuExecutable(cpu::Program program, const PrepareOptions& options, int threads,
                 ProcessGroup* process_group)
       : ArenaExecutable(program.plan, std::move(program.map), options.reuse),
-        binders_(std::move(program.binders)),
+        kernels_(program.kernels),
+        fuses_(options.fuse),
         threads_(threads),
         process_group_(process_group) {
     const bool narrow = plan().training.precision == Precision::kBf16;
@@ -80,17 +81,15 @@ class CpuExecutable : public ArenaExecutable {
     // oneDNN may load a whole vector at the end of a tensor.
     memory_ = os::allocate_pages(choices().memory_bytes + kArenaAlignment);
     adopt(memory_.get());
+    clear_arena();
     state_.number = plan().training.start.step;
-    if (plan().training.stream) {
+    if (plan().training.input.stream) {
       placeholder_ = placeholder_batch(plan());
       state_.batch = placeholder_.data();
     }
-    for (const std::vector<cpu::Binder>& binders : binders_) {
-      std::vector<cpu::Launch>& launches = launches_.emplace_back();
-      for (const cpu::Binder& binder : binders) {
-        launches.push_back(binder(arena()));
-      }
-    }
+    cpu::Program bound = cpu::describe_program(plan(), kernels_, fuses_, &arena());
+    require_same_buffers(bound.map);
+    launches_ = std::move(bound.launches);
   }
 
   void feed(const uint8_t* batch) override { state_.batch = batch; }
@@ -106,9 +105,9 @@ class CpuExecutable : public ArenaExecutable {
   void stop_exchange() override { reducer_.reset(); }
 
   StepResult collect() override {
-    const float* accuracy = arena().at<float>(map().find(plan().accuracy));
+    const float* metrics = arena().at<float>(map().find(plan().metrics));
     const float loss = *arena().at<float>(map().find(plan().loss));
-    return {seconds_, loss, state_.decay_loss, accuracy[0], accuracy[1], false, exchange_seconds_};
+    return {seconds_, loss, state_.decay_loss, {metrics[0], metrics[1]}, false, exchange_seconds_};
   }
 
   std::vector<double> time_fused_ops() override {
@@ -147,7 +146,8 @@ class CpuExecutable : public ArenaExecutable {
     std::memset(address, value, bytes);
   }
 
-  std::vector<std::vector<cpu::Binder>> binders_;
+  kernels::cpu::Kernels kernels_;
+  bool fuses_;
   int threads_;
   ProcessGroup* process_group_;
   std::optional<cpu::GradientReducer> reducer_;

@@ -12,6 +12,11 @@ struct Matrix {
 
   Matrix t() const { return {tensor, rows, columns, row_stride, true}; }
 
+  // oneDNN 3.7 ignores the row stride of a single column, so it gets that as a packed copy.
+  Matrix for_matmul() const {
+    return {tensor, rows, columns, columns == 1 ? 1 : row_stride, transposed};
+  }
+
   dnnl::memory::desc desc(DataType type) const {
     return {transposed ? Sizes{columns, rows} : Sizes{rows, columns}, onednn_type(type),
             transposed ? Sizes{1, row_stride} : Sizes{row_stride, 1}};
@@ -22,8 +27,9 @@ struct Matrix {
 void add_matmul(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
   const DataType narrow = stored_type(program.plan.training.precision);
   const auto stored = [&](const Matrix& m) { return m.desc(program.map.storage(m.tensor).type); };
-  const auto matmul = onednn::describe<dnnl::matmul>(engine(), onednn::attributes(), a.desc(narrow),
-                                                     b.desc(narrow), stored(c));
+  const auto matmul =
+      onednn::describe<dnnl::matmul>(engine(), onednn::attributes(), a.for_matmul().desc(narrow),
+                                     b.for_matmul().desc(narrow), stored(c.for_matmul()));
   if (!matmul) {
     fail(Status::kDevice, "oneDNN has no matrix product that makes {}",
          program.plan.tensors[c.tensor].name);
@@ -34,19 +40,17 @@ void add_matmul(Program& program, const Matrix& a, const Matrix& b, const Matrix
 }
 
 void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
-  const std::array buffers = {program.map.tensor(a.tensor), program.map.tensor(b.tensor),
-                              program.map.tensor(c.tensor)};
+  const std::array values = {program.map.floats(a.tensor), program.map.floats(b.tensor),
+                             program.map.floats(c.tensor)};
   program.map.fused_op().engine = "oneDNN sgemm";
-  program.add([=](const Arena& arena) -> Launch {
-    return [=, &arena](StepState&) {
-      const dnnl::status status = dnnl::sgemm(
-          a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', c.rows, c.columns,
-          a.transposed ? a.rows : a.columns, 1, arena.at<float>(buffers[0]), a.row_stride,
-          arena.at<float>(buffers[1]), b.row_stride, 0, arena.at<float>(buffers[2]), c.row_stride);
-      if (status != dnnl::status::success) {
-        fail(Status::kDevice, "oneDNN's sgemm failed with status {}", static_cast<int>(status));
-      }
-    };
+  program.add([=](StepState&) {
+    const dnnl::status status =
+        dnnl::sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', c.rows, c.columns,
+                    a.transposed ? a.rows : a.columns, 1, values[0], a.row_stride, values[1],
+                    b.row_stride, 0, values[2], c.row_stride);
+    if (status != dnnl::status::success) {
+      fail(Status::kDevice, "oneDNN's sgemm failed with status {}", static_cast<int>(status));
+    }
   });
 }
 
@@ -61,9 +65,13 @@ void add_thin_dense(Program& program, Pass pass, const Matrix& x, const Matrix& 
   MemoryMap& map = program.map;
   const std::array passes = {program.kernels.thin_dense, program.kernels.thin_dgrad,
                              program.kernels.thin_wgrad};
-  program.add_kernel(passes[static_cast<int>(pass)], y.rows, y.columns, x.columns,
-                     map.tensor(x.tensor), map.tensor(w.tensor), map.tensor(y.tensor),
-                     y.row_stride);
+  program.add_kernel(passes[static_cast<int>(pass)], {.images = y.rows,
+                                                      .units = y.columns,
+                                                      .features = x.columns,
+                                                      .x = map.floats(x.tensor),
+                                                      .w = map.floats(w.tensor),
+                                                      .y = map.floats(y.tensor),
+                                                      .y_row_stride = y.row_stride});
 }
 
 }  // namespace

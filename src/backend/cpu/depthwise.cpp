@@ -17,21 +17,23 @@ bool suits_depthwise(const Plan& plan, const op::Convolution& s, int lanes) {
 void describe_depthwise(Program& program, const ConvolutionChain& chain) {
   const op::Convolution& s = *chain.convolution;
   const Dims& w = program.plan.dims(s.w);
-  const kernels::cpu::Depthwise shape{
+  MemoryMap& map = program.map;
+  kernels::cpu::Depthwise arguments{
       .pass = static_cast<kernels::cpu::ConvolutionPass>(s.pass),
       .in = program.images(s.x),
       .out = program.images(s.y),
       .window = {false, static_cast<int>(w.h), static_cast<int>(w.w), s.stride.height,
                  s.stride.width, s.padding.top, s.padding.left},
       .group_channels = static_cast<int>(w.c),
-      .threads = omp_get_max_threads()};
-  MemoryMap& map = program.map;
+      .threads = omp_get_max_threads(),
+      .rectifies = chain.relu != nullptr,
+      .x = map.write(s.x),
+      .w = map.floats(s.w),
+      .y = map.write(s.pass == Pass::kFprop ? chain.result() : s.y),
+      .bias = map.floats(chain.bias != nullptr ? chain.bias->bias : kNoTensor)};
+  arguments.scratch = map.at(map.workspace(program.kernels.depthwise_scratch_bytes(arguments)));
   map.fused_op().engine = "cnnbench depthwise";
-  program.add_kernel(program.kernels.depthwise, shape.pass, shape.in, shape.out, shape.window,
-                     shape.group_channels, shape.threads, chain.relu != nullptr, map.tensor(s.x),
-                     map.tensor(s.w), map.tensor(s.pass == Pass::kFprop ? chain.result() : s.y),
-                     map.tensor(chain.bias != nullptr ? chain.bias->bias : kNoTensor),
-                     map.workspace(program.kernels.depthwise_scratch_bytes(shape)));
+  program.add_kernel(program.kernels.depthwise, arguments);
 }
 
 }  // namespace cnnbench::cpu

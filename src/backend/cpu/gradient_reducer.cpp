@@ -38,7 +38,7 @@ void GradientReducer::before(size_t fused_op) {
   if (fused_op + 1 == seconds_.size()) {
     receive_all();
   } else if (sent_ > 0) {
-    process_group_.sums_are_done();
+    process_group_.all_reduces_are_done();
   }
   seconds_[fused_op] = stopwatch.seconds();
 }
@@ -65,11 +65,11 @@ void GradientReducer::send(size_t bucket) {
   for (const Slice& slice : buckets_[bucket].slices) {
     std::copy_n(values_of(slice), slice.count, &sums_[bucket][slice.offset]);
   }
-  process_group_.start_sum(sums_[bucket]);
+  process_group_.start_all_reduce(sums_[bucket]);
 }
 
 void GradientReducer::receive_all() {
-  while (!process_group_.sums_are_done()) {
+  while (!process_group_.all_reduces_are_done()) {
   }
   const float share = 1.0F / process_group_.size();
   for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {

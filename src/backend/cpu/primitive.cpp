@@ -17,16 +17,19 @@ void add_call(Program& program, const dnnl::primitive_desc_base& description,
   if (const Buffer buffer = program.map.workspace(scratch.get_size())) {
     arguments.push_back({DNNL_ARG_SCRATCHPAD, scratch, buffer});
   }
-  program.add([description, arguments](const Arena& arena) -> Launch {
-    std::unordered_map<int, dnnl::memory> memories;
-    for (const auto& [id, desc, buffer] : arguments) {
-      memories[id] = dnnl::memory(desc, engine(), arena.at(buffer));
-    }
-    return [primitive = dnnl::primitive(description.get()), memories,
-            stream = dnnl::stream(engine())](StepState&) mutable {
-      primitive.execute(stream, memories);
-      stream.wait();
-    };
+  // Making the primitive generates its code, which a program without addresses does not need.
+  if (!program.map.has_addresses()) {
+    program.add({});
+    return;
+  }
+  std::unordered_map<int, dnnl::memory> memories;
+  for (const auto& [id, desc, buffer] : arguments) {
+    memories[id] = dnnl::memory(desc, engine(), program.map.at(buffer));
+  }
+  program.add([primitive = dnnl::primitive(description.get()), memories,
+               stream = dnnl::stream(engine())](StepState&) mutable {
+    primitive.execute(stream, memories);
+    stream.wait();
   });
 }
 

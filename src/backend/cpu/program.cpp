@@ -63,8 +63,9 @@ std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
 
 }  // namespace
 
-Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused) {
-  Program program{plan, kernels, MemoryMap(plan, choose_storage(plan, kernels.lanes))};
+Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused,
+                         const Arena* arena) {
+  Program program{plan, kernels, MemoryMap(plan, choose_storage(plan, kernels.lanes), arena)};
   const auto accepts = [&](const ConvolutionChain& chain) {
     return chain.statistics == nullptr && !is_dense(plan, *chain.convolution);
   };
@@ -73,7 +74,7 @@ Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels,
             {.enabled = fused, .accepts = accepts, .paired_norms = true, .pooled_norms = true})) {
     program.map.begin_fused_op(fusion.group);
     program.map.fused_op().engine = "cnnbench";
-    program.binders.emplace_back();
+    program.launches.emplace_back();
     std::visit([&](const auto& work) { describe(program, work); }, fusion.work);
   }
   return program;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend/deferred.h"
+#include "backend/memory_map.h"
 #include "kernels/cpu/kernels.h"
 
 namespace cnnbench::cpu {
@@ -18,38 +18,39 @@ struct StepState {
 
 using Launch = std::function<void(StepState&)>;
 
-// A binder makes a launch once the buffers have addresses.
-using Binder = std::function<Launch(const Arena&)>;
-
 // A Program is a plan translated into CPU launches. `describe` adds each fused op to it: it
-// requests the op's buffers from `map` and appends binders, but runs nothing.
+// requests the op's buffers from `map` and appends launches, but runs nothing. The launches can run
+// only if the map has addresses.
 struct Program {
+  using Images = kernels::cpu::Images;
+
   const Plan& plan;
   kernels::cpu::Kernels kernels;
   MemoryMap map;
   std::vector<std::vector<int>> ops_reading = readers(plan);
-  std::vector<std::vector<Binder>> binders{};  // one list per fused op
+  std::vector<std::vector<Launch>> launches{};  // one list per fused op
 
-  void add(Binder binder) {
+  void add(Launch launch) {
     ++map.fused_op().launches;
-    binders.back().push_back(std::move(binder));
+    launches.back().push_back(std::move(launch));
+  }
+  template <class Arguments>
+  void add_kernel(void (*kernel)(const Arguments&),
+                  const std::type_identity_t<Arguments>& arguments) {
+    add([=](StepState&) { kernel(arguments); });
+  }
+  void add_shared_kernel(const kernels::SharedKernel<Images>& arguments) {
+    add_kernel(kernels.shared, arguments);
   }
 
-  // Adds a launch of the kernel. `fields` are those of its argument struct, as `defer` takes them.
-  template <class Arguments, class... Fields>
-  void add_kernel(void (*kernel)(const Arguments&), const Fields&... fields) {
-    add([kernel, arguments = defer<Arguments>(fields...)](const Arena& arena) -> Launch {
-      return [kernel, bound = arguments(arena)](StepState&) { kernel(bound); };
-    });
-  }
-
-  kernels::cpu::Images images(TensorId id) const {
+  Images images(TensorId id) const {
     const Dims& dims = plan.dims(id);
     return {dims.n, static_cast<int>(dims.h), static_cast<int>(dims.w), static_cast<int>(dims.c)};
   }
 };
 
-Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused);
+Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused,
+                         const Arena* arena = nullptr);
 
 // There is one overload for each kind of work in a Fusion. Each adds the launches of the current
 // fused op.
@@ -57,32 +58,15 @@ void describe(Program& program, const ConvolutionChain& chain);
 void describe(Program& program, const ForwardChain& chain);
 void describe(Program& program, const BackwardChain& chain);
 void describe(Program& program, const Updates& updates);
-void describe(Program& program, const op::Pool* s);
 void describe(Program& program, const PoolGradientChain& chain);
-void describe(Program& program, const op::Gather* s);
-void describe(Program& program, const op::Dropout* s);
-void describe(Program& program, const op::DropoutGradient* s);
-void describe(Program& program, const op::Lrn* s);
-void describe(Program& program, const op::LrnGradient* s);
-void describe(Program& program, const op::Loss* s);
-void describe(Program& program, const op::LoadBatch* s);
-void describe(Program& program, const op::SquaredError* s);
-void describe(Program& program, const op::TiedGradient* s);
-void describe(Program& program, const op::LayerNorm* s);
-void describe(Program& program, const op::LayerNormGradient* s);
-void describe(Program& program, const op::Multiply* s);
-void describe(Program& program, const op::GateGradient* s);
-void describe(Program& program, const op::Shuffle* s);
-void describe(Program& program, const op::Pad* s);
-void describe(Program& program, const op::DrawPaths* s);
+void describe(Program& program, const SingleOp& op);
 
 // `x` and `y` are the tensors on the input and output sides of the pool, either values or
 // gradients. `forward_y` is the forward output, which identifies the pool's argmax buffer.
-Deferred<kernels::cpu::Pool> declare_pool(Program& program, const op::PoolWindow& window,
-                                          TensorId x, TensorId y, TensorId forward_y,
-                                          Buffer planes = {});
+kernels::cpu::Pool declare_pool(Program& program, const op::PoolWindow& window, TensorId x,
+                                TensorId y, TensorId forward_y, float* planes = nullptr);
 // The workspace in which a pool sums a 16-bit gradient `dx`.
-Buffer gradient_planes(Program& program, TensorId dx);
+float* gradient_planes(Program& program, TensorId dx);
 
 void describe_dense(Program& program, const op::Convolution& s);
 

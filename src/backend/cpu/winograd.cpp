@@ -19,20 +19,22 @@ void describe_winograd(Program& program, const ConvolutionChain& chain) {
   const bool is_turned = s.pass == Pass::kDgrad;
   const TensorId from = is_turned ? s.y : s.x;
   const TensorId to = s.pass == Pass::kWgrad ? s.y : chain.result();
-  const Winograd shape{.pass = static_cast<Winograd::Pass>(s.pass),
-                       .in = program.images(from),
-                       .out = program.images(to),
-                       .top = is_turned ? 2 - s.padding.top : s.padding.top,
-                       .left = is_turned ? 2 - s.padding.left : s.padding.left,
-                       .threads = omp_get_max_threads(),
-                       .rectifies = chain.relu != nullptr};
   MemoryMap& map = program.map;
+  Winograd arguments{.pass = static_cast<Winograd::Pass>(s.pass),
+                     .in = program.images(from),
+                     .out = program.images(to),
+                     .top = is_turned ? 2 - s.padding.top : s.padding.top,
+                     .left = is_turned ? 2 - s.padding.left : s.padding.left,
+                     .threads = omp_get_max_threads(),
+                     .rectifies = chain.relu != nullptr,
+                     .x = map.floats(from),
+                     .w = map.floats(s.w),
+                     .y = map.floats(to),
+                     .bias = map.floats(chain.bias != nullptr ? chain.bias->bias : kNoTensor)};
+  arguments.scratch =
+      map.at<float>(map.workspace(program.kernels.winograd_scratch_bytes(arguments)));
   map.fused_op().engine = "cnnbench Winograd";
-  program.add_kernel(program.kernels.winograd, shape.pass, shape.in, shape.out, shape.top,
-                     shape.left, shape.threads, shape.rectifies, map.tensor(from), map.tensor(s.w),
-                     map.tensor(to),
-                     map.tensor(chain.bias != nullptr ? chain.bias->bias : kNoTensor),
-                     map.workspace(program.kernels.winograd_scratch_bytes(shape)));
+  program.add_kernel(program.kernels.winograd, arguments);
 }
 
 }  // namespace cnnbench::cpu

@@ -37,9 +37,9 @@ class CudaExecutable : public ArenaExecutable {
   CudaExecutable(Program program, Reuse reuse, const Streams* streams, int compute_capability,
                  Choices report)
       : ArenaExecutable(program.plan, program.map, reuse),
-        program_(std::move(program)),
+        program_(std::make_unique<Program>(std::move(program))),
         streams_(streams) {
-    edit_choices().layout = program_.layout.channels_last ? "NHWC" : "NCHW";
+    edit_choices().layout = program_->layout.channels_last ? "NHWC" : "NCHW";
     edit_choices().arithmetic = arithmetic_text(plan().training.precision, compute_capability);
     edit_choices().notes = std::move(report.notes);
     edit_choices().faults = std::move(report.faults);
@@ -55,9 +55,11 @@ class CudaExecutable : public ArenaExecutable {
     for (int i = 0; i <= kMaxInFlight; ++i) {
       marks_.push_back(make_event(Timing::kOn));
     }
-    queue_.emplace(program_, choices().fused_ops,
-                   BoundMemory{arena(), static_cast<gpu::Report*>(device_address(reports_))},
-                   *streams_);
+    adopt(memory_.get());
+    program_ = std::make_unique<Program>(bind_program(*program_, arena()));
+    require_same_buffers(program_->map);
+    queue_.emplace(*program_, choices().fused_ops,
+                   LaunchSettings{static_cast<gpu::Report*>(device_address(reports_))}, *streams_);
     reset();
     freeze(true);
     step_ = capture_step(*queue_, {}, stream());
@@ -65,7 +67,7 @@ class CudaExecutable : public ArenaExecutable {
     in_flight_ =
         static_cast<int>(std::clamp<double>(kSecondsInFlight / step_seconds_, 2, kMaxInFlight));
     // A step's place on the device is then free by the time that its batch is uploaded.
-    if (plan().training.stream) {
+    if (plan().training.input.stream) {
       in_flight_ = kDeviceBatches;
       uploader_.emplace();
     }
@@ -81,9 +83,9 @@ class CudaExecutable : public ArenaExecutable {
     // An automatic loss scale may start so high that the gradients overflow.
     gpu::Control frozen = first_control(plan().training);
     frozen.frozen = 1;
-    frozen.loss_scale = std::min<float>(frozen.loss_scale, LossScale{}.initial);
+    frozen.loss_scale = std::min<float>(frozen.loss_scale, OptimizerSettings{}.fp16_loss_scale);
     upload(control(), &frozen, sizeof frozen, stream());
-    const ScheduleTrial trial{program_, arena(), *queue_, *streams_,
+    const ScheduleTrial trial{*program_, arena(), *queue_, *streams_,
                               [this] { poison_transients(); }};
     note_schedule(adopt_fastest_schedule(trial, *step_, step_seconds_, progress, edit_choices()));
     reset_control();
@@ -100,7 +102,7 @@ class CudaExecutable : public ArenaExecutable {
       const size_t bytes = batch_layout(plan()).bytes();
       uploader_->upload_before(
           stream(), started_,
-          arena().at<uint8_t>(program_.batches) + started_ % kDeviceBatches * bytes, batch, bytes);
+          arena().at<uint8_t>(program_->batches) + started_ % kDeviceBatches * bytes, batch, bytes);
     }
     begin_step();
     (reducer_ ? reducer_->step() : *step_).launch();
@@ -114,9 +116,13 @@ class CudaExecutable : public ArenaExecutable {
                             ? seconds_between(mark(collected_), uploader_->arrival(collected_))
                             : 0;
     const gpu::Report done = end_step();
-    return {seconds,      done.loss,  plan().training.weight_decay * done.squares / 2,
-            done.top_1,   done.top_5, done.skipped != 0,
-            std::nullopt, wait};
+    return {seconds,
+            done.loss,
+            plan().training.optimizer.settings.weight_decay * done.squares / 2,
+            {done.top_1, done.top_5},
+            done.skipped != 0,
+            std::nullopt,
+            wait};
   }
 
   void feed(const uint8_t* batch) override { fed_batch_ = batch; }
@@ -127,7 +133,8 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   void read_loss_scale(TrainingState& state) override {
-    if (plan().training.loss_scale.automatic && plan().training.precision == Precision::kFp16) {
+    if (plan().training.optimizer.settings.fp16_enable_auto_loss_scale &&
+        plan().training.precision == Precision::kFp16) {
       gpu::Control now{};
       download(&now, control(), sizeof now, stream());
       state.loss_scale = now.loss_scale;
@@ -139,7 +146,7 @@ class CudaExecutable : public ArenaExecutable {
 
   void start_exchange() override {
     freeze(true);
-    reducer_.emplace(*streams_->communicator, program_, arena(), *step_);
+    reducer_.emplace(*streams_->communicator, *program_, arena(), *step_);
     freeze(false);
     in_flight_ = reducer_->agree_on(in_flight_);
     if (step_->is_graph()) {
@@ -161,7 +168,7 @@ class CudaExecutable : public ArenaExecutable {
 
   std::vector<double> time_fused_ops() override {
     if (!timed_step_) {
-      std::generate_n(std::back_inserter(borders_), program_.work.size() + 1,
+      std::generate_n(std::back_inserter(borders_), program_->work.size() + 1,
                       [] { return make_event(Timing::kOn); });
       timed_step_.emplace(stream(),
                           [this](bool captured) { queue_->enqueue_between(borders_, captured); });
@@ -179,7 +186,7 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   void run_fused_op(size_t index) override {
-    const bool is_last = index + 1 == program_.work.size();
+    const bool is_last = index + 1 == program_->work.size();
     if (is_last) {
       begin_step();
     }
@@ -203,7 +210,7 @@ class CudaExecutable : public ArenaExecutable {
   gpu::Report& report(int64_t step) const {
     return static_cast<gpu::Report*>(reports_.get())[step % kReportCount];
   }
-  gpu::Control* control() const { return arena().at<gpu::Control>(program_.control); }
+  gpu::Control* control() const { return program_->step_control(); }
 
   void begin_step() {
     report(started_).next_rate = static_cast<float>(plan().training.rate_at(started_ + 1));
@@ -222,10 +229,10 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   void reset() {
-    adopt(memory_.get());
+    clear_arena();
     reset_control();
-    for (const Initialiser& initialise : program_.initialisers) {
-      initialise(arena(), streams_->main);
+    for (const Initialiser& initialise : program_->initialisers) {
+      initialise(streams_->main);
     }
   }
 
@@ -243,7 +250,7 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   void note_schedule(Schedule schedule) {
-    for (size_t i = 0; i < program_.work.size(); ++i) {
+    for (size_t i = 0; i < program_->work.size(); ++i) {
       std::string& engine = edit_choices().fused_ops[i].engine;
       const bool is_backward =
           plan().ops[choices().fused_ops[i].group.first].phase == Phase::kBackward;
@@ -252,7 +259,7 @@ class CudaExecutable : public ArenaExecutable {
       const bool may_use_pdl = engine.starts_with("cnnbench") && !engine.ends_with("cooperative");
       engine += schedule.pdl && may_use_pdl ? ", PDL" : "";
       engine +=
-          schedule.uses_side_stream && program_.work[i].may_use_side_stream ? ", side stream" : "";
+          schedule.uses_side_stream && program_->work[i].may_use_side_stream ? ", side stream" : "";
     }
   }
 
@@ -276,7 +283,7 @@ class CudaExecutable : public ArenaExecutable {
 
   double gradient_scale() const override { return loss_scale_; }
 
-  Program program_;
+  std::unique_ptr<Program> program_;  // it has addresses from `bind` on
   const Streams* streams_;
   std::vector<Event> marks_;
   std::vector<Event> borders_;

@@ -24,130 +24,147 @@ void set_each(Values& values, const Value& value) {
   }
 }
 
-}  // namespace
+// The ops that take only a few lines. A new one needs nothing but its function here.
+struct Elementwise {
+  Evaluator& values;
+  const Plan& plan;
 
-void Evaluator::run(const OpKind& action) {
-  std::visit([&](const auto& step) { evaluate(step); }, action);
-}
+  Values& fresh(TensorId id) { return values.fresh(id); }
 
-void Evaluator::evaluate(const op::Activate& s) {
-  set_each(fresh(s.y), [&](size_t i) { return exact_value(s.rule, values_[s.x][i]); });
-}
-
-void Evaluator::evaluate(const op::ActivateGradient& s) {
-  set_each(fresh(s.dx), [&](size_t i) {
-    return values_[s.dy][i] * exact_slope(s.rule, values_[s.source()][i]);
-  });
-}
-
-void Evaluator::evaluate(const op::Add& s) {
-  set_each(fresh(s.y), [&](size_t i) { return values_[s.a][i] + values_[s.b][i]; });
-}
-
-void Evaluator::evaluate(const op::Multiply& s) {
-  set_each(fresh(s.y), [&](size_t i) { return values_[s.a][i] * values_[s.b][i]; });
-}
-
-void Evaluator::evaluate(const op::Gate& s) {
-  set_each(fresh(s.y), [&](size_t i) {
-    return values_[s.x][i] * values_[s.gate][gate_element(plan_.dims(s.y), i)] * s.factor;
-  });
-}
-
-void Evaluator::evaluate(const op::GateGradient& s) {
-  Values& dgate = fresh(s.dgate);
-  for (size_t i = 0; i < values_[s.x].size(); ++i) {
-    dgate[gate_element(plan_.dims(s.x), i)] += values_[s.dy][i] * values_[s.x][i];
+  void evaluate(const op::Activate& s) {
+    set_each(fresh(s.y), [&](size_t i) { return exact_value(s.rule, values[s.x][i]); });
   }
-}
 
-void Evaluator::evaluate(const op::DrawPaths& s) {
-  set_each(fresh(s.mask), [&](size_t i) {
-    const uint64_t image = s.first_image + i / plan_.dims(s.mask).c;
-    return kernels::dropout_keeps(s.key, step_number, image, static_cast<float>(s.rate)) ? 1 : 0;
-  });
-}
+  void evaluate(const op::ActivateGradient& s) {
+    set_each(fresh(s.dx), [&](size_t i) {
+      return values[s.dy][i] * exact_slope(s.rule, values[s.source()][i]);
+    });
+  }
 
-void Evaluator::evaluate(const op::Shuffle& s) {
-  const size_t channels = plan_.dims(s.x).c;
-  set_each(fresh(s.y), [&](size_t i) {
-    const size_t c = i % channels;
-    return values_[s.x][i - c + c % s.groups * (channels / s.groups) + c / s.groups];
-  });
-}
+  void evaluate(const op::Add& s) {
+    set_each(fresh(s.y), [&](size_t i) { return values[s.a][i] + values[s.b][i]; });
+  }
 
-void Evaluator::evaluate(const op::Pad& s) {
-  const Dims& in = plan_.dims(s.x);
-  set_each(fresh(s.y), [&](int64_t i) {
-    const Dims at = position(i, plan_.dims(s.y));
-    const int64_t h = at.h - s.top;
-    const int64_t w = at.w - s.left;
-    const bool is_inside = h >= 0 && h < in.h && w >= 0 && w < in.w;
-    return is_inside ? values_[s.x][((at.n * in.h + h) * in.w + w) * in.c + at.c] : 0;
-  });
-}
+  void evaluate(const op::Multiply& s) {
+    set_each(fresh(s.y), [&](size_t i) { return values[s.a][i] * values[s.b][i]; });
+  }
 
-void Evaluator::evaluate(const op::TiedGradient& s) {
-  evaluate(op::Add{s.a, s.b, s.dw});
-}
+  void evaluate(const op::Gate& s) {
+    set_each(fresh(s.y), [&](size_t i) {
+      return values[s.x][i] * values[s.gate][gate_element(plan.dims(s.y), i)] * s.factor;
+    });
+  }
 
-void Evaluator::evaluate(const op::LoadBatch& s) {
-  const Training& training = plan_.training;
-  const ImageSet* set = training.images.get();
-  const auto [mean, deviation] = set != nullptr ? Normalisation::alike(set->mean, set->deviation)
-                                                : training.stream.value_or(Normalisation{});
-  const std::vector<uint8_t> noise = set == nullptr && streamed_batch == nullptr
-                                         ? placeholder_batch(plan_)
-                                         : std::vector<uint8_t>();
-  const uint8_t* batch = streamed_batch != nullptr ? streamed_batch : noise.data();
-  const int64_t size = plan_.dims(s.input).size() / training.batch_size;
-  const int64_t channels = plan_.dims(s.input).c;
-  Values& input = fresh(s.input);
-  Values& labels = fresh(s.labels);
-  const int64_t lot = (step_number - training.start.step) * training.replicas + training.replica;
-  for (int64_t n = 0; n < training.batch_size; ++n) {
-    const uint8_t* bytes = nullptr;
-    if (set != nullptr) {
-      const int64_t image = kernels::drawn_image(
-          s.key, training.start.images + lot * training.batch_size + n, set->count());
-      labels[n] = set->labels[image];
-      bytes = &set->bytes[image * size];
-    } else {
-      labels[n] = reinterpret_cast<const int32_t*>(batch)[n];
-      bytes = batch + BatchLayout{training.batch_size, size}.first_image() + n * size;
-    }
-    for (int64_t i = 0; i < size; ++i) {
-      const int64_t c = i % channels % 3;
-      input[n * size + i] = (static_cast<double>(bytes[i]) - mean[c]) / deviation[c];
+  void evaluate(const op::GateGradient& s) {
+    Values& dgate = fresh(s.dgate);
+    for (size_t i = 0; i < values[s.x].size(); ++i) {
+      dgate[gate_element(plan.dims(s.x), i)] += values[s.dy][i] * values[s.x][i];
     }
   }
-}
 
-void Evaluator::evaluate(const op::Gather& s) {
-  const Dims& out = plan_.dims(s.y);
-  Values& y = fresh(s.y);
-  for (const auto& [x, offset] : s.parts) {
-    const int64_t channels = plan_.dims(x).c;
-    for (int64_t i = 0; i < plan_.dims(x).size(); ++i) {
-      if (const int64_t c = i % channels + offset; c >= 0 && c < out.c) {
-        y[i / channels * out.c + c] = values_[x][i];
+  void evaluate(const op::DrawPaths& s) {
+    set_each(fresh(s.mask), [&](size_t i) {
+      const uint64_t image = s.first_image + i / plan.dims(s.mask).c;
+      return kernels::dropout_keeps(s.key, values.step_number, image, static_cast<float>(s.rate))
+                 ? 1
+                 : 0;
+    });
+  }
+
+  void evaluate(const op::Shuffle& s) {
+    const size_t channels = plan.dims(s.x).c;
+    set_each(fresh(s.y), [&](size_t i) {
+      const size_t c = i % channels;
+      return values[s.x][i - c + c % s.groups * (channels / s.groups) + c / s.groups];
+    });
+  }
+
+  void evaluate(const op::Pad& s) {
+    const Dims& in = plan.dims(s.x);
+    set_each(fresh(s.y), [&](int64_t i) {
+      const Dims at = position(i, plan.dims(s.y));
+      const int64_t h = at.h - s.top;
+      const int64_t w = at.w - s.left;
+      const bool is_inside = h >= 0 && h < in.h && w >= 0 && w < in.w;
+      return is_inside ? values[s.x][((at.n * in.h + h) * in.w + w) * in.c + at.c] : 0;
+    });
+  }
+
+  void evaluate(const op::TiedGradient& s) { evaluate(op::Add{s.a, s.b, s.dw}); }
+
+  void evaluate(const op::LoadBatch& s) {
+    const Training& training = plan.training;
+    const ImageSet* set = training.input.images.get();
+    const auto [mean, deviation] = set != nullptr ? Normalisation::alike(set->mean, set->deviation)
+                                                  : training.input.stream.value_or(Normalisation{});
+    const std::vector<uint8_t> noise = set == nullptr && values.streamed_batch == nullptr
+                                           ? placeholder_batch(plan)
+                                           : std::vector<uint8_t>();
+    const uint8_t* batch = values.streamed_batch != nullptr ? values.streamed_batch : noise.data();
+    const int64_t size = plan.dims(s.input).size() / training.batch_size;
+    const int64_t channels = plan.dims(s.input).c;
+    Values& input = fresh(s.input);
+    Values& labels = fresh(s.labels);
+    const int64_t lot =
+        (values.step_number - training.start.step) * training.replicas + training.replica;
+    for (int64_t n = 0; n < training.batch_size; ++n) {
+      const uint8_t* bytes = nullptr;
+      if (set != nullptr) {
+        const int64_t image = kernels::drawn_image(
+            s.key, training.start.images + lot * training.batch_size + n, set->count());
+        labels[n] = set->labels[image];
+        bytes = &set->bytes[image * size];
+      } else {
+        labels[n] = reinterpret_cast<const int32_t*>(batch)[n];
+        bytes = batch + BatchLayout{training.batch_size, size}.first_image() + n * size;
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        const int64_t c = i % channels % 3;
+        input[n * size + i] = (static_cast<double>(bytes[i]) - mean[c]) / deviation[c];
       }
     }
   }
-}
 
-void Evaluator::evaluate(const op::Dropout& s) {
-  set_each(fresh(s.mask), [&](size_t i) {
-    const auto rate = static_cast<float>(s.rate);
-    return kernels::dropout_keeps(s.key, step_number, s.first_element + i, rate) ? 1 : 0;
-  });
-  set_each(fresh(s.y),
-           [&](size_t i) { return values_[s.x][i] * values_[s.mask][i] / (1 - s.rate); });
-}
+  void evaluate(const op::Gather& s) {
+    const Dims& out = plan.dims(s.y);
+    Values& y = fresh(s.y);
+    for (const auto& [x, offset] : s.parts) {
+      const int64_t channels = plan.dims(x).c;
+      for (int64_t i = 0; i < plan.dims(x).size(); ++i) {
+        if (const int64_t c = i % channels + offset; c >= 0 && c < out.c) {
+          y[i / channels * out.c + c] = values[x][i];
+        }
+      }
+    }
+  }
 
-void Evaluator::evaluate(const op::DropoutGradient& s) {
-  set_each(fresh(s.dx),
-           [&](size_t i) { return values_[s.dy][i] * values_[s.mask][i] / (1 - s.rate); });
+  void evaluate(const op::Dropout& s) {
+    set_each(fresh(s.mask), [&](size_t i) {
+      const auto rate = static_cast<float>(s.rate);
+      return kernels::dropout_keeps(s.key, values.step_number, s.first_element + i, rate) ? 1 : 0;
+    });
+    set_each(fresh(s.y),
+             [&](size_t i) { return values[s.x][i] * values[s.mask][i] / (1 - s.rate); });
+  }
+
+  void evaluate(const op::DropoutGradient& s) {
+    set_each(fresh(s.dx),
+             [&](size_t i) { return values[s.dy][i] * values[s.mask][i] / (1 - s.rate); });
+  }
+};
+
+}  // namespace
+
+void Evaluator::run(const OpKind& action) {
+  Elementwise elementwise{*this, plan_};
+  const auto run_op = [&](const auto& op) {
+    if constexpr (requires { elementwise.evaluate(op); }) {
+      elementwise.evaluate(op);
+    } else {
+      evaluate(op);
+    }
+  };
+  std::visit(run_op, action);
 }
 
 }  // namespace cnnbench::reference

@@ -18,6 +18,8 @@ class Evaluator {
 
   Values& operator[](TensorId id) { return values_[id]; }
 
+  Values& fresh(TensorId id) { return values_[id] = Values(plan_.dims(id).size()); }
+
   // The number of the training step, which decides the learning rate, batch and masks, and
   // how many updates came before it.
   int64_t step_number = 0;
@@ -28,36 +30,21 @@ class Evaluator {
   void run(const OpKind& action);
 
  private:
-  Values& fresh(TensorId id) { return values_[id] = Values(plan_.dims(id).size()); }
-
+  // elementwise.cpp has the other ops.
   void evaluate(const op::Convolution& s);
   void evaluate(const op::Bias& s);
   void evaluate(const op::BiasGradient& s);
   void evaluate(const op::Statistics& s);
   void evaluate(const op::Normalize& s);
   void evaluate(const op::NormalizeGradient& s);
-  void evaluate(const op::Activate& s);
-  void evaluate(const op::ActivateGradient& s);
-  void evaluate(const op::Add& s);
   void evaluate(const op::LayerNorm& s);
   void evaluate(const op::LayerNormGradient& s);
-  void evaluate(const op::Multiply& s);
-  void evaluate(const op::Gate& s);
-  void evaluate(const op::GateGradient& s);
-  void evaluate(const op::Shuffle& s);
-  void evaluate(const op::Pad& s);
-  void evaluate(const op::DrawPaths& s);
   void evaluate(const op::Pool& s);
   void evaluate(const op::PoolGradient& s);
-  void evaluate(const op::Gather& s);
-  void evaluate(const op::Dropout& s);
-  void evaluate(const op::DropoutGradient& s);
   void evaluate(const op::Lrn& s);
   void evaluate(const op::LrnGradient& s);
   void evaluate(const op::Loss& s);
-  void evaluate(const op::LoadBatch& s);
   void evaluate(const op::SquaredError& s);
-  void evaluate(const op::TiedGradient& s);
   void evaluate(const op::Update& s);
 
   void scale_channels(TensorId x, TensorId gamma, TensorId result);

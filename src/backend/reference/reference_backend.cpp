@@ -63,8 +63,8 @@ class ReferenceExecutable : public Executable {
   }
 
   StepResult collect() override {
-    const reference::Values& accuracy = evaluator_[plan_.accuracy];
-    return {seconds_, evaluator_[plan_.loss][0], decay_loss_, accuracy[0], accuracy[1]};
+    const reference::Values& metrics = evaluator_[plan_.metrics];
+    return {seconds_, evaluator_[plan_.loss][0], decay_loss_, {metrics[0], metrics[1]}};
   }
 
   std::vector<double> time_fused_ops() override {
@@ -80,7 +80,7 @@ class ReferenceExecutable : public Executable {
     if (const auto* update = std::get_if<op::Update>(&action); update && update->decays) {
       const reference::Values& w = evaluator_[update->parameter];
       const double squares = std::inner_product(w.begin(), w.end(), w.begin(), 0.0);
-      decay_loss_ += plan_.training.weight_decay * squares / 2;
+      decay_loss_ += plan_.training.optimizer.settings.weight_decay * squares / 2;
     }
     evaluator_.run(action);
     if (index + 1 == plan_.ops.size()) {

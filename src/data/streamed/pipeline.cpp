@@ -12,9 +12,9 @@
 namespace cnnbench {
 namespace {
 
-// Handing images over in parcels saves most of the switches between threads. With many threads
-// the parcels are smaller, so that the few batches in the ring have work for all.
-constexpr int64_t kMaxParcelImages = 8;
+// Handing images over in chunks saves most of the switches between threads. With many threads
+// the chunks are smaller, so that the few batches in the ring have work for all.
+constexpr int64_t kMaxChunkImages = 8;
 // A network disk needs several reads at once to reach its speed.
 constexpr int kMinReadingThreads = 4;
 constexpr int kMaxReadingThreads = 16;
@@ -44,7 +44,7 @@ Pipeline::Pipeline(ImageSourcePointer source, const PipelineSettings& settings, 
   work_.decoding_threads = settings.decoding_threads;
   work_.reading_threads =
       std::clamp(work_.decoding_threads, kMinReadingThreads, kMaxReadingThreads);
-  free_parcels_.resize(work_.reading_threads + 2 * work_.decoding_threads);
+  free_chunks_.resize(work_.reading_threads + 2 * work_.decoding_threads);
   slots_.fill({layout_.images});
   try {
     for (int i = 0; i < work_.reading_threads + settings.decoding_threads; ++i) {
@@ -71,39 +71,39 @@ void Pipeline::stop() {
   std::ranges::for_each(threads_, &std::thread::join);
 }
 
-// Takes a free parcel, and chooses its images. Returns false once the pipeline stops.
-bool Pipeline::plan(Parcel& parcel, std::vector<ImageOrder::Item>& items) {
+// Takes a free chunk, and chooses its images. Returns false once the pipeline stops.
+bool Pipeline::plan(Chunk& chunk, std::vector<ImageOrder::Item>& items) {
   const std::scoped_lock order_lock(order_mutex_);
   const int64_t batch = planned_ / layout_.images;
   const int64_t first = planned_ % layout_.images;
-  const auto parcel_images =
-      std::clamp<int64_t>(layout_.images / settings_.decoding_threads, 1, kMaxParcelImages);
+  const auto chunk_images =
+      std::clamp<int64_t>(layout_.images / settings_.decoding_threads, 1, kMaxChunkImages);
   std::unique_lock lock(mutex_);
   may_read_.wait(lock, [&] {
-    return stops_ || (!is_held_ && !free_parcels_.empty() && batch < released_ + kSlots);
+    return stops_ || (!is_held_ && !free_chunks_.empty() && batch < released_ + kSlots);
   });
   if (stops_) {
     return false;
   }
-  parcel = {batch, first, std::min(parcel_images, layout_.images - first), 0,
-            std::move(free_parcels_.back().samples)};
-  free_parcels_.pop_back();
+  chunk = {batch, first, std::min(chunk_images, layout_.images - first), 0,
+           std::move(free_chunks_.back().samples)};
+  free_chunks_.pop_back();
   lock.unlock();
 
   const Stopwatch stopwatch;
-  planned_ += parcel.size;
+  planned_ += chunk.size;
   order_.skip(first == 0 ? settings_.replica * layout_.images : 0);
   const int64_t position =
       (batch * settings_.replicas + settings_.replica) * layout_.images + first;
   try {
-    while (std::ssize(items) < std::min(parcel.size, end_ - position)) {
+    while (std::ssize(items) < std::min(chunk.size, end_ - position)) {
       items.push_back(repeated_ ? *repeated_ : order_.next());
       repeated_ = settings_.repeats_first_sample ? std::optional(items.back()) : std::nullopt;
     }
   } catch (const std::exception&) {
-    parcel.error = std::current_exception();
+    chunk.error = std::current_exception();
   }
-  if (first + parcel.size == layout_.images) {
+  if (first + chunk.size == layout_.images) {
     order_.skip((settings_.replicas - 1 - settings_.replica) * layout_.images);
   }
   lock.lock();
@@ -116,56 +116,56 @@ bool Pipeline::plan(Parcel& parcel, std::vector<ImageOrder::Item>& items) {
 void Pipeline::keep_reading() {
   os::unpin_thread();
   std::vector<ImageOrder::Item> items;
-  for (Parcel parcel; plan(parcel, items); items.clear()) {
+  for (Chunk chunk; plan(chunk, items); items.clear()) {
     const Stopwatch stopwatch;
     const double cpu_seconds = os::thread_cpu_seconds();
     int64_t bytes = 0;
     try {
-      parcel.samples.resize(kMaxParcelImages);
+      chunk.samples.resize(kMaxChunkImages);
       for (const auto& [group, index] : items) {
-        Sample& sample = parcel.samples[parcel.images];
+        Sample& sample = chunk.samples[chunk.images];
         if (sample.bytes.capacity() > kMaxIdleBufferBytes) {
           std::string().swap(sample.bytes);
         }
         cache_.read(*group, index, sample);
         bytes += std::ssize(sample.bytes);
-        ++parcel.images;
+        ++chunk.images;
       }
     } catch (const std::exception&) {
-      parcel.error = std::current_exception();
+      chunk.error = std::current_exception();
     }
     const std::scoped_lock lock(mutex_);
     work_.bytes += bytes;
     work_.reading_seconds += stopwatch.seconds();
     work_.cpu_seconds += os::thread_cpu_seconds() - cpu_seconds;
-    read_parcels_.push_back(std::exchange(parcel, {}));
+    read_chunks_.push_back(std::exchange(chunk, {}));
     may_decode_.notify_one();
   }
 }
 
-void Pipeline::decode(const Parcel& parcel, Preprocessor& preprocessor) {
+void Pipeline::decode(const Chunk& chunk, Preprocessor& preprocessor) {
   constexpr uint8_t kGrey = 128;
   const uint64_t step_key = kernels::random_bits(key_for(Purpose::kCrops, settings_.seed),
-                                                 settings_.first_step + parcel.batch);
-  for (int64_t i = 0; i < parcel.size; ++i) {
-    const int64_t place = parcel.first + i;
-    uint8_t* image = bytes_of(parcel.batch) + layout_.first_image() + place * layout_.image_bytes;
+                                                 settings_.first_step + chunk.batch);
+  for (int64_t i = 0; i < chunk.size; ++i) {
+    const int64_t place = chunk.first + i;
+    uint8_t* image = bytes_of(chunk.batch) + layout_.first_image() + place * layout_.image_bytes;
     int32_t label = kNoLabel;
     try {
-      if (std::cmp_less(i, parcel.images)) {
-        preprocessor.run(parcel.samples[i],
+      if (std::cmp_less(i, chunk.images)) {
+        preprocessor.run(chunk.samples[i],
                          kernels::random_bits(step_key, settings_.replica * layout_.images + place),
                          image);
-        label = parcel.samples[i].label;
+        label = chunk.samples[i].label;
       }
     } catch (const BadImage& cause) {
       const std::scoped_lock lock(mutex_);
-      slots_[parcel.batch % kSlots].skipped[place] = {parcel.samples[i].name, cause.what()};
+      slots_[chunk.batch % kSlots].skipped[place] = {chunk.samples[i].name, cause.what()};
     }
     if (label == kNoLabel) {
       std::fill_n(image, layout_.image_bytes, kGrey);
     }
-    std::memcpy(bytes_of(parcel.batch) + place * sizeof label, &label, sizeof label);
+    std::memcpy(bytes_of(chunk.batch) + place * sizeof label, &label, sizeof label);
   }
 }
 
@@ -173,34 +173,34 @@ void Pipeline::keep_decoding() {
   os::unpin_thread();
   std::optional<Preprocessor> preprocessor;
   for (std::unique_lock lock(mutex_);;) {
-    may_decode_.wait(lock, [&] { return stops_ || (!is_held_ && !read_parcels_.empty()); });
+    may_decode_.wait(lock, [&] { return stops_ || (!is_held_ && !read_chunks_.empty()); });
     if (stops_) {
       return;
     }
-    Parcel parcel = std::move(read_parcels_.front());
-    read_parcels_.pop_front();
+    Chunk chunk = std::move(read_chunks_.front());
+    read_chunks_.pop_front();
     lock.unlock();
     const Stopwatch stopwatch;
     const double cpu_start = os::thread_cpu_seconds();
     try {
-      decode(parcel, preprocessor ? *preprocessor : preprocessor.emplace(settings_.preprocessing));
+      decode(chunk, preprocessor ? *preprocessor : preprocessor.emplace(settings_.preprocessing));
     } catch (const std::exception&) {
-      parcel.error = std::current_exception();
+      chunk.error = std::current_exception();
     }
     const double cpu_seconds = os::thread_cpu_seconds() - cpu_start;
     lock.lock();
-    work_.images += static_cast<int64_t>(parcel.images);
+    work_.images += static_cast<int64_t>(chunk.images);
     work_.decoding_seconds += stopwatch.seconds();
     work_.cpu_seconds += cpu_seconds;
-    Slot& slot = slots_[parcel.batch % kSlots];
-    if (parcel.error) {
-      slot.errors[parcel.first] = parcel.error;
+    Slot& slot = slots_[chunk.batch % kSlots];
+    if (chunk.error) {
+      slot.errors[chunk.first] = chunk.error;
     }
-    slot.missing -= parcel.size;
+    slot.missing -= chunk.size;
     if (slot.missing == 0) {
       may_take_.notify_one();
     }
-    free_parcels_.push_back(std::move(parcel));
+    free_chunks_.push_back(std::move(chunk));
     may_read_.notify_one();
   }
 }

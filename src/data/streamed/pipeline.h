@@ -88,7 +88,7 @@ class Pipeline {
 
  private:
   // A few images of one batch, on their way from the order to their slot.
-  struct Parcel {
+  struct Chunk {
     int64_t batch = 0;
     int64_t first = 0;  // its place in the batch
     int64_t size = 0;
@@ -106,8 +106,8 @@ class Pipeline {
   void stop();
   void keep_reading();
   void keep_decoding();
-  bool plan(Parcel& parcel, std::vector<ImageOrder::Item>& items);
-  void decode(const Parcel& parcel, Preprocessor& preprocessor);
+  bool plan(Chunk& chunk, std::vector<ImageOrder::Item>& items);
+  void decode(const Chunk& chunk, Preprocessor& preprocessor);
   void count_skipped(const Slot& slot);
   uint8_t* bytes_of(int64_t batch) const { return memory_ + batch % kSlots * layout_.bytes(); }
 
@@ -124,8 +124,8 @@ class Pipeline {
 
   mutable std::mutex mutex_;  // guards the members down to work_
   std::condition_variable may_read_, may_decode_, may_take_;
-  std::vector<Parcel> free_parcels_;
-  std::deque<Parcel> read_parcels_;
+  std::vector<Chunk> free_chunks_;
+  std::deque<Chunk> read_chunks_;
   std::array<Slot, kSlots> slots_;
   int64_t released_ = 0;
   bool stops_ = false;

@@ -132,12 +132,12 @@ class MpiProcessGroup : public ProcessGroup {
     return all;
   }
 
-  void start_sum(std::span<float> values) override {
+  void start_all_reduce(std::span<float> values) override {
     MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM,
                    MPI_COMM_WORLD, &sums_.emplace_back());
   }
 
-  bool sums_are_done() override {
+  bool all_reduces_are_done() override {
     int done = 0;
     MPI_Testall(static_cast<int>(sums_.size()), sums_.data(), &done, MPI_STATUSES_IGNORE);
     if (done != 0) {
@@ -176,7 +176,7 @@ class MpiProcessGroup : public ProcessGroup {
 }  // namespace
 }  // namespace cnnbench
 
-CNNBENCH_EXPORT cnnbench::ProcessGroup* cnnbench_mpi_team(const char* build_identity) {
+CNNBENCH_EXPORT cnnbench::ProcessGroup* cnnbench_mpi_process_group(const char* build_identity) {
   return std::string_view(build_identity) == cnnbench::os::build_identity()
              ? new cnnbench::MpiProcessGroup
              : nullptr;

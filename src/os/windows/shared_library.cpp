@@ -73,31 +73,16 @@ void find_missing(const std::string& file, std::set<std::string>& seen,
   }
 }
 
-// A load that fails can leave the DLLs that it found behind, so the imports are checked first.
-HMODULE load_if_whole(const std::string& name) {
-  std::set<std::string> seen;
-  std::vector<std::string> found;
-  if (!folder_of(name).empty()) {
-    find_missing(name, seen, found);
-  }
-  return found.empty() ? load(name) : nullptr;
-}
-
 bool is_of_visual_cpp(const std::string& problem) {
   const std::string text = lower_case(problem);
   return text.find("vcomp140") != std::string::npos || text.find("msvcp140") != std::string::npos ||
          text.find("vcruntime140") != std::string::npos;
 }
 
-std::string why_it_does_not_load(const std::string& name) {
-  const DWORD error = GetLastError();
+std::string missing_imports(const std::string& name) {
   std::set<std::string> seen;
   std::vector<std::string> found;
   find_missing(name, seen, found);
-  if (found.empty()) {
-    return error == ERROR_MOD_NOT_FOUND ? name + " is missing"
-                                        : fmt::format("{}: {}", name, error_text(error));
-  }
   const std::string problem = join(found, "; ");
   return problem + (is_of_visual_cpp(problem)
                         ? ". Install Microsoft's Visual C++ 2015-2022 Redistributable for x64 "
@@ -107,9 +92,21 @@ std::string why_it_does_not_load(const std::string& name) {
 
 }  // namespace
 
-SharedLibrary::SharedLibrary(const std::string& name)
-    : handle_(load_if_whole(name)),
-      problem_(handle_ == nullptr ? why_it_does_not_load(name) : "") {}
+// A load that fails can leave the DLLs that it found behind, so a path's imports are checked first.
+SharedLibrary::SharedLibrary(const std::string& name) : handle_(nullptr) {
+  const bool is_path = !folder_of(name).empty();
+  problem_ = is_path ? missing_imports(name) : "";
+  handle_ = problem_.empty() ? load(name) : nullptr;
+  if (handle_ != nullptr || !problem_.empty()) {
+    return;
+  }
+  const DWORD error = GetLastError();
+  problem_ = is_path ? "" : missing_imports(name);
+  if (problem_.empty()) {
+    problem_ = error == ERROR_MOD_NOT_FOUND ? name + " is missing"
+                                            : fmt::format("{}: {}", name, error_text(error));
+  }
+}
 
 std::string SharedLibrary::file_of(const char* symbol) const {
   return narrow(text_from([&](wchar_t* text, DWORD size) {

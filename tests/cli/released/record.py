@@ -39,6 +39,7 @@ WORK = "--model=model.json --batch_size=2 --num_intra_threads=1"
 STEPS = "--num_batches=2 --num_warmup_batches=1"
 CPU_RUN = f"cnnbench {WORK} {STEPS} --device=cpu"
 RUN = f"cnnbench {WORK} {STEPS} --device=reference --display_every=1 --print_training_accuracy"
+SAVING = f"{RUN} --optimizer=adam --learning_rate=0.01 --train_dir=saved"
 SPEEDUP = f"cnnbench speedup {WORK} {STEPS} --device=cpu --baseline=reference"
 VALIDATE = f"cnnbench validate {WORK} --device=cpu --duration=0 --memory_fraction=0.001"
 # The passed flags are out of order and oddly spelled, since the folder keeps their text.
@@ -144,12 +145,22 @@ def record(folder, samples):
     run(f"{VALIDATE} --json=verdict.json")
     run(f"{SWEEP} --repeat=1")
 
+    # Later releases also store a model file of format 2, and a checkpoint with the losses after it.
+    resumed = None
+    if "--save_model_steps" in run("cnnbench --helpfull").stdout:
+        run("cnnbench models --export=mobilenet_v3_large --json=format2.json")
+        run(SAVING)
+        shutil.copytree(folder / "saved", samples / "saved", ignore=shutil.ignore_patterns(".*"))
+        shutil.copy(folder / "format2.json", samples)
+        resumed = {"line": SAVING, "loss": json.loads(run(f"{SAVING} --json=-").stdout)["loss"]}
+
     cases = []
     for line in CASES:
         status = run(line, check=False).returncode
         keys = " ".join(sorted(take_written_keys(folder)))
         cases.append({"line": line, "status": status, "keys": keys})
     manifest = {"run": RUN, "sweep": SWEEP, "flags": list(flag_lines(run)), "cases": cases}
+    manifest["resumed"] = resumed
     manifest["tf_flags"] = " ".join(tf_flags())
 
     machine = json.loads((folder / "record.json").read_text())["environment"]
@@ -159,6 +170,8 @@ def record(folder, samples):
     for path in *(folder / name for name in names), *(folder / "sweep").iterdir():
         text = path.read_text().replace(machine["host_cpu"], CPU)
         text = text.replace(machine["operating_system"], SYSTEM)
+        text = text.replace(f'"host": "{machine.get("host")}"', '"host": "example"')
+        text = re.sub(r"(, )?/(?:usr|tmp)/[^\s\",]+", "", text)
         (samples / path.relative_to(folder)).write_text(text)
     (samples / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
 

@@ -13,7 +13,6 @@ struct CpuModule {
 
 // This is the module's only exported function. It returns null if the program is from another
 // build.
-using CpuModuleEntry = const CpuModule*(const char* build_identity);
 constexpr const char* kCpuModuleEntry = "cnnbench_cpu_module";
 
 }  // namespace cnnbench

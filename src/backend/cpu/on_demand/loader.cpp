@@ -1,8 +1,8 @@
 #include "backend/cpu/on_demand/cpu_module.h"
 #include "error/error.h"
+#include "os/own_module.h"
 #include "os/scheduling.h"
 #include "os/shared_library.h"
-#include "os/version.h"
 
 // The program has these definitions of cpu_backend.h, and the module has the real ones.
 namespace cnnbench {
@@ -19,12 +19,7 @@ const CpuModule& load_cpu_module() {
   if (!library) {
     fail(Status::kDevice, "the CPU back end does not load: {}", library.problem());
   }
-  CpuModuleEntry* entry = library.find<CpuModuleEntry>(kCpuModuleEntry);
-  const CpuModule* module = entry != nullptr ? entry(os::build_identity()) : nullptr;
-  if (module == nullptr) {
-    fail(Status::kDevice, "{} is from another build of cnnbench: build the two together", file);
-  }
-  return *module;
+  return *os::enter_module<const CpuModule>(library, file, kCpuModuleEntry);
 }
 
 }  // namespace

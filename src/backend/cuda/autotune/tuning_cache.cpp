@@ -17,15 +17,6 @@ namespace {
 constexpr size_t kMaxCacheBytes = size_t{16} << 20;
 constexpr size_t kMaxDisturbedRetries = 3;
 
-// The hash is 64-bit FNV-1a.
-std::string hash_of(const std::string& text) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const unsigned char letter : text) {
-    hash = (hash ^ letter) * 0x100000001B3;
-  }
-  return fmt::format("{:016x}", hash);
-}
-
 std::string identity_of(const DeviceInfo& device) {
   std::string text =
       fmt::format("cnnbench engines 3, {}, {} multiprocessors", device.name, device.sm_count);

@@ -38,10 +38,10 @@ Engine cropped(const ConvProblem& problem, Engine engine) {
     Operands wide = operands;
     wide.x = static_cast<std::byte*>(operands.workspace) + offset;
     run(wide, context);
-    check(gpu::pad({.in = problem.images(padded),
-                    .out = problem.images(problem.x),
-                    .x = wide.x,
-                    .y = operands.x},
+    check(gpu::run(kernels::Pad<gpu::Images>{.in = problem.images(padded),
+                                             .out = problem.images(problem.x),
+                                             .x = wide.x,
+                                             .y = operands.x},
                    context.queue()),
           "cropping a gradient");
   };

@@ -69,7 +69,7 @@ void GradientReducer::upload_pieces(const Program& program, const Arena& arena) 
 
 void GradientReducer::add_launches(Program& program) {
   const auto while_queueing = [this](auto work) -> Launch {
-    return [this, work](const BoundMemory&, const StreamContext& context) {
+    return [this, work](const LaunchSettings&, const StreamContext& context) {
       if (is_queueing_) {
         work(context.stream());
       }

@@ -7,13 +7,18 @@
 namespace cnnbench::cuda {
 namespace {
 
-auto declare_persistent_reduction(Program& program) {
+gpu::Reduction declare_persistent_reduction(Program& program) {
   if (!program.persistent_partials) {
     program.persistent_partials =
         program.map.persistent_buffer("the partial sums of persistent batch norm",
                                       gpu::persistent_partial_bytes(program.sm_count));
   }
-  return defer<gpu::Reduction>(program.persistent_partials, program.tickets);
+  return {.partials = program.map.at(program.persistent_partials),
+          .tickets = program.map.at<unsigned>(program.tickets)};
+}
+
+gpu::Reduction declare_reduction(Program& program, const gpu::Images& images) {
+  return program.reduction(gpu::partial_bytes(images, program.sm_count));
 }
 
 void adopt_choice(Program& program, const EngineChooser::NormChoice& choice) {
@@ -32,10 +37,15 @@ auto declare_source(Program& program, const BackwardChain& chain, TensorId sourc
   MemoryMap& map = program.map;
   const bool has_mask =
       chain.activate != nullptr && map.find(chain.activate->y, Auxiliary::kReluMask);
-  return defer<gpu::MaskedGradient>(
-      program.operand(chain.dy), program.operand(chain.second_dy), kernel_function(chain.activate),
-      has_mask ? map.auxiliary(chain.activate->y, Auxiliary::kReluMask, 0) : Buffer{},
-      program.operand(has_mask ? kNoTensor : source, source == input_of(chain.normalize) ? 0 : 1));
+  return gpu::MaskedGradient{
+      .dy = program.view(chain.dy),
+      .second_dy = program.view(chain.second_dy),
+      .function = kernel_function(chain.activate),
+      .relu_mask = has_mask
+                       ? map.at<uint8_t>(map.auxiliary(chain.activate->y, Auxiliary::kReluMask, 0))
+                       : nullptr,
+      .y =
+          program.view(has_mask ? kNoTensor : source, source == input_of(chain.normalize) ? 0 : 1)};
 }
 
 auto declare_source(Program& program, const BackwardChain& chain) {
@@ -49,38 +59,46 @@ auto declare_gate(Program& program, const op::Gate* s) {
 
 auto declare_forward(Program& program, const ForwardChain& chain) {
   MemoryMap& map = program.map;
-  const gpu::Images images = program.layout.images(chain.x);
+  const gpu::Images images = program.images(chain.x);
   const bool keeps_mask = chain.activate != nullptr && !program.plan.training.forward_only &&
                           kernels::is_rectifier(chain.activate->rule.function);
   const Buffer mask =
       keeps_mask ? map.auxiliary(chain.y, Auxiliary::kReluMask, gpu::relu_mask_bytes(images))
                  : Buffer{};
-  return defer<gpu::ForwardChain>(images, program.operand(chain.x), program.operand(chain.residual),
-                                  program.operand(chain.y), kernel_function(chain.activate), mask,
-                                  declare_norm(map, chain.normalize, chain.bias),
-                                  declare_norm(map, chain.normalize_residual));
+  return gpu::ForwardChain{.images = images,
+                           .x = program.view(chain.x),
+                           .residual = program.view(chain.residual),
+                           .y = program.view(chain.y),
+                           .function = kernel_function(chain.activate),
+                           .relu_mask = map.at<uint8_t>(mask),
+                           .norm = declare_norm(map, chain.normalize, chain.bias),
+                           .residual_norm = declare_norm(map, chain.normalize_residual)};
 }
 
-auto declare_backward(Program& program, const BackwardChain& chain,
-                      const Deferred<gpu::MaskedGradient>& source) {
+gpu::BackwardChain declare_backward(Program& program, const BackwardChain& chain,
+                                    const gpu::MaskedGradient& source) {
   MemoryMap& map = program.map;
-  return defer<gpu::BackwardChain>(
-      program.layout.images(chain.dy), source,
-      map.tensor(chain.g_is_read_later ? chain.g : kNoTensor),
-      program.operand(input_of(chain.normalize)), program.operand(input_of(chain.second_normalize)),
-      declare_norm_gradient(map, chain.normalize, chain.bias, chain.folded),
-      declare_norm_gradient(map, chain.second_normalize), program.operand(chain.folded.addend));
+  return {.images = program.images(chain.dy),
+          .source = source,
+          .g = map.write(chain.g_is_read_later ? chain.g : kNoTensor),
+          .x = {program.view(input_of(chain.normalize)),
+                program.view(input_of(chain.second_normalize))},
+          .norms = {declare_norm_gradient(map, chain.normalize, chain.bias, chain.folded),
+                    declare_norm_gradient(map, chain.second_normalize)},
+          .addend = program.view(chain.folded.addend)};
 }
 
 // The sums are taken at the pool's output size, since the gradient is zero away from the maxima.
 void describe_norm_pool(Program& program, const BackwardChain& chain) {
   MemoryMap& map = program.map;
   const op::PoolGradient& pool = *chain.pool;
-  const gpu::Images images = program.layout.images(chain.dy);
+  const gpu::Images images = program.images(chain.dy);
   const auto gradient = declare_norm_gradient(map, chain.normalize);
-  const auto sums =
-      defer<gpu::BackwardChain>(images, declare_source(program, chain), map.tensor(chain.g),
-                                Operand{map.selected_inputs(pool.y)}, Operand{}, gradient);
+  const gpu::BackwardChain sums{.images = images,
+                                .source = declare_source(program, chain),
+                                .g = map.write(chain.g),
+                                .x = {map.selected_inputs(pool.y), {}},
+                                .norms = {gradient}};
   program.add_kernel(gpu::backward_sums, sums, declare_reduction(program, images));
   if (chain.normalize->dx != kNoTensor) {
     program.add_kernel(gpu::norm_pool_backward,
@@ -102,22 +120,24 @@ void describe_general(Program& program, const ForwardChain& chain) {
     return;
   }
   const double share = 1.0 / program.plan.dims(chain.y).pixels();
-  program.add_kernel(gpu::general_forward_with_means, arguments, gate,
-                     declare_per_image(program, chain.mean->y, share),
-                     declare_image_reduction(program, program.layout.images(chain.y)));
+  program.add_kernel(
+      gpu::general_forward_with_means, arguments, gate,
+      declare_per_image(program, chain.mean->y, share),
+      program.reduction(gpu::image_partial_bytes(program.images(chain.y), program.sm_count)));
 }
 
 void describe_general(Program& program, const BackwardChain& chain) {
   const size_t bytes_before = program.map.fused_op().bytes;
   const SlopeSource source = declare_slope_source(program.map, chain);
-  const auto arguments = defer<gpu::GeneralBackward>(
-      declare_backward(program, chain, declare_source(program, chain, source.tensor)), source.norm,
-      declare_gate(program, chain.gate),
-      declare_per_image(program, chain.mean != nullptr ? chain.mean->dy : kNoTensor,
-                        1.0 / program.plan.dims(chain.dy).pixels()));
+  const gpu::GeneralBackward arguments{
+      .chain = declare_backward(program, chain, declare_source(program, chain, source.tensor)),
+      .source_norm = source.norm,
+      .gate = declare_gate(program, chain.gate),
+      .dmeans = declare_per_image(program, chain.mean != nullptr ? chain.mean->dy : kNoTensor,
+                                  1.0 / program.plan.dims(chain.dy).pixels())};
   const size_t bytes = program.map.fused_op().bytes - bytes_before;
   program.add_kernel(gpu::general_backward_sums, arguments,
-                     declare_reduction(program, program.layout.images(chain.dy)));
+                     declare_reduction(program, program.images(chain.dy)));
   if (const op::NormalizeGradient* norm = chain.normalize;
       norm != nullptr && norm->dx != kNoTensor && !norm->is_layer_scale()) {
     // The second pass reads all the inputs again.
@@ -143,31 +163,25 @@ EngineChooser::NormChoice choose_launches(const Program& program, const ForwardC
 
 }  // namespace
 
-Deferred<gpu::PerImage> declare_per_image(Program& program, TensorId id, double factor) {
-  const int channels = id != kNoTensor ? program.layout.images(id).padded_channels : 0;
-  return defer<gpu::PerImage>(program.operand(id), channels, static_cast<float>(factor));
+gpu::PerImage declare_per_image(Program& program, TensorId id, double factor) {
+  return {.values = program.view(id),
+          .padded_channels = id != kNoTensor ? program.images(id).padded_channels : 0,
+          .factor = static_cast<float>(factor)};
 }
 
-Deferred<gpu::Reduction> declare_reduction(Program& program, const gpu::Images& images) {
-  const size_t bytes = gpu::partial_bytes(images, program.sm_count);
-  return defer<gpu::Reduction>(program.map.workspace(bytes), program.tickets);
-}
-
-Deferred<gpu::Reduction> declare_image_reduction(Program& program, const gpu::Images& images) {
-  const size_t bytes = gpu::image_partial_bytes(images, program.sm_count);
-  return defer<gpu::Reduction>(program.map.workspace(bytes), program.tickets);
-}
-
-Deferred<gpu::Moments> declare_moments(Program& program, const op::Statistics& s) {
+gpu::Moments declare_moments(Program& program, const op::Statistics& s) {
   MemoryMap& map = program.map;
-  return defer<gpu::Moments>(map.tensor(s.mean), map.tensor(s.variance),
-                             map.changed(s.running_mean), map.changed(s.running_variance),
-                             static_cast<float>(s.decay), static_cast<float>(1 - s.decay),
-                             program.control);
+  return {.mean = map.floats(s.mean),
+          .variance = map.floats(s.variance),
+          .running_mean = map.floats(s.running_mean, 2),
+          .running_variance = map.floats(s.running_variance, 2),
+          .keep = static_cast<float>(s.decay),
+          .take = static_cast<float>(1 - s.decay),
+          .control = program.step_control()};
 }
 
 void describe(Program& program, const ForwardChain& chain) {
-  const gpu::Images images = program.layout.images(chain.x);
+  const gpu::Images images = program.images(chain.x);
   const EngineChooser::NormChoice choice = choose_launches(program, chain);
   adopt_choice(program, choice);
   if (choice.persistent) {
@@ -177,7 +191,7 @@ void describe(Program& program, const ForwardChain& chain) {
     return;
   }
   if (chain.statistics != nullptr) {
-    program.add_kernel(gpu::statistics, images, program.operand(chain.x),
+    program.add_kernel(gpu::statistics, images, program.view(chain.x),
                        declare_moments(program, *chain.statistics),
                        declare_reduction(program, images));
   }
@@ -202,8 +216,8 @@ void describe(Program& program, const BackwardChain& chain) {
     describe_general(program, chain);
     return;
   }
-  const gpu::Images images = program.layout.images(chain.dy);
-  const auto arguments = declare_backward(program, chain, declare_source(program, chain));
+  const gpu::Images images = program.images(chain.dy);
+  gpu::BackwardChain arguments = declare_backward(program, chain, declare_source(program, chain));
   const bool has_dx = chain.normalize != nullptr && chain.normalize->dx != kNoTensor;
   const int norms = chain.second_normalize != nullptr ? 2 : 1;
   EngineChooser::NormChoice choice =
@@ -226,29 +240,24 @@ void describe(Program& program, const BackwardChain& chain) {
   // The second pass reads each x again, and reads g if the first pass has stored it.
   program.map.tensor(input_of(chain.normalize));
   program.map.tensor(input_of(chain.second_normalize));
-  const auto source =
+  arguments.source =
       declare_source(program, chain.g_is_read_later ? BackwardChain{.dy = chain.g} : chain);
-  program.add_kernel(gpu::backward_normalize, [=](const Arena& arena) {
-    gpu::BackwardChain second_pass = arguments(arena);
-    second_pass.source = source(arena);
-    return second_pass;
-  });
+  program.add_kernel(gpu::backward_normalize, arguments);
 }
 
-Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain) {
+gpu::View describe_pooled_slope(Program& program, const PoolGradientChain& chain) {
   MemoryMap& map = program.map;
   const op::PoolGradient& pool = *chain.pool;
-  const gpu::Images images = program.layout.images(pool.dy);
   const size_t bytes = map.storage(pool.dy).bytes();
-  const Buffer g = map.workspace(bytes);
   map.fused_op().bytes += 2 * bytes;
-  const auto source =
-      defer<gpu::MaskedGradient>(program.operand(pool.dy), Operand{},
-                                 kernel_function(chain.activate), nullptr, program.operand(pool.y));
-  const auto sums = defer<gpu::BackwardChain>(images, source, g, Operand{}, Operand{},
-                                              declare_norm_gradient(map, nullptr, chain.bias));
-  program.add_kernel(gpu::backward_sums, sums, declare_reduction(program, images));
-  return {g};
+  const gpu::BackwardChain sums{.images = program.images(pool.dy),
+                                .source = {.dy = program.view(pool.dy),
+                                           .function = kernel_function(chain.activate),
+                                           .y = program.view(pool.y)},
+                                .g = map.at(map.workspace(bytes)),
+                                .norms = {declare_norm_gradient(map, nullptr, chain.bias)}};
+  program.add_kernel(gpu::backward_sums, sums, declare_reduction(program, sums.images));
+  return sums.g;
 }
 
 }  // namespace cnnbench::cuda

@@ -2,248 +2,254 @@
 
 #include "backend/cuda/ops/program.h"
 #include "backend/kernel_settings.h"
+#include "backend/shared_ops.h"
 #include "data/image_set.h"
 
 // This file describes the ops that are neither convolutions, batch norm chains nor the update.
 namespace cnnbench::cuda {
 namespace {
 
-void add_gather(Program& program, TensorId y_id, std::span<const ChannelRange> ranges) {
-  gpu::Gather gather{.out = program.layout.images(y_id),
-                     .part_count = static_cast<int>(ranges.size())};
-  std::vector<Operand> sources;
+using cnnbench::describe_single;
+
+void add_gather(Program& program, TensorId y, std::span<const ChannelRange> ranges) {
+  gpu::Gather gather{.out = program.images(y)};
   for (const auto& [x, first, end, offset] : ranges) {
-    const gpu::Images in = program.layout.images(x == kNoTensor ? y_id : x);
-    gather.parts[sources.size()] = {in, nullptr, first, end, offset};
-    sources.push_back(program.operand(x, 1.0 * (end - first) / in.padded_channels));
+    const gpu::Images in = program.images(x == kNoTensor ? y : x);
+    gather.parts[gather.part_count++] = {
+        .in = in,
+        .x = program.view(x, 1.0 * (end - first) / in.padded_channels),
+        .first = first,
+        .end = end,
+        .offset = offset};
   }
-  const double share = 1.0 * (ranges.back().end - ranges[0].first) / gather.out.padded_channels;
-  program.add_kernel(gpu::gather, [=, y = program.operand(y_id, share)](const Arena& arena) {
-    gpu::Gather bound = gather;
-    bound.y = y(arena);
-    for (size_t i = 0; i < sources.size(); ++i) {
-      bound.parts[i].x = sources[i](arena);
-    }
-    return bound;
-  });
+  gather.y =
+      program.view(y, 1.0 * (ranges.back().end - ranges[0].first) / gather.out.padded_channels);
+  program.add_kernel(gpu::gather, gather);
 }
 
-void add_dropout(Program& program, const op::Dropout& s, Buffer control) {
+gpu::Dropout dropout_arguments(Program& program, const op::Dropout& s,
+                               const gpu::Control* control) {
   MemoryMap& map = program.map;
-  program.add_kernel(gpu::dropout, defer<gpu::Dropout>(program.layout.images(s.x), map.tensor(s.x),
-                                                       map.tensor(s.mask), map.tensor(s.y),
-                                                       static_cast<float>(s.rate), s.key, control,
-                                                       s.first_element));
+  return {.images = program.images(s.mask),
+          .x = map.read(s.x),
+          .mask = map.write(s.mask),
+          .y = map.write(s.y),
+          .rate = static_cast<float>(s.rate),
+          .key = s.key,
+          .control = control,
+          .first_element = s.first_element};
 }
 
-void add_lrn(Program& program, cudaError_t (*kernel)(const gpu::Lrn&, gpu::Queue),
-             const op::LrnGradient& s, Buffer pulls) {
+gpu::Lrn lrn_arguments(Program& program, const op::LrnGradient& s, float* pulls) {
   MemoryMap& map = program.map;
-  program.add_kernel(
-      kernel, defer<gpu::Lrn>(program.layout.images(s.x), kernel_rule(s.rule), map.tensor(s.x),
-                              map.tensor(s.dy), pulls, map.tensor(s.dx)));
+  return {.images = program.images(s.x),
+          .rule = kernel_rule(s.rule),
+          .x = map.read(s.x),
+          .dy = map.read(s.dy),
+          .pulls = pulls,
+          .result = map.write(s.dx)};
 }
 
-void add_image_sums(Program& program, TensorId a, TensorId b, const Deferred<gpu::PerImage>& sums) {
-  const gpu::Images images = program.layout.images(a);
-  program.add_kernel(gpu::image_sums, images, program.operand(a), program.operand(b), sums,
-                     declare_image_reduction(program, images));
-}
-
-auto declare_loss_reduction(Program& program, const gpu::Images& images) {
-  return defer<gpu::Reduction>(program.map.workspace(gpu::loss_partial_bytes(images)),
-                               program.tickets);
+void add_image_sums(Program& program, TensorId a, TensorId b, const gpu::PerImage& sums) {
+  const gpu::Images images = program.images(a);
+  program.add_kernel(gpu::image_sums, images, program.view(a), program.view(b), sums,
+                     program.reduction(gpu::image_partial_bytes(images, program.sm_count)));
 }
 
 // The whole data set lies on the device, so a step never waits for the host.
-Deferred<kernels::ByteImages> declare_data_set(Program& program) {
-  const ImageSet& set = *program.plan.training.images;
+kernels::ByteImages declare_data_set(Program& program) {
+  const ImageSet& set = *program.plan.training.input.images;
   const auto on_device = [&](const char* name, const std::vector<uint8_t>& bytes) {
-    const Buffer buffer = program.map.persistent_buffer(name, bytes.size());
-    program.initialisers.emplace_back(
-        [buffer, &bytes](const Arena& arena, const StreamContext& context) {
-          upload(arena.at(buffer), bytes.data(), bytes.size(), context.stream());
-        });
-    return buffer;
+    auto* copy = program.map.at<uint8_t>(program.map.persistent_buffer(name, bytes.size()));
+    program.initialisers.emplace_back([copy, &bytes](const StreamContext& context) {
+      upload(copy, bytes.data(), bytes.size(), context.stream());
+    });
+    return copy;
   };
-  return [&training = program.plan.training, images = on_device("the data set's images", set.bytes),
-          labels = on_device("the data set's labels", set.labels)](const Arena& arena) {
-    return kernel_images(training, arena.at<uint8_t>(images), arena.at<uint8_t>(labels));
-  };
+  return kernel_images(program.plan.training, on_device("the data set's images", set.bytes),
+                       on_device("the data set's labels", set.labels));
 }
 
 // The kernel finds its batch from the step's number, so one graph serves all steps.
-Deferred<kernels::ByteImages> declare_stream(Program& program) {
+kernels::ByteImages declare_stream(Program& program) {
   const Plan& plan = program.plan;
-  const Buffer batches = program.batches = program.map.persistent_buffer(
-      "the streamed batches", kDeviceBatches * batch_layout(plan).bytes());
-  program.initialisers.emplace_back(
-      [&plan, batches](const Arena& arena, const StreamContext& context) {
-        const std::vector<uint8_t> noise = placeholder_batch(plan);
-        for (int i = 0; i < kDeviceBatches; ++i) {
-          upload(arena.at<uint8_t>(batches) + i * noise.size(), noise.data(), noise.size(),
-                 context.stream());
-        }
-      });
-  return [&plan, batches](const Arena& arena) {
-    return kernel_stream(plan, arena.at<uint8_t>(batches), kDeviceBatches);
-  };
-}
-
-}  // namespace
-
-Deferred<gpu::Pool> declare_pool(Program& program, const op::PoolWindow& window, TensorId x,
-                                 TensorId y, TensorId forward_y) {
-  return defer<gpu::Pool>(kernel_window(window), program.layout.images(x), program.layout.images(y),
-                          program.operand(x), program.operand(y),
-                          program.map.argmax(window, forward_y));
+  program.batches = program.map.persistent_buffer("the streamed batches",
+                                                  kDeviceBatches * batch_layout(plan).bytes());
+  auto* batches = program.map.at<uint8_t>(program.batches);
+  program.initialisers.emplace_back([&plan, batches](const StreamContext& context) {
+    const std::vector<uint8_t> noise = placeholder_batch(plan);
+    for (int i = 0; i < kDeviceBatches; ++i) {
+      upload(batches + i * noise.size(), noise.data(), noise.size(), context.stream());
+    }
+  });
+  return kernel_stream(plan, batches, kDeviceBatches);
 }
 
 // The pool kernel gives each output one thread, which is too few for the mean of a large image.
-void describe(Program& program, const op::Pool* s) {
+void describe_single(Program& program, const op::Pool& s) {
   constexpr int64_t kMaxPixelsPerThread = 64;
-  if (const Dims& x = program.plan.dims(s->x);
-      is_global_mean(s->window, x) && x.pixels() > kMaxPixelsPerThread) {
-    add_image_sums(program, s->x, kNoTensor, declare_per_image(program, s->y, 1.0 / x.pixels()));
+  if (const Dims& x = program.plan.dims(s.x);
+      is_global_mean(s.window, x) && x.pixels() > kMaxPixelsPerThread) {
+    add_image_sums(program, s.x, kNoTensor, declare_per_image(program, s.y, 1.0 / x.pixels()));
     return;
   }
-  program.add_kernel(gpu::pool_forward, declare_pool(program, s->window, s->x, s->y, s->y));
-}
-
-void describe(Program& program, const PoolGradientChain& chain) {
-  const op::PoolGradient& s = *chain.pool;
-  const Operand dy =
-      chain.activate != nullptr ? describe_pooled_slope(program, chain) : program.operand(s.dy);
-  program.add_kernel(
-      gpu::pool_backward,
-      defer<gpu::Pool>(kernel_window(s.window), program.layout.images(s.dx),
-                       program.layout.images(s.dy), program.operand(chain.result()), dy,
-                       program.map.argmax(s.window, s.y), program.operand(chain.folded.addend)));
+  program.add_kernel(gpu::pool_forward, declare_pool(program, s.window, s.x, s.y, s.y));
 }
 
 // Only the channel ranges that are not already in place through an alias are copied.
-void describe(Program& program, const op::Gather* s) {
-  program.map.tensor(s->y, 0);
-  const Alias alias = program.map.alias_of(s->y);
+void describe_single(Program& program, const op::Gather& s) {
+  program.map.tensor(s.y, 0);
+  const Alias alias = program.map.alias_of(s.y);
   std::vector<ChannelRange> run;
   for (const ChannelRange& range :
-       channel_ranges(program.plan, *s, program.map.storage(s->y).padded.c)) {
+       channel_ranges(program.plan, s, program.map.storage(s.y).padded.c)) {
     const Alias source = program.map.alias_of(range.x);
     const bool is_there =
         source.host == alias.host && source.channel == alias.channel + range.offset;
     if (!run.empty() && (is_there || run.size() == gpu::Gather::kMaxParts)) {
-      add_gather(program, s->y, std::exchange(run, {}));
+      add_gather(program, s.y, std::exchange(run, {}));
     }
     if (!is_there) {
       run.push_back(range);
     }
   }
   if (!run.empty()) {
-    add_gather(program, s->y, run);
+    add_gather(program, s.y, run);
   }
 }
 
-void describe(Program& program, const op::Dropout* s) {
-  add_dropout(program, *s, program.control);
+void describe_single(Program& program, const op::Dropout& s) {
+  program.add_kernel(gpu::dropout, dropout_arguments(program, s, program.step_control()));
 }
 
-void describe(Program& program, const op::DropoutGradient* s) {
-  add_dropout(program, {s->dy, s->mask, s->dx, s->rate, 0}, {});
-}
-
-void describe(Program& program, const op::DrawPaths* s) {
-  program.add_kernel(gpu::draw_paths, defer<gpu::Dropout>(program.layout.images(s->mask), nullptr,
-                                                          program.map.tensor(s->mask), nullptr,
-                                                          static_cast<float>(s->rate), s->key,
-                                                          program.control, s->first_image));
-}
-
-void describe(Program& program, const op::Multiply* s) {
-  MemoryMap& map = program.map;
-  program.add_kernel(gpu::multiply, program.layout.images(s->y), map.tensor(s->a), map.tensor(s->b),
-                     map.tensor(s->y));
-}
-
-void describe(Program& program, const op::GateGradient* s) {
-  add_image_sums(program, s->dy, s->x, declare_per_image(program, s->dgate));
-}
-
-void describe(Program& program, const op::Shuffle* s) {
-  program.add_kernel(gpu::shuffle, program.layout.images(s->x), s->groups, program.map.tensor(s->x),
-                     program.map.tensor(s->y));
-}
-
-void describe(Program& program, const op::Pad* s) {
+void describe_single(Program& program, const op::DropoutGradient& s) {
   program.add_kernel(
-      gpu::pad, defer<gpu::Pad>(program.layout.images(s->x), program.layout.images(s->y), s->top,
-                                s->left, program.map.tensor(s->x), program.map.tensor(s->y)));
+      gpu::dropout,
+      dropout_arguments(program, {.x = s.dy, .mask = s.mask, .y = s.dx, .rate = s.rate}, nullptr));
 }
 
-void describe(Program& program, const op::LayerNorm* s) {
+void describe_single(Program& program, const op::DrawPaths& s) {
+  const op::Dropout paths{kNoTensor, s.mask, kNoTensor, s.rate, s.key, s.first_image};
+  program.add_kernel(gpu::draw_paths, dropout_arguments(program, paths, program.step_control()));
+}
+
+void describe_single(Program& program, const op::GateGradient& s) {
+  add_image_sums(program, s.dy, s.x, declare_per_image(program, s.dgate));
+}
+
+void describe_single(Program& program, const op::LayerNorm& s) {
   MemoryMap& map = program.map;
-  program.add_kernel(gpu::layer_norm, defer<gpu::LayerNorm>(program.layout.images(s->x),
-                                                            static_cast<float>(s->epsilon),
-                                                            map.tensor(s->x), map.tensor(s->gamma),
-                                                            map.tensor(s->beta), map.tensor(s->y)));
+  program.add_kernel(gpu::layer_norm, gpu::LayerNorm{.images = program.images(s.x),
+                                                     .epsilon = static_cast<float>(s.epsilon),
+                                                     .x = map.write(s.x),
+                                                     .gamma = map.floats(s.gamma),
+                                                     .beta = map.floats(s.beta),
+                                                     .result = map.write(s.y)});
 }
 
 // Both kernels read x and dy.
-void describe(Program& program, const op::LayerNormGradient* s) {
+void describe_single(Program& program, const op::LayerNormGradient& s) {
   MemoryMap& map = program.map;
-  const gpu::Images images = program.layout.images(s->x);
-  const auto arguments = defer<gpu::LayerNorm>(
-      images, static_cast<float>(s->epsilon), map.tensor(s->x, 2), map.tensor(s->gamma), nullptr,
-      map.tensor(s->dx), map.tensor(s->dy, 2), map.tensor(s->dgamma), map.tensor(s->dbeta),
-      map.workspace(size_t{images.rows()} * 2 * sizeof(float)));
+  const gpu::Images images = program.images(s.x);
+  const gpu::LayerNorm arguments{
+      .images = images,
+      .epsilon = static_cast<float>(s.epsilon),
+      .x = map.write(s.x, 2),
+      .gamma = map.floats(s.gamma),
+      .result = map.write(s.dx),
+      .dy = map.write(s.dy, 2),
+      .dgamma = map.floats(s.dgamma),
+      .dbeta = map.floats(s.dbeta),
+      .moments = map.at<float>(map.workspace(size_t{images.rows()} * 2 * sizeof(float)))};
   program.add_kernel(gpu::layer_norm, arguments);
-  program.add_kernel(gpu::layer_norm_sums, arguments, declare_reduction(program, images));
+  program.add_kernel(gpu::layer_norm_sums, arguments,
+                     program.reduction(gpu::partial_bytes(images, program.sm_count)));
 }
 
-void describe(Program& program, const op::Lrn* s) {
-  add_lrn(program, gpu::lrn_forward, {s->rule, kNoTensor, s->x, s->y}, {});
+void describe_single(Program& program, const op::Lrn& s) {
+  program.add_kernel(gpu::lrn_forward,
+                     lrn_arguments(program, {s.rule, kNoTensor, s.x, s.y}, nullptr));
 }
 
-void describe(Program& program, const op::LrnGradient* s) {
-  const Buffer pulls =
-      program.map.workspace(program.map.storage(s->x).as(DataType::kFloat).bytes());
-  add_lrn(program, gpu::lrn_pulls, {s->rule, s->dy, s->x, kNoTensor}, pulls);
-  add_lrn(program, gpu::lrn_backward, *s, pulls);
-}
-
-void describe(Program& program, const op::Loss* s) {
+void describe_single(Program& program, const op::LrnGradient& s) {
   MemoryMap& map = program.map;
-  const gpu::Images images = program.layout.images(s->logits);
-  const auto loss =
-      defer<gpu::Loss>(images, map.tensor(s->logits), map.tensor(s->labels), map.tensor(s->dlogits),
-                       map.tensor(s->loss), map.tensor(s->accuracy), program.control);
-  program.add_kernel(gpu::loss, loss, declare_loss_reduction(program, images));
+  auto* pulls = map.at<float>(map.workspace(map.storage(s.x).as(DataType::kFloat).bytes()));
+  program.add_kernel(gpu::lrn_pulls, lrn_arguments(program, {s.rule, s.dy, s.x, kNoTensor}, pulls));
+  program.add_kernel(gpu::lrn_backward, lrn_arguments(program, s, pulls));
 }
 
-void describe(Program& program, const op::LoadBatch* s) {
+void describe_single(Program& program, const op::Loss& s) {
   MemoryMap& map = program.map;
-  const auto images =
-      program.plan.training.images ? declare_data_set(program) : declare_stream(program);
-  program.add_kernel(
-      gpu::load_batch,
-      defer<gpu::LoadBatch>(images, s->key, program.layout.images(s->input), map.tensor(s->input),
-                            map.tensor(s->labels), program.control));
+  const gpu::Loss loss{.images = program.images(s.logits),
+                       .logits = map.read(s.logits),
+                       .labels = map.labels(s.labels),
+                       .dlogits = map.write(s.dlogits),
+                       .loss = map.floats(s.loss),
+                       .accuracy = map.floats(s.accuracy),
+                       .control = program.step_control()};
+  program.add_kernel(gpu::loss, loss, program.reduction(gpu::loss_partial_bytes(loss.images)));
 }
 
-void describe(Program& program, const op::SquaredError* s) {
-  MemoryMap& map = program.map;
-  const gpu::Images images = program.layout.images(s->y);
-  const auto error =
-      defer<gpu::SquaredError>(images, map.tensor(s->y), map.tensor(s->target), map.tensor(s->dy),
-                               map.tensor(s->loss), program.control);
-  program.add_kernel(gpu::squared_error, error, declare_loss_reduction(program, images));
+void describe_single(Program& program, const op::LoadBatch& s) {
+  program.add_kernel(gpu::load_batch, gpu::LoadBatch{.set = program.plan.training.input.images
+                                                                ? declare_data_set(program)
+                                                                : declare_stream(program),
+                                                     .key = s.key,
+                                                     .images = program.images(s.input),
+                                                     .input = program.map.write(s.input),
+                                                     .labels = program.map.labels(s.labels),
+                                                     .control = program.step_control()});
 }
 
-void describe(Program& program, const op::TiedGradient* s) {
+void describe_single(Program& program, const op::SquaredError& s) {
   MemoryMap& map = program.map;
-  const auto count = static_cast<unsigned>(map.storage(s->dw).padded.size());
+  const gpu::SquaredError error{.images = program.images(s.y),
+                                .y = map.read(s.y),
+                                .target = map.read(s.target),
+                                .dy = map.write(s.dy),
+                                .loss = map.floats(s.loss),
+                                .control = program.step_control()};
+  program.add_kernel(gpu::squared_error, error,
+                     program.reduction(gpu::loss_partial_bytes(error.images)));
+}
+
+void describe_single(Program& program, const op::TiedGradient& s) {
+  MemoryMap& map = program.map;
   program.add_kernel(gpu::wide_sum,
-                     defer<gpu::WideSum>(element_of(map.storage(s->a).type), count,
-                                         map.tensor(s->a), map.tensor(s->b), map.tensor(s->dw)));
+                     gpu::WideSum{.element = element_of(map.storage(s.a).type),
+                                  .count = static_cast<unsigned>(map.storage(s.dw).padded.size()),
+                                  .a = map.read(s.a),
+                                  .b = map.read(s.b),
+                                  .sum = map.floats(s.dw)});
+}
+
+}  // namespace
+
+void describe(Program& program, const SingleOp& op) {
+  std::visit([&](const auto& s) { describe_single(program, s); }, op);
+}
+
+gpu::Pool declare_pool(Program& program, const op::PoolWindow& window, TensorId x, TensorId y,
+                       TensorId forward_y) {
+  return {.window = kernel_window(window),
+          .in = program.images(x),
+          .out = program.images(y),
+          .x = program.view(x),
+          .y = program.view(y),
+          .argmax = program.map.argmax(window, forward_y)};
+}
+
+void describe(Program& program, const PoolGradientChain& chain) {
+  const op::PoolGradient& s = *chain.pool;
+  const gpu::View dy =
+      chain.activate != nullptr ? describe_pooled_slope(program, chain) : program.view(s.dy);
+  program.add_kernel(gpu::pool_backward, gpu::Pool{.window = kernel_window(s.window),
+                                                   .in = program.images(s.dx),
+                                                   .out = program.images(s.dy),
+                                                   .x = program.view(chain.result()),
+                                                   .y = dy,
+                                                   .argmax = program.map.argmax(s.window, s.y),
+                                                   .addend = program.view(chain.folded.addend)});
 }
 
 }  // namespace cnnbench::cuda

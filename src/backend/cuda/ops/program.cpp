@@ -3,6 +3,38 @@
 #include "backend/cuda/ops/aliasing.h"
 
 namespace cnnbench::cuda {
+
+// This chooser passes questions on and keeps the answers. After `rewind` it gives them again in the
+// same order, since the real chooser is gone by then.
+class ChoiceLog : public EngineChooser {
+ public:
+  explicit ChoiceLog(EngineChooser& source) : source_(&source) {}
+
+  void rewind() {
+    source_ = nullptr;
+    next_ = 0;
+  }
+  Choice choose(const ConvProblem& problem, size_t workspace_limit) override {
+    return answer<Choice>(problem, workspace_limit);
+  }
+  NormChoice choose(const Norm& norm, const std::vector<gpu::BlockGroups>& persistent) override {
+    return answer<NormChoice>(norm, persistent);
+  }
+
+ private:
+  template <class Answer>
+  Answer answer(const auto&... question) {
+    if (source_ != nullptr) {
+      answers_.emplace_back(source_->choose(question...));
+    }
+    return std::get<Answer>(answers_.at(next_++));
+  }
+
+  EngineChooser* source_;
+  std::vector<std::variant<Choice, NormChoice>> answers_;
+  size_t next_ = 0;
+};
+
 namespace {
 
 // If one of our kernels follows the bias anyway, that kernel adds the bias at no cost.
@@ -65,15 +97,52 @@ bool may_use_side_stream(const Program& program, const ConvolutionChain& chain,
          program.plan.tensors[chain.result()].role == Role::kParameterGradient;
 }
 
+Program with_launches(Program program) {
+  const Plan& plan = program.plan;
+  const Settings& settings = program.settings;
+  program.control = program.map.persistent_buffer("the step's control", sizeof(gpu::Control));
+  program.tickets =
+      program.map.persistent_buffer("the reductions' tickets", gpu::ticket_bytes(program.sm_count));
+  program.fingerprint =
+      program.map.persistent_buffer("a fingerprint", gpu::kMaxFingerprintValues * sizeof(float));
+
+  if (settings.fuse && settings.in_place) {
+    alias_concatenations(plan, program.layout, program.map);
+  }
+
+  const std::vector<std::vector<int>> ops_reading = readers(plan);
+  const auto accepts = [&](const ConvolutionChain& chain) {
+    return settings.epilogues && program.engines && may_fuse(program, ops_reading, chain) &&
+           is_worth_fusing(program, ops_reading, chain);
+  };
+  for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts, settings.folds,
+                                          settings.paired_norms, settings.pooled_norms})) {
+    const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);
+    const Engine engine =
+        chain != nullptr && program.engines ? *choose_engine(program, *chain).engine : Engine{};
+    const bool uses_side_stream = chain != nullptr && may_use_side_stream(program, *chain, engine);
+    program.map.begin_fused_op(fusion.group, uses_side_stream ? settings.side_stream_span : 0);
+    program.map.fused_op().engine = "cnnbench";
+    program.work.push_back({{}, uses_side_stream});
+    std::visit(Match{[&](const ConvolutionChain& work) { describe(program, work, engine); },
+                     [&](const auto& work) { describe(program, work); }},
+               fusion.work);
+  }
+  if (plan.training.forward_only) {
+    describe_end(program, nullptr, 0);
+  }
+  return program;
+}
+
 }  // namespace
 
-Operand Program::operand(TensorId id, double share) {
+gpu::View Program::view(TensorId id, double share) {
   if (id == kNoTensor) {
     return {};
   }
   const Dims& own = map.storage(id).padded;
   const int64_t others = map.storage(map.alias_of(id).host).padded.c - own.c;
-  return {map.tensor(id, share),
+  return {map.write(id, share),
           static_cast<unsigned>(others * (layout.channels_last ? 1 : own.pixels()))};
 }
 
@@ -104,40 +173,16 @@ std::pair<ConvProblem, size_t> request_of(const Plan& plan, const Layout& layout
 
 Program describe_program(const Plan& plan, const Layout& layout, int sm_count,
                          const Settings& settings, EngineChooser* engines) {
-  Program program{plan, layout, sm_count, settings, engines, MemoryMap(plan, layout.storages)};
-  program.control = program.map.persistent_buffer("the step's control", sizeof(gpu::Control));
-  program.tickets =
-      program.map.persistent_buffer("the reductions' tickets", gpu::ticket_bytes(sm_count));
-  program.fingerprint =
-      program.map.persistent_buffer("a fingerprint", gpu::kMaxFingerprintValues * sizeof(float));
+  return with_launches({plan, layout, sm_count, settings,
+                        engines != nullptr ? std::make_shared<ChoiceLog>(*engines) : nullptr,
+                        MemoryMap(plan, layout.storages)});
+}
 
-  if (settings.fuse && settings.in_place) {
-    alias_concatenations(plan, layout, program.map);
-  }
-
-  const std::vector<std::vector<int>> ops_reading = readers(plan);
-  const auto accepts = [&](const ConvolutionChain& chain) {
-    return settings.epilogues && engines != nullptr && may_fuse(program, ops_reading, chain) &&
-           is_worth_fusing(program, ops_reading, chain);
-  };
-  for (const Fusion& fusion : fuse(plan, {settings.fuse, accepts, settings.folds,
-                                          settings.paired_norms, settings.pooled_norms})) {
-    const auto* chain = std::get_if<ConvolutionChain>(&fusion.work);
-    const Engine engine =
-        chain != nullptr && engines != nullptr ? *choose_engine(program, *chain).engine : Engine{};
-    const bool uses_side_stream = chain != nullptr && may_use_side_stream(program, *chain, engine);
-    program.map.begin_fused_op(fusion.group, uses_side_stream ? settings.side_stream_span : 0);
-    program.map.fused_op().engine = "cnnbench";
-    program.work.push_back({{}, uses_side_stream});
-    std::visit(Match{[&](const ConvolutionChain& work) { describe(program, work, engine); },
-                     [&](const auto& work) { describe(program, work); }},
-               fusion.work);
-  }
-  if (plan.training.forward_only) {
-    describe_end(program, {}, 0);
-  }
-  program.engines = nullptr;
-  return program;
+Program bind_program(const Program& described, const Arena& arena) {
+  described.engines->rewind();
+  return with_launches({described.plan, described.layout, described.sm_count, described.settings,
+                        described.engines,
+                        MemoryMap(described.plan, described.layout.storages, &arena)});
 }
 
 }  // namespace cnnbench::cuda

@@ -2,7 +2,7 @@
 
 #include "backend/cuda/ops/layout.h"
 #include "backend/cuda/ops/settings.h"
-#include "backend/deferred.h"
+#include "backend/memory_map.h"
 
 namespace cnnbench::cuda {
 
@@ -10,43 +10,35 @@ constexpr int kReportCount = 64;
 // The device has room for this many streamed batches: one is uploaded while a step reads the other.
 constexpr int kDeviceBatches = 2;
 
-// Launches receive these values once memory is allocated.
-struct BoundMemory {
-  const Arena& arena;
+// These values may differ between launches of one program.
+struct LaunchSettings {
   gpu::Report* reports;  // a ring of kReportCount reports, at its device address
   bool pdl = false;      // see gpu::Queue
   int min_blocks_per_sm = 1;
 };
 
-using Launch = std::function<void(const BoundMemory&, const StreamContext&)>;
+using Launch = std::function<void(const LaunchSettings&, const StreamContext&)>;
 // An initialiser gives a persistent buffer its first value.
-using Initialiser = std::function<void(const Arena&, const StreamContext&)>;
+using Initialiser = std::function<void(const StreamContext&)>;
 
-// An operand is a tensor that one of our kernels reads or writes. It may be an alias into a wider
-// tensor.
-struct Operand {
-  Buffer buffer;
-  unsigned gap = 0;
-
-  gpu::View operator()(const Arena& arena) const { return {arena.at(buffer), gap}; }
-};
+class ChoiceLog;
 
 // A Program is a plan translated for the GPU: a list of launches for each fused op, and a memory
 // map of the buffers that they use.
 //
-// It is built in two phases, because no buffer has an address until all lifetimes are known. First
 // describe_program calls `describe` for each fused op in order. `describe` runs nothing. It
-// requests the op's buffers from `map`, which records their lifetimes, and adds closures that
-// capture the Buffer handles. The `declare` functions do the same for a set of arguments that
-// several kernels share. Later the executable allocates the arena and calls the closures, which
-// turn the handles into addresses and queue the work. So a program can also be described only to
-// learn how much memory it needs.
+// requests the op's buffers from `map`, which records their lifetimes, and adds launches. Those
+// cannot run yet, since no buffer has an address, but the program tells how much memory it needs.
+// Once the executable has allocated the arena, bind_program describes the same program again with
+// addresses.
 struct Program {
+  using Images = gpu::Images;
+
   const Plan& plan;
   Layout layout;
   int sm_count;
   Settings settings;
-  EngineChooser* engines;  // null once the program is described
+  std::shared_ptr<ChoiceLog> engines;  // null for a program without engines
   MemoryMap map;
   Buffer control{}, tickets{}, fingerprint{}, persistent_partials{}, batches{};
 
@@ -58,8 +50,14 @@ struct Program {
   std::vector<Work> work{};  // one per fused op
   std::vector<Initialiser> initialisers{};
 
-  // Declares a use of the tensor, as MemoryMap::tensor does.
-  Operand operand(TensorId id, double share = 1);
+  Images images(TensorId id) const { return layout.images(id); }
+  // Declares a use of the tensor, which may be an alias into a wider one.
+  gpu::View view(TensorId id, double share = 1);
+  gpu::Control* step_control() const { return map.at<gpu::Control>(control); }
+  // Declares a workspace of this size for partial sums.
+  gpu::Reduction reduction(size_t bytes) {
+    return {.partials = map.at(map.workspace(bytes)), .tickets = map.at<unsigned>(tickets)};
+  }
   EngineChooser::NormChoice choose_norm(TensorId x, bool is_gradient, bool has_shortcut,
                                         int norms = 1) const;
 
@@ -67,15 +65,19 @@ struct Program {
     ++map.fused_op().launches;
     work.back().launches.push_back(std::move(launch));
   }
-  // Adds a launch of kernel(arguments..., queue). Each argument is resolved at the launch.
+  // Adds a launch of kernel(arguments..., queue).
   template <class Kernel, class... Arguments>
   void add_kernel(Kernel kernel, const Arguments&... arguments) {
-    add([=, blocks_per_sm = work.back().blocks_per_sm](const BoundMemory& bound,
+    add([=, blocks_per_sm = work.back().blocks_per_sm](const LaunchSettings& bound,
                                                        const StreamContext& context) {
       gpu::Queue queue = context.queue(bound.pdl);
       queue.blocks_per_sm = std::max(blocks_per_sm, bound.min_blocks_per_sm);
-      check(kernel(resolve(arguments, bound.arena)..., queue), "launching a kernel");
+      check(kernel(arguments..., queue), "launching a kernel");
     });
+  }
+  template <class Arguments>
+  void add_shared_kernel(const Arguments& arguments) {
+    add_kernel(gpu::run<Arguments>, arguments);
   }
 };
 
@@ -83,6 +85,7 @@ struct Program {
 // cannot run.
 Program describe_program(const Plan& plan, const Layout& layout, int sm_count,
                          const Settings& settings, EngineChooser* engines);
+Program bind_program(const Program& described, const Arena& arena);
 
 // Returns the convolution problem that a chain gives to the libraries, and its workspace limit in
 // bytes.
@@ -95,44 +98,24 @@ void describe(Program& program, const ConvolutionChain& chain, const Engine& eng
 void describe(Program& program, const ForwardChain& chain);
 void describe(Program& program, const BackwardChain& chain);
 void describe(Program& program, const Updates& updates);
-void describe(Program& program, const op::Pool* s);
 void describe(Program& program, const PoolGradientChain& chain);
-void describe(Program& program, const op::Gather* s);
-void describe(Program& program, const op::Dropout* s);
-void describe(Program& program, const op::DropoutGradient* s);
-void describe(Program& program, const op::Lrn* s);
-void describe(Program& program, const op::LrnGradient* s);
-void describe(Program& program, const op::Loss* s);
-void describe(Program& program, const op::LoadBatch* s);
-void describe(Program& program, const op::SquaredError* s);
-void describe(Program& program, const op::TiedGradient* s);
-void describe(Program& program, const op::LayerNorm* s);
-void describe(Program& program, const op::LayerNormGradient* s);
-void describe(Program& program, const op::Multiply* s);
-void describe(Program& program, const op::GateGradient* s);
-void describe(Program& program, const op::Shuffle* s);
-void describe(Program& program, const op::Pad* s);
-void describe(Program& program, const op::DrawPaths* s);
+void describe(Program& program, const SingleOp& op);
 
 // `id` has one pixel, or is absent.
-Deferred<gpu::PerImage> declare_per_image(Program& program, TensorId id, double factor = 1);
-// These are for a sum per channel, and for a sum per image and channel.
-Deferred<gpu::Reduction> declare_reduction(Program& program, const gpu::Images& images);
-Deferred<gpu::Reduction> declare_image_reduction(Program& program, const gpu::Images& images);
-
-Deferred<gpu::Moments> declare_moments(Program& program, const op::Statistics& s);
+gpu::PerImage declare_per_image(Program& program, TensorId id, double factor = 1);
+gpu::Moments declare_moments(Program& program, const op::Statistics& s);
 
 // `x` and `y` are the tensors on the input and output sides of the pool, either values or
 // gradients. `forward_y` is the forward output, which identifies the pool's argmax buffer.
-Deferred<gpu::Pool> declare_pool(Program& program, const op::PoolWindow& window, TensorId x,
-                                 TensorId y, TensorId forward_y);
+gpu::Pool declare_pool(Program& program, const op::PoolWindow& window, TensorId x, TensorId y,
+                       TensorId forward_y);
 
 // Adds the first launch of a PoolGradientChain with an activation. Returns the gradient of the
 // pool's output, multiplied by the activation's derivative.
-Operand describe_pooled_slope(Program& program, const PoolGradientChain& chain);
+gpu::View describe_pooled_slope(Program& program, const PoolGradientChain& chain);
 
 // Adds the last launch of a step. `squares` holds `square_count` partial sums of squared weights.
-void describe_end(Program& program, Buffer squares, int square_count);
+void describe_end(Program& program, const float* squares, int square_count);
 gpu::Control first_control(const Training& training);
 
 }  // namespace cnnbench::cuda

@@ -34,7 +34,7 @@ void hold_until(const Event& event, const StreamContext& context) {
 }  // namespace
 
 StepQueue::StepQueue(const Program& program, const std::vector<FusedOp>& fused_ops,
-                     BoundMemory bound, const Streams& streams)
+                     LaunchSettings bound, const Streams& streams)
     : work_(program.work), bound_(bound), streams_(streams), fork_(make_event(Timing::kOff)) {
   for (const FusedOp& fused_op : fused_ops) {
     const Op& op = program.plan.ops[fused_op.group.first];
@@ -46,7 +46,7 @@ StepQueue::StepQueue(const Program& program, const std::vector<FusedOp>& fused_o
   }
 }
 
-void StepQueue::enqueue(size_t fused_op, const BoundMemory& bound,
+void StepQueue::enqueue(size_t fused_op, const LaunchSettings& bound,
                         const StreamContext& context) const {
   const ProfilerRange range(names_[fused_op]);
   for (const Launch& launch : work_[fused_op].launches) {
@@ -63,7 +63,7 @@ bool StepQueue::can_use_side_stream() const {
 // The main stream waits for it before the next fused op, which may reuse those buffers, and at the
 // latest before the update.
 void StepQueue::enqueue_step(Schedule schedule) const {
-  BoundMemory bound{bound_.arena, bound_.reports, schedule.pdl};
+  LaunchSettings bound{bound_.reports, schedule.pdl};
   std::deque<size_t> open;
   const auto join_of = [&](size_t i) -> const Event& { return joins_[i % joins_.size()]; };
   for (size_t i = 0; i < work_.size(); ++i) {

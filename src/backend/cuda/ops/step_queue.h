@@ -24,7 +24,7 @@ struct Schedule {
 // This class queues a bound program's fused ops on the streams.
 class StepQueue {
  public:
-  StepQueue(const Program& program, const std::vector<FusedOp>& fused_ops, BoundMemory bound,
+  StepQueue(const Program& program, const std::vector<FusedOp>& fused_ops, LaunchSettings bound,
             const Streams& streams);
 
   void enqueue(size_t fused_op) const { enqueue(fused_op, bound_, streams_.main); }
@@ -35,12 +35,12 @@ class StepQueue {
   void enqueue_between(const std::vector<Event>& events, bool captured) const;
 
  private:
-  void enqueue(size_t fused_op, const BoundMemory& bound, const StreamContext& context) const;
+  void enqueue(size_t fused_op, const LaunchSettings& bound, const StreamContext& context) const;
 
   const std::vector<Program::Work>& work_;
   std::vector<std::string> names_;  // for profilers
   size_t forward_fused_ops_ = 0;
-  BoundMemory bound_;
+  LaunchSettings bound_;
   const Streams& streams_;
   Event fork_;
   std::vector<Event> joins_;  // a ring buffer, indexed by fused op

@@ -6,84 +6,81 @@
 namespace cnnbench::cuda {
 namespace {
 
-struct Parameter {
-  Buffer weights, gradients, first_moments, second_moments, narrow_weights;
-  int64_t count;
-  bool narrow_gradients;
-  bool decays;
-};
-
-Parameter declare_parameter(MemoryMap& map, const op::Update& s) {
+// Cuts a parameter into the pieces that one thread block updates.
+void add_chunks(MemoryMap& map, const op::Update& s, std::vector<gpu::Chunk>& chunks) {
   const bool has_copy = static_cast<bool>(map.find(s.parameter, Auxiliary::kNarrowCopy));
-  return {map.changed(s.parameter),
-          map.tensor(s.gradient),
-          map.changed(s.first_moment),
-          map.changed(s.second_moment),
-          has_copy ? map.auxiliary(s.parameter, Auxiliary::kNarrowCopy, 0) : Buffer{},
-          map.storage(s.parameter).padded.size(),
-          map.storage(s.gradient).type != DataType::kFloat,
-          s.decays};
-}
-
-std::vector<gpu::Chunk> chunks_of(const std::vector<Parameter>& parameters, const Arena& arena) {
-  std::vector<gpu::Chunk> chunks;
-  for (const Parameter& p : parameters) {
-    for (int64_t first = 0; first < p.count; first += gpu::Chunk::kMaxValues) {
-      const auto floats = [&](Buffer b) { return b ? arena.at<float>(b) + first : nullptr; };
-      const auto halves = [&](Buffer b) -> void* {
-        return b ? arena.at<uint16_t>(b) + first : nullptr;
-      };
-      chunks.push_back(
-          {floats(p.weights), p.narrow_gradients ? halves(p.gradients) : floats(p.gradients),
-           floats(p.first_moments), floats(p.second_moments), halves(p.narrow_weights),
-           static_cast<int>(std::min<int64_t>(p.count - first, gpu::Chunk::kMaxValues)),
-           p.narrow_gradients, p.decays});
-    }
+  const Buffer copy = has_copy ? map.auxiliary(s.parameter, Auxiliary::kNarrowCopy, 0) : Buffer{};
+  const Buffer gradients = map.tensor(s.gradient);
+  const std::array changed = {map.floats(s.parameter, 2), map.floats(s.first_moment, 2),
+                              map.floats(s.second_moment, 2)};
+  const bool is_narrow = map.storage(s.gradient).type != DataType::kFloat;
+  const int64_t count = map.storage(s.parameter).padded.size();
+  for (int64_t first = 0; first < count; first += gpu::Chunk::kMaxValues) {
+    const auto from_first = [&](auto* values) {
+      return values != nullptr ? values + first : nullptr;
+    };
+    chunks.push_back(
+        {.weights = from_first(changed[0]),
+         .gradients = is_narrow ? static_cast<void*>(from_first(map.at<uint16_t>(gradients)))
+                                : from_first(map.at<float>(gradients)),
+         .first_moments = from_first(changed[1]),
+         .second_moments = from_first(changed[2]),
+         .narrow_weights = from_first(map.at<uint16_t>(copy)),
+         .count = static_cast<int>(std::min<int64_t>(count - first, gpu::Chunk::kMaxValues)),
+         .narrow_gradients = is_narrow,
+         .decays = s.decays});
   }
-  return chunks;
 }
 
 bool scales_automatically(const Training& training) {
-  return training.precision == Precision::kFp16 && training.loss_scale.automatic &&
-         !training.forward_only;
+  return training.precision == Precision::kFp16 &&
+         training.optimizer.settings.fp16_enable_auto_loss_scale && !training.forward_only;
 }
 
 }  // namespace
 
 void describe(Program& program, const Updates& updates) {
   const Training& training = program.plan.training;
-  std::vector<Parameter> parameters;
-  int count = 0;
+  MemoryMap& map = program.map;
+  std::vector<gpu::Chunk> chunks;
   for (const op::Update& s : updates.ops) {
-    parameters.push_back(declare_parameter(program.map, s));
-    count += static_cast<int>((parameters.back().count - 1) / gpu::Chunk::kMaxValues + 1);
+    add_chunks(map, s, chunks);
   }
-  const Buffer table =
-      program.map.persistent_buffer("the update's table", count * sizeof(gpu::Chunk));
-  const Buffer squares = program.map.workspace(count * sizeof(float));
-  program.initialisers.emplace_back([=](const Arena& arena, const StreamContext& context) {
-    upload(arena.at(table), chunks_of(parameters, arena).data(), count * sizeof(gpu::Chunk),
-           context.stream());
+  const size_t table_bytes = chunks.size() * sizeof(gpu::Chunk);
+  auto* table = map.at<gpu::Chunk>(map.persistent_buffer("the update's table", table_bytes));
+  program.initialisers.emplace_back([=](const StreamContext& context) {
+    upload(table, chunks.data(), table_bytes, context.stream());
   });
-  const auto update =
-      defer<gpu::Update>(kernel_rule(training), element_of(stored_type(training.precision)), table,
-                         count, squares, program.control);
+  const gpu::Update update{.rule = kernel_rule(training.optimizer),
+                           .narrow = element_of(stored_type(training.precision)),
+                           .chunks = table,
+                           .chunk_count = static_cast<int>(chunks.size()),
+                           .squares = map.at<float>(map.workspace(chunks.size() * sizeof(float))),
+                           .control = program.step_control()};
   if (scales_automatically(training)) {
     program.add_kernel(gpu::find_overflow, update);
   }
   program.add_kernel(gpu::update, update);
-  describe_end(program, squares, count);
+  describe_end(program, update.squares, update.chunk_count);
 }
 
-void describe_end(Program& program, Buffer squares, int square_count) {
-  const Training& training = program.plan.training;
-  const auto arguments = defer<gpu::StepEnd>(
-      program.control, nullptr, kReportCount, program.map.tensor(program.plan.loss),
-      program.map.tensor(program.plan.accuracy), squares, square_count,
-      scales_automatically(training) ? training.loss_scale.steps_to_double : 0,
-      training.optimizer == Optimizer::kAdam, training.adam_beta1, training.adam_beta2);
-  program.add([=](const BoundMemory& bound, const StreamContext& context) {
-    gpu::StepEnd end = arguments(bound.arena);
+void describe_end(Program& program, const float* squares, int square_count) {
+  const Optimizer& optimizer = program.plan.training.optimizer;
+  const gpu::StepEnd arguments{
+      .control = program.step_control(),
+      .report_count = kReportCount,
+      .loss = program.map.floats(program.plan.loss),
+      .accuracy = program.map.floats(program.plan.metrics),
+      .squares = squares,
+      .square_count = square_count,
+      .steps_to_double = scales_automatically(program.plan.training)
+                             ? optimizer.settings.fp16_inc_loss_scale_every_n
+                             : 0,
+      .is_adam = optimizer.method == UpdateMethod::kAdam,
+      .first_beta = optimizer.settings.adam_beta1,
+      .second_beta = optimizer.settings.adam_beta2};
+  program.add([=](const LaunchSettings& bound, const StreamContext& context) {
+    gpu::StepEnd end = arguments;
     end.reports = bound.reports;
     check(gpu::end_step(end, context.queue(bound.pdl)), "launching a kernel");
   });
@@ -92,23 +89,24 @@ void describe_end(Program& program, Buffer squares, int square_count) {
 // A resumed run rounds as end_step.cu would have, so that it repeats an unbroken one to the bit.
 gpu::Control first_control(const Training& training) {
   const TrainingState& start = training.start;
-  const bool resumes_scale = training.loss_scale.automatic && start.loss_scale > 0;
-  const double scale = resumes_scale ? start.loss_scale : training.loss_scale.initial;
+  const OptimizerSettings& settings = training.optimizer.settings;
+  const bool resumes_scale = settings.fp16_enable_auto_loss_scale && start.loss_scale > 0;
+  const double scale = resumes_scale ? start.loss_scale : settings.fp16_loss_scale;
   gpu::Control control{
       .step = static_cast<uint64_t>(start.step),
       .rate = static_cast<float>(training.rate_at(start.step)),
       .loss_scale = static_cast<float>(training.precision == Precision::kFp16 ? scale : 1),
-      .first_power = training.adam_beta1,
-      .second_power = training.adam_beta2,
+      .first_power = settings.adam_beta1,
+      .second_power = settings.adam_beta2,
       .rate_correction = 1,
       .good_steps = start.good_steps};
-  if (training.optimizer == Optimizer::kAdam) {
+  if (training.optimizer.method == UpdateMethod::kAdam) {
     constexpr double kNegligible = 1e-30;
     for (int64_t update = start.skipped_steps;
          update < start.step && control.first_power + control.second_power > kNegligible;
          ++update) {
-      control.first_power *= training.adam_beta1;
-      control.second_power *= training.adam_beta2;
+      control.first_power *= settings.adam_beta1;
+      control.second_power *= settings.adam_beta2;
     }
     control.rate_correction = std::sqrt(static_cast<float>(1 - control.second_power)) /
                               static_cast<float>(1 - control.first_power);

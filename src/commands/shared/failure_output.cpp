@@ -1,0 +1,85 @@
+#include "commands/shared/failure_output.h"
+
+#include <ctime>
+
+#include "commands/shared/file_rule.h"
+#include "commands/shared/output.h"
+#include "os/files.h"
+#include "os/input_file.h"
+#include "record/environment.h"
+#include "record/record_json.h"
+#include "report/findings.h"
+
+namespace cnnbench::commands {
+namespace {
+
+cli::CommandLine accepted_line;
+record::Record failing_run{.config = {.model = record::kUnknownModel}, .device = {"device"}};
+
+std::string failure_text(const std::string& flag, const Error& error) {
+  const std::string& command = accepted_line.command->name;
+  record::Record run = failing_run;
+  run.environment = record::this_environment(run.environment.label);
+  run.failure = {static_cast<int>(error.status()), error.what()};
+  const report::Findings findings{
+      .command = command,
+      .checks = {{"start", report::Outcome::kFail, error.what(), error.status()}},
+      .environment = run.environment};
+  if (flag != "--json") {
+    return flag == "--junit" ? findings_junit_text(findings)
+                             : findings_prometheus_text(findings, std::time(nullptr));
+  }
+  if (command == "validate" || command == "doctor") {
+    return findings_json_text(findings);
+  }
+  Json json = record::as_json(run);
+  if (command == "compare" || command == "check" || command == "speedup") {
+    json["verdict"] = command == "compare" ? "failed" : "fail";
+  }
+  return json_text(json);
+}
+
+// A file that does not start as the failure does is of another kind, such as an ONNX model's
+// weights.
+bool is_of_other_kind(const std::string& path, const std::string& text) {
+  std::string start(1, text[0]);
+  if (path != "-" && os::file_status(path).kind == os::FileKind::kFile) {
+    os::InputFile(path).read(0, start);
+  }
+  return start[0] != text[0];
+}
+
+}  // namespace
+
+// The JSON of `models` may be a model file that the user has edited since.
+void expect_outputs(const cli::CommandLine& line) {
+  if (line.command->name != "models") {
+    accepted_line = line;
+  }
+}
+
+void describe_failure(const record::Record& run) {
+  failing_run = run;
+}
+
+void label_failure(const std::string& label) {
+  failing_run.environment.label = label;
+}
+
+void write_failure(const Error& error) {
+  for (const NamedPath& output : std::exchange(accepted_line.outputs, {})) {
+    try {
+      if ((output.name == "--json" || output.name == "--junit" || output.name == "--prometheus") &&
+          may_replace(output.path)) {
+        if (const std::string text = failure_text(output.name, error);
+            !is_of_other_kind(output.path, text)) {
+          write_output(output, text);
+        }
+      }
+    } catch (const std::exception&) {
+      continue;
+    }
+  }
+}
+
+}  // namespace cnnbench::commands

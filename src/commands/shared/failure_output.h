@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/command_line.h"
+#include "error/error.h"
+#include "record/record.h"
+
+// Once its command line is accepted, a command that fails writes that failure to --json, --junit
+// and --prometheus. So an earlier result never stands under those names.
+namespace cnnbench::commands {
+
+// Call this after apply_file_rule.
+void expect_outputs(const cli::CommandLine& line);
+
+// Says what is known so far of the run that may fail.
+void describe_failure(const record::Record& run);
+
+// Says which machine that is, before anything else is known.
+void label_failure(const std::string& label);
+
+// An output that cannot be written is passed over, since the error itself matters more.
+void write_failure(const Error& error);
+
+}  // namespace cnnbench::commands

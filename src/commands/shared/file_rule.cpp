@@ -1,0 +1,100 @@
+#include "commands/shared/file_rule.h"
+
+#include <algorithm>
+#include <map>
+
+#include "commands/shared/output.h"
+#include "error/error.h"
+#include "os/files.h"
+#include "os/text_file.h"
+#include "record/record_json.h"
+#include "record/run_files.h"
+#include "text/words.h"
+
+namespace cnnbench::commands {
+namespace {
+
+// The flag that writes each file, by the file's identity.
+std::map<std::string, std::string> writer_of;
+// The identities of the inputs, of which some are folders.
+std::vector<std::string> input_identities;
+
+// A pattern also matches damaged files. Only the command's own earlier table is surely none of
+// them.
+bool is_like_an_operand(const std::string& path, const cli::CommandLine& line) {
+  const auto is_alike = [&](const std::string& operand) {
+    return os::folder_of(operand) == os::folder_of(path) &&
+           os::extension_of(operand) == os::extension_of(path);
+  };
+  if (os::file_status(path).kind != os::FileKind::kFile || os::extension_of(path).empty() ||
+      std::ranges::none_of(*line.command->operands, is_alike)) {
+    return false;
+  }
+  const std::string text = read_text_file(path, record::kMaxRecordBytes);
+  return !text.empty() && text.find("\"configurations\":") == std::string::npos;
+}
+
+}  // namespace
+
+void apply_file_rule(const cli::CommandLine& line) {
+  writer_of.clear();
+  for (const auto& [name, path] : line.outputs) {
+    const std::string identity = path == "-" ? path : os::file_identity(path);
+    if (const auto [first, is_new] = writer_of.emplace(identity, name);
+        !is_new && !identity.empty()) {
+      refuse("{} and {} both name {}", first->second, name, quote(path));
+    }
+  }
+  // In `report --json runs/*.json`, the first input becomes the flag's value.
+  for (const auto& [name, path] : line.outputs_among_operands) {
+    if (record::holds_runs(path) || is_like_an_operand(path, line)) {
+      refuse(
+          "{0} would replace {1}, which looks like an input: give {0}=FILE, or {0}=- to print it",
+          name, quote(path));
+    }
+  }
+  for (const NamedPath& output : line.command->operands != nullptr ? line.outputs : NamedPaths()) {
+    const std::string extension = os::extension_of(output.path);
+    if (output.name != "--json" && (extension == ".json" || extension == ".log")) {
+      refuse("{0} would write to {1}: give {0}=FILE, or {0}=- to print it", output.name,
+             quote(output.path));
+    }
+    require_writable(output);
+  }
+  for (const auto& [name, path] : line.inputs) {
+    input_identities.push_back(os::file_identity(path));
+    const auto writer = os::file_status(path).kind == os::FileKind::kFile
+                            ? writer_of.find(os::file_identity(path))
+                            : writer_of.end();
+    if (writer != writer_of.end()) {
+      refuse("{} and {} both name {}, so writing would replace it", name, writer->second,
+             quote(path));
+    }
+  }
+}
+
+void require_kept(const std::string& file, const std::string& identity, const std::string& what) {
+  if (const auto writer = writer_of.extract(identity)) {
+    refuse("{} would replace {}, one of {}", writer.mapped(), quote(file), what);
+  }
+}
+
+void require_kept(const std::vector<std::string>& files, const std::string& what) {
+  for (const std::string& file : files) {
+    require_kept(file, os::file_identity(file), what);
+  }
+}
+
+bool may_replace(const std::string& output) {
+  if (output == "-" || !os::exists(output)) {
+    return writer_of.contains(output == "-" ? output : os::file_identity(output));
+  }
+  const std::string folder = os::file_identity(os::joined(os::folder_of(output), "."));
+  const auto holds = [&](const std::string& input) {
+    return folder == input || folder.starts_with(input + "/") || folder.starts_with(input + "\\");
+  };
+  return writer_of.contains(os::file_identity(output)) &&
+         std::ranges::none_of(input_identities, holds);
+}
+
+}  // namespace cnnbench::commands

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "commands/shared/device_options.h"
+#include "commands/shared/output.h"
+#include "commands/shared/training_options.h"
+#include "distributed/process_group.h"
+#include "harness/steps/real_data.h"
+#include "os/terminal.h"
+
+// A job is a model, its data and its training on a device. Most commands start with one.
+namespace cnnbench::commands {
+
+constexpr int64_t kMaxBatches = 10'000'000;
+
+// The enumerators are in the order of the choices of --normalization.
+enum class ImageScaling { kAuto, kSymmetric, kTorchvision, kBytes };
+
+struct JobOptions {
+  std::string model{};
+  std::string data_name{};
+  int image_size = 0;
+  NamedPath data_dir{};
+  ImageScaling scaling = ImageScaling::kAuto;
+  Training training = unset_training();
+  DeviceOptions device{};
+  StreamSettings stream{};
+  Mode mode = Mode::kBenchmark;
+};
+
+// A shell offers the models of the zoo, and files, as the flag's value.
+Flag offering_models(Flag flag);
+
+Flag image_size_flag(int& size);
+Flags model_flags(JobOptions& options);
+
+// The flags of the pipeline that streams real data.
+Flags stream_flags(StreamSettings& stream);
+
+Flag label_flag(std::string& label);
+
+struct StepOptions {
+  std::optional<int64_t> num_batches{};
+  double num_epochs = 0;
+  std::optional<int64_t> num_warmup_batches{};
+};
+
+Flags step_flags(StepOptions& options);
+
+// Returns the number of timed steps, from --num_batches or --num_epochs.
+int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback);
+
+struct Job {
+  Model model;
+  Training training;
+  ChosenDevice device;
+  std::vector<std::string> idle_flags{};  // a sentence for each given flag that has no effect
+  RealData data{};                        // empty without --data_dir
+  ProcessGroup* process_group = &single_process();
+
+  Backend& backend() const { return *device.backend; }
+};
+
+// Reads the model, the data and the training settings except the precision. It opens no device.
+Job read_job(const JobOptions& options, const std::string& default_model = "trivial");
+
+// Reads the job, and opens its device only after the flags are checked. With a process group, all
+// ranks must call it, and each rank gets its own device.
+Job open_job(const JobOptions& options, ProcessGroup& process_group = single_process());
+
+// Whether SIGINT or SIGTERM has come since os::catch_interrupts.
+inline bool was_interrupted() {
+  return os::interrupt_signal() != 0;
+}
+
+// Returns what the user should know of an imported model and its images.
+Words model_notes(const Job& job);
+
+// The "config" member of the JSON of `check` and `plan`.
+Json config_json(const Job& job, const std::string& layout);
+
+// The back end's device as a run's header describes it.
+std::string processor_text(const Backend& backend);
+
+}  // namespace cnnbench::commands
