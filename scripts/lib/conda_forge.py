@@ -6,6 +6,7 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import rattler
@@ -42,6 +43,7 @@ def download(record: rattler.RepoDataRecord, archive: Path) -> None:
     while not is_whole(archive, record):
         if failures == ATTEMPTS:
             sys.exit(f"{record.url} could not be fetched. Run the same command again to go on.")
+        time.sleep(failures)
         if archive.exists() and archive.stat().st_size >= (record.size or 0):
             archive.unlink()
         had = archive.stat().st_size if archive.exists() else 0
@@ -54,7 +56,10 @@ def download(record: rattler.RepoDataRecord, archive: Path) -> None:
 
 async def install(folder: Path, specs: list[str], channel: str, platform: str) -> None:
     cache = folder.parent / "conda-cache"
-    machine = [] if platform.startswith("win") else rattler.VirtualPackage.detect()
+    # The driver here must not limit the toolkit, since a bundle may be for another machine.
+    found = [] if platform.startswith("win") else rattler.VirtualPackage.detect()
+    generic = [package.into_generic() for package in found]
+    machine = [package for package in generic if package.name.normalized != "__cuda"]
     windows = rattler.GenericVirtualPackage(
         rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0")
     )

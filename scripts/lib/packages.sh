@@ -68,8 +68,8 @@ install_python_packages() {
   [[ $(cat "$folder/requirements" 2>/dev/null) == "$*" ]] && return 0
   install_packages python3-venv ca-certificates
   say "Installing $* into $folder"
-  python3 -m venv --clear "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  python3 -m venv --clear "$folder" || die "could not make $folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
   printf '%s\n' "$*" >"$folder/requirements"
 }
 

@@ -18,7 +18,7 @@ constexpr double kLowMemoryClock = 0.7;
 constexpr double kNearPowerLimit = 0.8;
 // A card passes its limit only for moments, so a steady reading this far above it is false.
 constexpr double kImpossiblePower = 1.5;
-// No card slows itself for heat while its core is this cool, even if its memory is much hotter.
+// A card that slows itself for heat while its core is this cool has a bad sensor, or hot memory.
 constexpr double kCoolCelsius = 55;
 constexpr int kWideEnough = 8;  // PCIe lanes; cloud VMs and second slots have x8 by design
 
@@ -158,7 +158,8 @@ std::string GpuUnderLoad::heat_concern() const {
   if (hottest && *hottest <= kCoolCelsius) {
     return fmt::format(
         "the card slowed itself for heat in {:.3g}% of the readings, though it was at no more than "
-        "{:.0f} C: a temperature sensor or the firmware is at fault. Power the machine off and on, "
+        "{:.0f} C: a temperature sensor or the firmware is at fault, or its memory is not cooled. "
+        "Power the machine off and on, "
         "update its firmware, and have the card checked",
         100 * share, *hottest);
   }

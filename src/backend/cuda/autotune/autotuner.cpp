@@ -75,7 +75,12 @@ class Autotuner : public EngineChooser {
   void choose_expected() override {
     std::ranges::stable_partition(expected_, &ConvProblem::is_plain, &Request::first);
     for (const auto& [problem, workspace_limit] : std::exchange(expected_, {})) {
-      recall_or_tune(problem, workspace_limit);
+      try {
+        recall_or_tune(problem, workspace_limit);
+      } catch (const NoEngine&) {
+        // The plan may do without this problem. If it does not, `choose` throws this again.
+        waiting_.erase(to_string(problem));
+      }
     }
     spend_spare_time();
   }

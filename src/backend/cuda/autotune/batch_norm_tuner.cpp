@@ -119,8 +119,9 @@ class NormTrial {
 
   bool loses_time_slices() const {
     const gpu::Array& result = outputs_[0];
-    return cuda::loses_time_slices(
-        result.values, size_t{result.count} / pack_width(result.element) * 16, context_.stream());
+    return cuda::loses_time_slices(result.values,
+                                   size_t{result.count} / pack_width(result.element) * 16, 0,
+                                   context_.stream());
   }
 
  private:

@@ -26,6 +26,7 @@ class CandidateGatherer {
   CandidateGatherer(const ConvProblem& problem, const std::vector<EngineList>& lists,
                     const CandidateRules& rules, TuningBudget* budget)
       : problem_(problem), rules_(rules), budget_(budget), tried_(rules.tried) {
+    tried_.insert(rules.ruled_out.begin(), rules.ruled_out.end());
     for (const EngineList& list : lists) {
       sources_.push_back({list});
     }
@@ -35,7 +36,7 @@ class CandidateGatherer {
     bool last_gave_one = false;
     for (Source& source : sources_) {
       const ListRole role = source.list.role;
-      source.is_used = role != ListRole::kFallback || !has_first_choice_;
+      source.is_used = role != ListRole::kFallback || !has_first_choice_ || rules_.needs_fallback;
       if (source.is_used && (role != ListRole::kSecondOpinion || !last_gave_one)) {
         last_gave_one = take_first_choice(source);
         has_first_choice_ = has_first_choice_ || last_gave_one;
@@ -120,10 +121,12 @@ class CandidateGatherer {
     }
     if (!engine || engine->workspace_bytes > rules_.workspace_limit) {
       found_.too_large += engine ? 1 : 0;
+      found_.failed.insert(candidate.name);
       return false;
     }
-    found_.entries.push_back(
-        {*engine, is_first_choice || candidate.compiles || found_.entries.empty()});
+    found_.entries.push_back({*engine,
+                              is_first_choice || candidate.compiles || found_.entries.empty(),
+                              is_first_choice});
     ++source.taken;
     return true;
   }

@@ -30,11 +30,13 @@ struct Candidates {
   struct Entry {
     Engine engine;
     bool is_always_timed = false;  // a library's first choice, or an engine that was compiled
+    bool is_first_choice = false;
   };
   // The order is that of importance, so that a short budget is spent on the first.
   std::vector<Entry> entries;
-  int too_large = 0;         // engines left out because their workspace is too large
-  std::string last_failure;  // a library's own error message, if there was one
+  int too_large = 0;             // engines left out because their workspace is too large
+  std::set<std::string> failed;  // the names of the engines that could not be built, or do not fit
+  std::string last_failure;      // a library's own error message, if there was one
 };
 
 struct CandidateRules {
@@ -42,6 +44,9 @@ struct CandidateRules {
   std::set<std::string> skipped_families{};
   // An earlier search of this problem has timed these engines, which are not built again.
   std::set<std::string> tried{};
+  // It could not build or run these.
+  std::set<std::string> ruled_out{};
+  bool needs_fallback = false;  // none of the engines so far was right
 };
 
 // Builds engines in three stages:

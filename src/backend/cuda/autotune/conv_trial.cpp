@@ -97,9 +97,9 @@ gpu::Array ConvTrial::array(void* values, const Dims& dims) const {
   return {element_of(problem_.type()), values, static_cast<unsigned>(dims.size())};
 }
 
-bool ConvTrial::loses_time_slices() const {
+bool ConvTrial::loses_time_slices(double engine_seconds) const {
   return cuda::loses_time_slices(operands_.x, problem_.x.size() * size_of(problem_.type()),
-                                 context_.stream());
+                                 engine_seconds, context_.stream());
 }
 
 void ConvTrial::enqueue(const Variant& variant) const {

@@ -38,7 +38,7 @@ class ConvTrial {
                          std::vector<int64_t> elements);
 
   // See time_slices.h. This overwrites the trial's data, so it comes last.
-  bool loses_time_slices() const;
+  bool loses_time_slices(double engine_seconds) const;
 
  private:
   void clear_result() const;

@@ -99,7 +99,7 @@ void EngineRanking::refine(TuningBudget* budget) {
 
 bool EngineRanking::was_disturbed() const {
   return std::ranges::any_of(engines_, &GraphTimer::lost_time, &TimedEngine::timer) ||
-         trial_.loses_time_slices();
+         trial_.loses_time_slices(engines_.empty() ? 0 : engines_[0].timer.seconds());
 }
 
 void EngineRanking::sort() {

@@ -1,5 +1,6 @@
 #include "backend/cuda/autotune/engine_search.h"
 
+#include <utility>
 #include "backend/cuda/autotune/notes.h"
 #include "backend/cuda/autotune/pilot.h"
 
@@ -9,8 +10,8 @@ namespace {
 std::vector<ConvTrial::Variant> variants_of(const Candidates& candidates) {
   std::vector<ConvTrial::Variant> variants;
   variants.reserve(candidates.entries.size());
-  for (const auto& [engine, is_always_timed] : candidates.entries) {
-    variants.push_back({engine, true, is_always_timed});
+  for (const Candidates::Entry& entry : candidates.entries) {
+    variants.push_back({entry.engine, true, entry.is_always_timed});
   }
   return variants;
 }
@@ -21,7 +22,8 @@ EngineSearch::EngineSearch(const ConvProblem& problem, size_t workspace_limit,
                            const SearchContext& context)
     : problem_(problem), context_(context), rules_{workspace_limit, context.skipped_families} {}
 
-// If all engines that the budget allowed are wrong, the search goes on without a budget.
+// If all engines so far are wrong or do not run, the search goes on without a budget, and with the
+// fallback list.
 void EngineSearch::search_plain(TuningBudget& budget) {
   size_t built = 0;
   size_t timed = 0;
@@ -40,7 +42,7 @@ void EngineSearch::search_plain(TuningBudget& budget) {
     if (winner != nullptr) {
       return;
     }
-    if (!outcome_.was_cut_short) {
+    if (std::exchange(rules_.needs_fallback, true)) {
       break;
     }
   }
@@ -87,10 +89,17 @@ Candidates EngineSearch::gather(TuningBudget* budget) {
       problem_, engine_lists(problem_, context_.streams, context_.numerics), rules_, budget);
   outcome_.was_limited = outcome_.was_limited || candidates.too_large > 0;
   if (outcome_.choice.engine) {
-    candidates.entries.insert(candidates.entries.begin(), {*outcome_.choice.engine, true});
+    candidates.entries.insert(candidates.entries.begin(), {*outcome_.choice.engine, true, true});
+  }
+  for (const Candidates::Entry& entry : candidates.entries) {
+    candidates.failed.insert(entry.engine.name);
   }
   drop_slow_engines(problem_, candidates.entries, context_.numerics, context_.streams,
                     context_.idle_stream);
+  for (const Candidates::Entry& entry : candidates.entries) {
+    candidates.failed.erase(entry.engine.name);
+  }
+  rules_.ruled_out.merge(candidates.failed);
   return candidates;
 }
 
@@ -104,6 +113,10 @@ void EngineSearch::conclude(EngineRanking& ranking, const TimedEngine* winner) {
 
 const TimedEngine* EngineSearch::first_right(EngineRanking& ranking) {
   for (TimedEngine& timed : ranking.engines()) {
+    // The winner so far has been verified, and against better engines than are left now.
+    if (outcome_.choice.engine && outcome_.choice.engine->name == timed.variant.engine.name) {
+      return &timed;
+    }
     const auto [is_right, disputed_by] = ranking.verify(timed);
     if (is_right && disputed_by != nullptr) {
       note_once(context_.notes,

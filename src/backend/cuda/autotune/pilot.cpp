@@ -17,7 +17,7 @@ constexpr double kMaxNaiveSeconds = 0.05;
 // ranks it first. With statistics, the number 0 belongs to a fast engine.
 bool is_naive(const ConvProblem& problem, const Candidates::Entry& entry) {
   const bool is_depthwise = problem.groups > 1 && problem.w.c == 1;
-  return family_of(entry.engine.name) == "cuDNN 0" && !entry.is_always_timed && !is_depthwise &&
+  return family_of(entry.engine.name) == "cuDNN 0" && !entry.is_first_choice && !is_depthwise &&
          problem.epilogue != Epilogue::kStatistics;
 }
 

@@ -11,7 +11,8 @@ constexpr double kShortestLostSeconds = 5e-4;
 constexpr double kLongestLostSeconds = 0.1;
 
 // Fills `memory` many times in a row, and returns whether the card stood still between two of those
-// times. This finds a busy neighbour even where it slows every long engine alike.
-bool loses_time_slices(void* memory, size_t bytes, cudaStream_t stream);
+// times. This finds a busy neighbour even where it slows every long engine alike. Slices much
+// longer than `engine_seconds` leave some samples whole, so it does not wait for those.
+bool loses_time_slices(void* memory, size_t bytes, double engine_seconds, cudaStream_t stream);
 
 }  // namespace cnnbench::cuda
