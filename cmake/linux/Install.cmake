@@ -53,7 +53,7 @@ endif()
 foreach(target IN LISTS cuda_module_targets)
   install_module(${target})
 endforeach()
-install(FILES README.md DESTINATION ${doc_folder} COMPONENT program)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION ${doc_folder} COMPONENT program)
 install(DIRECTORY docs DESTINATION ${doc_folder} COMPONENT program)
 install(DIRECTORY models/examples DESTINATION ${doc_folder}/models COMPONENT program)
 

@@ -105,7 +105,7 @@ make_folder() {
   mkdir -p "$folder/models"
   copy_programs
   copy_licences
-  cp -r README.md docs "$folder"
+  cp -r README.md CHANGELOG.md CONTRIBUTING.md docs "$folder"
   cp -r models/examples "$folder/models"
   sed 's/$/\r/' scripts/prove.cmd >"$folder/prove.cmd"
   write_readme | sed 's/$/\r/' >"$folder/README.txt"

@@ -31,6 +31,9 @@ record::NamedValues facts_of(const Record& run) {
                                {"host CPU", run.environment.host_cpu},
                                {"system", run.environment.operating_system}};
   facts.insert(facts.end(), run.environment.libraries.begin(), run.environment.libraries.end());
+  for (const record::Facet& facet : record::facets(run, {record::Aspect::kTraining})) {
+    facts.emplace_back(facet.key, facet.text);
+  }
   return facts;
 }
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "analysis/machines.h"
+#include "analysis/newest_runs.h"
 #include "analysis/pairing.h"
 #include "analysis/speed_change.h"
 #include "analysis/statistics.h"
-#include "error/error.h"
 #include "text/words.h"
 
 namespace cnnbench::analysis {
@@ -67,12 +67,18 @@ void note_doubts(ComparedConfiguration& row, const std::vector<Record>& base,
   if (std::min(row.base.runs, row.now.runs) < kUsualRepeats) {
     row.notes.push_back(fmt::format(
         "With {}, the interval assumes that runs vary by {:g}% (base) and {:g}% (new); {} runs a "
-        "side would measure that.",
+        "side would narrow it.",
         row.base.runs + row.now.runs == 2 ? "no repeats" : "few repeats",
         100 * usual_spread(base[0]), 100 * usual_spread(now[0]), kUsualRepeats));
   }
 
-  if (row.verdict == Verdict::kUndecided) {
+  if (row.verdict == Verdict::kUndecided && row.looks_slower &&
+      row.now.images_per_sec >= (1 - threshold) * row.base.images_per_sec) {
+    row.notes.push_back(
+        fmt::format("The newest two runs reached only {:.2f} and {:.2f} images/sec. More runs "
+                    "would show whether that lasts.",
+                    now.end()[-2].images_per_sec, now.back().images_per_sec));
+  } else if (row.verdict == Verdict::kUndecided) {
     row.notes.push_back(row.by_quick_steps || was_contended(base) || was_contended(now)
                             ? "Runs on an idle machine would decide it."
                             : what_would_decide(row, ratio, threshold));
@@ -104,7 +110,13 @@ void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
     std::ranges::reverse(row.layers);
   }
   row.ratio = change.ratio;
-  row.verdict = judge(change.ratio, threshold);
+  double speed = row.now.images_per_sec;
+  if (now.size() > 2 && runs_by_machine(now).size() == 1) {
+    speed = std::min(speed, std::max(now.end()[-2].images_per_sec, now.back().images_per_sec));
+  }
+  row.looks_slower = speed < (1 - threshold) * row.base.images_per_sec;
+  row.verdict = std::min(judge(change.ratio, threshold),
+                         row.looks_slower ? Verdict::kUndecided : Verdict::kSame);
   note_doubts(row, base, now, change.ratio, threshold);
 }
 
@@ -160,11 +172,11 @@ ComparedConfiguration compare_pair(const Series* base, const Series* now, const 
   return row;
 }
 
-// Sides that share half of their machines are one fleet, of which none may go missing.
+// Sides that share a machine are one fleet, of which none may go missing.
 void note_absent(ComparedConfiguration& row, Attendance::Roll roll) {
   constexpr size_t kMaxNamed = 20;
   const size_t count = roll.absent.size();
-  if (count > 0 && roll.present >= count) {
+  if (count > 0 && roll.present > 0) {
     roll.absent.resize(std::min(count, kMaxNamed));
     row.verdict = std::min(row.verdict, Verdict::kMissing);
     row.notes.push_back(
@@ -202,12 +214,19 @@ std::optional<double> Comparison::overall_ratio() const {
   return ratios.empty() ? std::nullopt : std::optional(geometric_mean(ratios));
 }
 
-bool Comparison::passes(bool strict) const {
-  return verdict() > (strict ? Verdict::kUndecided : Verdict::kMissing);
+Status Comparison::exit_status(bool strict) const {
+  if (verdict() <= (strict ? Verdict::kUndecided : Verdict::kMissing)) {
+    return Status::kFailed;
+  }
+  return std::ranges::any_of(configurations, &ComparedConfiguration::looks_slower)
+             ? Status::kLooksSlower
+             : Status::kSuccess;
 }
 
-Comparison compare(const std::vector<Series>& base, const std::vector<Series>& now,
+Comparison compare(const std::vector<Series>& all_base, const std::vector<Series>& all_new,
                    double threshold) {
+  const std::vector<Series> base = newest_runs(all_base, SideKind::kBase);
+  const std::vector<Series> now = newest_runs(all_new, SideKind::kNew);
   const std::vector<const Series*> partners = pair_up(base, now);
   if (std::ranges::count(partners, nullptr) == std::ssize(partners)) {
     refuse_different_work(base, now);
@@ -260,7 +279,10 @@ const Series& counterpart(const std::vector<Series>& base, const Record& run) {
 Comparison compare_with_baseline(const std::vector<Series>& baseline,
                                  const std::vector<Record>& runs, double threshold) {
   const Series& used = counterpart(baseline, runs[0]);
-  Comparison comparison = compare({used}, {{runs, {}}}, threshold);
+  // The other machines of the baseline are not asked to have run.
+  const Series now{runs, {}};
+  Comparison comparison{
+      threshold, {compare_pair(newest_runs({used}, SideKind::kBase).data(), &now, {threshold, 1})}};
   if (baseline.size() > 1) {
     ComparedConfiguration& row = comparison.configurations[0];
     row.left_out = left_out_note(baseline, used);

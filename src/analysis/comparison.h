@@ -6,6 +6,7 @@
 #include "analysis/series.h"
 #include "analysis/slow_machines.h"
 #include "analysis/speed_ratio.h"
+#include "error/error.h"
 
 // Decides whether new runs are slower or faster than a base, for `compare` and --baseline.
 namespace cnnbench::analysis {
@@ -32,6 +33,8 @@ struct ComparedConfiguration {
   std::vector<std::string> notes{};
   std::string left_out{};  // the note that names the rest of a --baseline
   std::vector<SlowMachine> machines{};
+  // The medians, or a lone machine's newest two runs, are past the threshold.
+  bool looks_slower = false;
 };
 
 struct Comparison {
@@ -40,7 +43,8 @@ struct Comparison {
 
   // Returns the worst verdict among the configurations.
   Verdict verdict() const;
-  bool passes(bool strict) const;
+  Status exit_status(bool strict) const;
+  bool passes(bool strict) const { return exit_status(strict) == Status::kSuccess; }
   // Whether the verdict against a baseline is undecided, or rests on one slow run.
   bool needs_another_run() const;
   // Returns the geometric mean of the configurations' ratios, if any has one.
@@ -49,7 +53,7 @@ struct Comparison {
 
 // Pairs each configuration of the base with the most similar new one that did the same work.
 // Refuses sides that have no work in common, and a base that has no measured speed.
-Comparison compare(const std::vector<Series>& base, const std::vector<Series>& now,
+Comparison compare(const std::vector<Series>& all_base, const std::vector<Series>& all_new,
                    double threshold);
 
 // Returns the configuration of the base that `compare` would pair with this run. It refuses the

@@ -7,9 +7,11 @@
 #include <map>
 #include <set>
 
+#include <ctime>
 #include "analysis/machines.h"
 #include "analysis/series.h"
 #include "analysis/speed_ratio.h"
+#include "record/environment.h"
 #include "text/words.h"
 
 namespace cnnbench::analysis {
@@ -51,23 +53,29 @@ record::Judgement current_verdict(const Events& events) {
   std::map<std::string, std::map<std::string, Dated>> by_card_and_work;
   for (const FleetEvent* event : events) {
     const std::string& date = event->environment.date;
-    auto& of_no_card = by_card_and_work[""];
-    auto& own = by_card_and_work[card_of(*event)];
+    // What is dated in the future neither replaces the rest nor is replaced by it.
+    const std::string era = record::is_in_future(date) ? "future" : "";
+    auto& of_no_card = by_card_and_work[era];
+    auto& own = by_card_and_work[era + card_of(*event)];
     if (event->verdict != nullptr) {
       std::erase_if(of_no_card, [&](const auto& earlier) { return earlier.second.date < date; });
       own = {{"", {event->verdict->judgement, date}}};
       continue;
     }
     const Record* run = event->run;
-    const std::string work = work_label(run->config) + ", " + run->config.precision;
+    const std::string work = run->config.model == record::kUnknownModel
+                                 ? run->config.model
+                                 : work_label(run->config) + ", " + run->config.precision;
     if (run->failure && !is_beyond_device(*run)) {
       own[work] = {{"fail", work_label(run->config) + " " + unfinished_reason(*run), "a run"},
                    date};
     } else if (run->complete) {
       for (auto* failures : {&own, &of_no_card}) {
-        if (const auto found = failures->find(work);
-            found != failures->end() && found->second.date < date) {
-          failures->erase(found);
+        for (const std::string& replaced : {work, std::string(record::kUnknownModel)}) {
+          if (const auto found = failures->find(replaced);
+              found != failures->end() && found->second.date < date) {
+            failures->erase(found);
+          }
         }
       }
     }
@@ -107,7 +115,7 @@ std::vector<MachineEvents> machines_of(const std::vector<FleetEvent>& events) {
   std::erase_if(machines, [](const auto& one) { return one.key.empty() || one.runs.empty(); });
   for (MachineEvents& machine : machines) {
     std::ranges::stable_sort(machine.runs, {},
-                             [](const FleetEvent* run) { return run->environment.date; });
+                             [](const FleetEvent* run) { return date_order(run->environment); });
   }
   return machines;
 }
@@ -153,6 +161,17 @@ std::string cards_of(const Events& events) {
     }
   }
   return join({cards.begin(), cards.end()}, " + ");
+}
+
+std::string date_warning(const Events& events) {
+  constexpr int64_t kMaxAgeDays = 30;
+  if (const std::string& date = events[0]->environment.date; record::is_in_future(date)) {
+    return "a file is dated in the future, " + date.substr(0, 10);
+  }
+  const int64_t now = std::time(nullptr);
+  const int64_t days = (now - record::unix_seconds(events.back()->environment.date).value_or(now)) /
+                       record::kSecondsPerDay;
+  return days > kMaxAgeDays ? fmt::format("{} days old", with_commas(days)) : "";
 }
 
 // A median says little if the machine has no peers, or if most of them are slow.
@@ -208,6 +227,7 @@ std::vector<Machine> judge_fleet(const std::vector<Record>& runs,
                      run != nullptr ? run->watts : std::nullopt,
                      run != nullptr ? run->temperature_c : verdict->temperature_c,
                      current_verdict(machine.runs)});
+    fleet.back().date_warning = date_warning(machine.runs);
   }
   for (const auto& [work, members] : speeds_by_work) {
     std::vector<double> speeds(members.size());

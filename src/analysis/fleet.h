@@ -36,7 +36,8 @@ struct Machine {
   record::Judgement verdict{};
   std::optional<MachineSpeed> speed{};
   bool is_outlier = false;
-  std::string doubt{};  // why it is an outlier, or why its place among its kind says little
+  std::string doubt{};         // why it is an outlier, or why its place among its kind says little
+  std::string date_warning{};  // set for a date in the future or long past
 
   // Says why it failed, or else gives the doubt and what it warned of.
   std::string cause() const;

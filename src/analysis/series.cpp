@@ -7,6 +7,7 @@
 
 #include "analysis/statistics.h"
 #include "error/error.h"
+#include "record/environment.h"
 #include "text/words.h"
 
 namespace cnnbench::analysis {
@@ -52,7 +53,7 @@ auto series_key(const Record& run) {
 
 std::vector<Series> group_runs(std::vector<Record> runs) {
   std::ranges::stable_sort(runs, {}, [](const Record& run) {
-    return std::make_pair(run.failure.has_value(), run.environment.date);
+    return std::make_pair(run.failure.has_value(), date_order(run.environment));
   });
   std::map<decltype(series_key({})), std::map<std::string, Series>> by_key;
   for (Record& run : runs) {
@@ -120,6 +121,10 @@ std::vector<std::string> remarks_on(const Series& series) {
           });
     }
   }
+  if (series.older_runs > 0) {
+    remarks.push_back(fmt::format("{} older run{} not counted", series.older_runs,
+                                  series.older_runs == 1 ? " is" : "s are"));
+  }
   const auto any_run = [&](const auto& holds) {
     return std::ranges::any_of(series.finished, holds);
   };
@@ -147,7 +152,7 @@ std::vector<std::string> remarks_on(const Series& series) {
 }
 
 std::string model_label(const record::Config& config) {
-  std::string label = config.model;
+  std::string label = config.model + (config.variant.empty() ? "" : " " + config.variant);
   if (config.image_size > 0) {
     label += fmt::format(" at {0}x{0}", config.image_size);
   }
@@ -155,6 +160,7 @@ std::string model_label(const record::Config& config) {
   if (!data.empty() && data != "imagenet" && data != "custom") {
     label += " on " + data;
   }
+  label += config.data_kind == "folders" ? ", image folders" : "";
   for (const record::Facet& facet : record::facets({.config = config}, {kInput})) {
     label += facet.text == "true" ? std::string(", ") + facet.name : "";
   }

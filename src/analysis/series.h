@@ -14,6 +14,7 @@ using record::Record;
 struct Series {
   std::vector<Record> finished;    // oldest first
   std::vector<Record> unfinished;  // failed or cut short
+  size_t older_runs = 0;           // those that newest_runs has left out
 
   const Record& example() const { return finished.empty() ? unfinished.back() : finished.back(); }
 };

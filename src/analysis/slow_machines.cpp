@@ -49,10 +49,13 @@ std::vector<Record> pooled_sample(const std::vector<Record>& runs) {
   return copies_of(sample);
 }
 
+// Older records state neither the graph nor the kind of data.
 std::string attended_work(const Record& run) {
-  return fmt::format("{} {} {} {}", key_of(run, {record::Aspect::kWork, record::Aspect::kInput}),
-                     run.config.largest_batch ? 0 : run.config.batch_size, run.config.precision,
-                     run.device.kind);
+  Record unkinded{.config = run.config};
+  unkinded.config.data_kind.clear();
+  return fmt::format(
+      "{} {} {} {}", key_of(unkinded, {record::Aspect::kWork, record::Aspect::kInput}),
+      run.config.largest_batch ? 0 : run.config.batch_size, run.config.precision, run.device.kind);
 }
 
 }  // namespace

@@ -27,14 +27,16 @@ std::vector<ChannelRange> channel_ranges(const Plan& plan, const op::Gather& gat
 kernels::ByteImages kernel_images(const Training& training, const uint8_t* bytes,
                                   const uint8_t* labels) {
   const ImageSet& set = *training.input.images;
+  const auto [mean, deviation] =
+      training.input.images_normalisation.value_or(Normalisation::alike(set.mean, set.deviation));
   const auto stride = static_cast<uint64_t>(training.global_batch_size());
   // A resumed run may have another batch size, and then `first` may wrap around.
   return {
       bytes,
       labels,
       static_cast<uint32_t>(set.count()),
-      {set.mean, set.mean, set.mean},
-      {set.deviation, set.deviation, set.deviation},
+      {mean[0], mean[1], mean[2]},
+      {deviation[0], deviation[1], deviation[2]},
       training.start.images + training.replica * training.batch_size - training.start.step * stride,
       stride};
 }

@@ -10,10 +10,12 @@
 #include "device/rank_device.h"
 #include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
+#include "harness/config_record.h"
 #include "os/files.h"
 #include "os/output_file.h"
 #include "os/text_file.h"
 #include "record/benchmark_log_dir.h"
+#include "record/environment.h"
 #include "record/record_json.h"
 #include "report/run_text.h"
 
@@ -107,15 +109,13 @@ record::Record run_on(const Job& job, const BenchmarkOptions& options,
 }
 
 // The pipeline alone needs no device. One process makes the batches of all that were asked for.
-Job read_input_job(const JobOptions& options) {
-  Job job = read_job(options);
+void open_no_device(const JobOptions& options, Job& job) {
   if (!job.training.input.stream) {
     refuse(
         "--input_only times the stream of TFRecords or images in --data_dir, and {}",
         job.training.input.images ? "this data set is held on the device" : "that flag is missing");
   }
   job.training.batch_size *= std::ssize(asked_gpus(options.device));
-  return job;
 }
 
 // Runs the benchmark, and prints the header and the step lines as they come.
@@ -123,7 +123,7 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
                              const Baseline& baseline, const JobCheckpoints& checkpoints) {
   os::ProgressLine progress;
   BenchmarkSettings settings = read_settings(options, job);
-  checkpoints.resume(settings);
+  settings.checkpoint = checkpoints.start();
   settings.saves = checkpoints.saves();
   settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
@@ -138,6 +138,12 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
     progress.clear();
     describe_failure(record);
     baseline.require_comparable(record);
+    // When a rank dies, mpirun kills the others, which then cannot write their failure.
+    if (launched_processes() > 1 && !options.json.path.empty() && options.json.path != "-") {
+      record::Record unfinished = record;
+      unfinished.failure = {static_cast<int>(Status::kDevice), "the job has not finished"};
+      output.write_json(record::record_text(unfinished));
+    }
     output.print(report::header_text(record) + header_notes(job, options.job, checkpoints.note()) +
                  (evaluates ? "==========\n" : "==========\nRunning warm up\n"));
   };
@@ -174,7 +180,7 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
 record::Record run_again(const Job& job, const BenchmarkOptions& options,
                          const JobCheckpoints& checkpoints, bool time_layers) {
   BenchmarkSettings settings = read_settings(options, job);
-  checkpoints.resume(settings);
+  settings.checkpoint = checkpoints.start();
   settings.evaluations = {};
   settings.mode = settings.mode == Mode::kTrainingWithEvaluation ? Mode::kBenchmark : settings.mode;
   settings.time_layers = time_layers;
@@ -196,7 +202,7 @@ void write_log_dir(const BenchmarkOptions& options, const record::Record& run) {
                  record::run_info_text(run, report::devices_text(run), options.test_id));
 }
 
-void deliver(const BenchmarkOptions& options, const Job& job, const Words& warnings,
+void deliver(const BenchmarkOptions& options, const Job& job, const JobCheckpoints& checkpoints,
              const Output& output, record::Record& record) {
   if (record.device.is_gpu()) {
     record.config.gpu_memory_frac_for_testing = options.job.device.request.memory_fraction;
@@ -209,10 +215,29 @@ void deliver(const BenchmarkOptions& options, const Job& job, const Words& warni
   }
   output.print(report::summary_text(record));
   write_log_dir(options, record);
-  for (const Words& notes : {model_notes(job), warnings}) {
+  for (const Words& notes : {model_notes(job), checkpoints.warnings(),
+                             Words(checkpoints.note().empty() ? 0 : 1, checkpoints.note())}) {
     record.notes.insert(record.notes.end(), notes.begin(), notes.end());
   }
   output.write_json(record::record_text(record));
+}
+
+// A resumed training may have no step left.
+int report_finished(const BenchmarkOptions& options, const Job& job, const Output& output) {
+  const std::string note = fmt::format(
+      "The training is finished: its checkpoint of step {} has done the {} epochs of --num_epochs.",
+      job.training.start.step, options.steps.num_epochs);
+  if (!options.baseline.given.empty()) {
+    refuse("no step is left to compare with --baseline. {}", note);
+  }
+  output.print(note + "\n");
+  output.write_json(
+      record::record_text({.config = config_record(job.model, read_settings(options, job), 0),
+                           .device = device_record(job.backend().device()),
+                           .environment = record::this_environment(options.label),
+                           .notes = {note},
+                           .first_step = job.training.start.step}));
+  return 0;
 }
 
 // Every rank runs this. Only rank 0 prints, writes and reads the baseline, so it decides on
@@ -228,15 +253,30 @@ int run_job(BenchmarkOptions options, ProcessGroup& process_group) {
   const Output output(options.json, !leads);
   const Baseline baseline(options.baseline);
   os::catch_interrupts();
-  const Job job =
-      options.input_only ? read_input_job(options.job) : open_job(options.job, process_group);
-  const JobCheckpoints checkpoints(options.input_only ? CheckpointOptions{} : options.checkpoints,
-                                   job, options.job.mode == Mode::kEvaluation);
+  Job job = read_model(options.job);
+  JobCheckpoints checkpoints(options.input_only ? CheckpointOptions{} : options.checkpoints, job,
+                             process_group, options.job.mode == Mode::kEvaluation);
+  if (options.job.mode == Mode::kEvaluation &&
+      std::ranges::none_of(options.given, [](const std::string& word) {
+        return word.starts_with("--optimizer=");
+      })) {
+    checkpoints.require_one_training();
+  }
+  attach_data(options.job, checkpoints.start(), job);
+  checkpoints.resume(job);
+  if (options.input_only) {
+    open_no_device(options.job, job);
+  } else {
+    open_device(options.job, process_group, job);
+  }
+  if (timed_batches(options.steps, job.training, 1) == 0) {
+    return report_finished(options, job, output);
+  }
   std::ranges::for_each(checkpoints.warnings(), print_message);
   std::vector runs = {run_and_print(job, options, output, baseline, checkpoints)};
   // The end of a long run's output is what is read, so the warnings stand there too.
   std::ranges::for_each(checkpoints.warnings(), print_message);
-  deliver(options, job, checkpoints.warnings(), output, runs[0]);
+  deliver(options, job, checkpoints, output, runs[0]);
   NextRun next{};
   while ((next = agree_on_next_run(process_group, baseline.needs_another_run(runs))).follows) {
     output.print(fmt::format("{}Undecided, so run {} of at most {}: ", runs.size() == 1 ? "\n" : "",
@@ -253,7 +293,8 @@ int run_job(BenchmarkOptions options, ProcessGroup& process_group) {
 int start_process_group(const BenchmarkOptions& options, const std::vector<int>& gpus) {
   const DeviceOptions& device = options.job.device;
   require_output_paths(options);
-  const Job job = read_job(options.job);
+  const Job job =
+      options.checkpoints.train_dir.path.empty() ? read_job(options.job) : read_model(options.job);
   asked_precision(device);
   if (device.may_use_gpus()) {
     require_gpus(gpus);

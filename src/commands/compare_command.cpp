@@ -23,8 +23,9 @@ bool remove_shared(std::vector<record::RunFile>& outer, const std::vector<record
   std::ranges::transform(inner, std::inserter(shared, shared.end()), &record::RunFile::identity);
   std::vector<record::RunFile> own = outer;
   std::erase_if(own, [&](const record::RunFile& file) { return shared.contains(file.identity); });
-  if (own.size() == outer.size() ||
-      std::ranges::any_of(own, record::holds_runs, &record::RunFile::path)) {
+  if (own.size() == outer.size() || std::ranges::any_of(own, [](const record::RunFile& file) {
+        return record::holds_runs(file.path);
+      })) {
     outer = own;
     return true;
   }
@@ -63,7 +64,8 @@ int run_compare_command(const CompareOptions& options) {
   output.print(report::comparison_text(
       comparison, options.layers ? report::Layers::kAll : report::Layers::kWhereChanged));
   output.write_json(report::comparison_json_text(comparison, unreadable));
-  return comparison.passes(strict) && (!strict || unreadable.empty()) ? 0 : 1;
+  return static_cast<int>(strict && !unreadable.empty() ? Status::kFailed
+                                                        : comparison.exit_status(strict));
 }
 
 }  // namespace

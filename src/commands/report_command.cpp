@@ -2,6 +2,7 @@
 
 #include "commands/commands.h"
 #include "commands/shared/baseline.h"
+#include "record/without_paths.h"
 #include "report/report.h"
 #include "text/words.h"
 
@@ -23,8 +24,13 @@ int run_report_command(const ReportOptions& options) {
   if (paths.empty()) {
     refuse("report needs records, folders or logs, as in: cnnbench report runs --html=runs.html");
   }
-  const record::RunFiles files =
+  record::RunFiles files =
       read_runs(record::find_run_files(paths), join(paths, " "), record::Summaries::kRead);
+  std::ranges::for_each(files.runs, record::remove_paths);
+  for (record::MachineVerdict& verdict : files.verdicts) {
+    verdict.judgement.cause = record::without_paths(verdict.judgement.cause);
+  }
+  std::ranges::transform(files.unreadable, files.unreadable.begin(), record::without_paths);
   const std::vector<analysis::Series> all = analysis::group_runs(files.runs);
   report::Report report{report::summarise(all),
                         {},
@@ -43,7 +49,7 @@ int run_report_command(const ReportOptions& options) {
   };
   // The chart comes first, because it may be refused.
   write(svg, report::chart_svg);
-  write(csv, [](const report::Report& whole) { return summary_csv(whole.rows); });
+  write(csv, report::configurations_csv);
   write(machines_csv, report::machines_csv);
   write(html, report::page_text);
   write(json, report::report_json_text);

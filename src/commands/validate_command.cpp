@@ -137,7 +137,7 @@ ValidationSettings read_validation(const ValidateOptions& options, const JobOpti
   if (!floors.baseline.empty()) {
     analysis::counterpart(floors.baseline,
                           {.config = config_record(job.model, {.training = settings.training}, 0),
-                           .model = model_counts(job.model.graph)});
+                           .model = model_facts(job.model.graph)});
   }
   return settings;
 }

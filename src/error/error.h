@@ -9,7 +9,14 @@
 namespace cnnbench {
 
 // The program's exit statuses. Scripts depend on the numbers.
-enum class Status { kSuccess = 0, kFailed = 1, kBadInput = 2, kDevice = 3, kOutOfMemory = 4 };
+enum class Status {
+  kSuccess = 0,
+  kFailed = 1,
+  kBadInput = 2,
+  kDevice = 3,
+  kOutOfMemory = 4,
+  kLooksSlower = 5
+};
 
 // An error's message says what failed, with which value, and what to do. run_program prints it.
 class Error : public std::runtime_error {

@@ -41,6 +41,7 @@ class Graph {
   // the layouts of a step dump. The values of any other tensor are null.
   void set_values(const std::string& tensor, TensorValues values);
   TensorValues values_of(const std::string& tensor) const;
+  const std::map<std::string, TensorValues>& all_values() const { return values_; }
   bool has_values() const { return !values_.empty(); }
 
   // Returns the same network for square images of this size. It refuses if a weight's shape would

@@ -19,6 +19,7 @@ struct Model {
   int image_size = 0;  // set if the graph was rescaled from the model's own size
   // These describe an imported model.
   bool is_from_pytorch = false;
+  bool takes_bytes = false;  // its input is of whole numbers
   std::vector<std::string> notes{};
   std::vector<std::string> data_files{};
 

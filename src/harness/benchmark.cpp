@@ -44,7 +44,7 @@ record::Record blank_record(const DeviceInfo& device, const Model& model, const 
   record.device = device_record(device, settings.gpu);
   record.environment = record::this_environment(settings.label);
   record.environment.libraries = device.libraries;
-  record.model = model_counts(model.graph);
+  record.model = model_facts(model.graph);
   record.first_step = settings.checkpoint != nullptr ? settings.checkpoint->state.step : 0;
   record.step_flops = plan.training.replicas * flops(plan);
   return record;
@@ -177,7 +177,7 @@ class Run {
     if (settings_.mode == Mode::kEvaluation) {
       totals_.accuracy.add_ranks(*settings_.process_group);
       if (!rank_.interrupted()) {
-        totals_.accuracy.put_into(record_);
+        totals_.accuracy.put_into(record_, settings_.data, record_.skipped_images);
         watcher_.evaluation.ended(totals_.accuracy);
       }
     } else if (totals_.seconds > 0 && totals_.seconds < kShortSpanSeconds) {

@@ -1,9 +1,14 @@
 #include "harness/config_record.h"
+#include "record/record_json.h"
 
 namespace cnnbench {
 
-record::ModelCounts model_counts(const Graph& graph) {
-  return {graph.parameters(), graph.forward_macs()};
+record::ModelFacts model_facts(const Graph& graph) {
+  const Shape input = graph[kInputLayer].output;
+  return {graph.parameters(),
+          graph.forward_macs(),
+          graph.hash(),
+          {input.height, input.width, input.channels}};
 }
 
 record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads) {
@@ -30,6 +35,7 @@ record::Config config_record(const Model& model, const BenchmarkSettings& settin
   if (training.input.is_real()) {
     config.data_name = settings.data.name;
     config.data_dir = settings.data.folder;
+    config.data_kind = settings.data.kind;
     config.normalization = settings.data.normalisation_name;
   }
   config.eval = times_validation_images(settings.mode);
@@ -42,7 +48,7 @@ record::Config config_record(const Model& model, const BenchmarkSettings& settin
     config.pretrained_layer = model.graph[pretrain->layer].name;
     config.pretrained_units = static_cast<int>(model.graph[pretrain->layer].output.channels);
   }
-  return config;
+  return as_stored(config);
 }
 
 }  // namespace cnnbench

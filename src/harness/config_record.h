@@ -4,7 +4,7 @@
 
 namespace cnnbench {
 
-record::ModelCounts model_counts(const Graph& graph);
+record::ModelFacts model_facts(const Graph& graph);
 
 // Describes the run for its record.
 record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads);

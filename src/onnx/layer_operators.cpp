@@ -104,6 +104,9 @@ Activations product(const Call& call, Constant w, const std::optional<Constant>&
   }
   entry.tensors["weight"] = w;
   if (bias) {
+    if (bias->rank() > 0 && bias->sizes.back() != bias->count()) {
+      refuse("its bias of shape {} differs between the images of a batch", bias->sizes);
+    }
     entry.tensors["bias"] = per_channel(call, *bias, units);
   }
   return call.add(entry, view);

@@ -111,6 +111,11 @@ StoredTensor parse_tensor(std::string_view message) {
       tensor.external[part_of(entry, 1)] = part_of(entry, 2);
     }
   }
+  // A tool that loads external data into the file may leave its old place there. data_location
+  // decides.
+  if (integer_of(message, 14) != 1) {
+    tensor.external.clear();
+  }
   return tensor;
 }
 
@@ -151,7 +156,8 @@ Node parse_node(std::string_view message) {
 }
 
 Port parse_port(std::string_view message) {
-  Port port{part_of(message, 1)};
+  Port port{.name = part_of(message, 1),
+            .element_type = integer_of(part_of(part_of(message, 2), 1), 1)};
   for (Field field(part_of(part_of(part_of(message, 2), 1), 2)); field.next();) {
     append(port.sizes, std::max<int64_t>(integer_of(field.bytes(), 1), 0), kMaxRank, "axes");
   }

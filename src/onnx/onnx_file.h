@@ -49,6 +49,7 @@ struct Node {
 struct Port {
   std::string_view name{};
   Sizes sizes{};  // zero where a size is left open
+  int64_t element_type = 0;
 };
 
 struct File {

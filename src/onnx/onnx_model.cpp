@@ -24,6 +24,7 @@ struct ImageInput {
   int64_t batch;
   View view;
   bool is_open;  // the file gives no height and width
+  bool is_integer;
 };
 
 // ONNX does not say which axis has the channels, so the sizes decide.
@@ -67,7 +68,10 @@ ImageInput image_input(const File& file, int image_size) {
   }
   const Graph checked(shape);
   const int batch = within(sizes[0], 0, kMaxBatchSize, "batch size");
-  return {ports[0].name, batch > 0 ? batch : kOpenBatch, View(shape, layout), is_open};
+  // These are the types of whole numbers that can hold a byte.
+  constexpr std::array kIntegerTypes = {2, 4, 5, 6, 7, 12, 13};
+  return {ports[0].name, batch > 0 ? batch : kOpenBatch, View(shape, layout), is_open,
+          std::ranges::count(kIntegerTypes, ports[0].element_type) > 0};
 }
 
 // Nodes that the first output does not need, such as an auxiliary classifier, are left out.
@@ -196,10 +200,21 @@ bool has_folded_norms(const File& file) {
   });
 }
 
-std::string folding_note(bool is_from_pytorch) {
-  return std::string(
-             "The exporter folded this model's batch norms into its convolutions, so training it "
-             "is less work than training the original. ") +
+// A folded norm may leave no mark.
+bool is_cnn_without_norms(const Graph& graph) {
+  const auto has = [&]<class Kind>(Kind) {
+    return std::ranges::any_of(
+        graph.layers(), [](const Layer& one) { return std::holds_alternative<Kind>(one.kind); });
+  };
+  return has(layer::Conv{}) && !has(layer::BatchNorm{}) && !has(layer::LayerNorm{});
+}
+
+std::string folding_note(bool is_sure, bool is_from_pytorch) {
+  return std::string(is_sure
+                         ? "The exporter folded this model's batch norms into its convolutions, so"
+                         : "This model has no norm layer. If the exporter folded batch norms into "
+                           "its convolutions,") +
+         " training it is less work than training the original. " +
          (is_from_pytorch
               ? "To keep them, export with torch.onnx.export(model, x, FILE, dynamo=False, "
                 "training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False)."
@@ -231,9 +246,11 @@ Model parse_onnx(std::string_view bytes, const std::string& path, int image_size
   model.data_name = model.classes() == 1000 || model.classes() == 1001 ? "imagenet" : "custom";
   model.image_size = input.is_open ? image_size : 0;
   model.is_from_pytorch = file.producer == "pytorch";
+  model.takes_bytes = input.is_integer;
   model.data_files = importer.data_files();
-  if (onnx::has_folded_norms(file)) {
-    model.notes.push_back(onnx::folding_note(model.is_from_pytorch));
+  if (const bool is_marked = onnx::has_folded_norms(file);
+      is_marked || onnx::is_cnn_without_norms(model.graph)) {
+    model.notes.push_back(onnx::folding_note(is_marked, model.is_from_pytorch));
   }
   return model;
 }

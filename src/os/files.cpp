@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "error/error.h"
 #include "os/system.h"
 #include "text/words.h"
 
@@ -35,6 +36,12 @@ std::string name_of(const std::string& path) {
 std::string extension_of(const std::string& path) {
   const std::string name = name_of(path);
   return lower_case(name.substr(std::min(name.rfind('.'), name.size())));
+}
+
+void require_no_pipe(const std::string& path) {
+  if (file_status(path).kind == FileKind::kOther) {
+    refuse("{} is a pipe or a device, and a plain file is needed", quote(path));
+  }
 }
 
 }  // namespace cnnbench::os

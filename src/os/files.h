@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <memory>
 #include <string>
@@ -42,6 +43,13 @@ std::string remove_file(const std::string& path);
 // Returns a text that is equal for two paths of one file, even if that file does not exist yet. It
 // is empty for an empty path.
 std::string file_identity(const std::string& path);
+
+// Refuses a pipe or a device, whose opening or reading might wait for ever.
+void require_no_pipe(const std::string& path);
+
+// Returns the bytes that may still be written into a folder, or the largest number if that is not
+// known.
+uint64_t free_bytes(const std::string& folder);
 
 // These open a file for reading bytes. After a failure they set errno, and return null or -1.
 std::FILE* open_to_read(const std::string& path);

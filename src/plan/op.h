@@ -279,7 +279,7 @@ struct Update {
 
 }  // namespace op
 
-// A new op is declared above and named here, and nowhere else. These ops can run by themselves.
+// These ops can run by themselves. All other lists of ops are derived from this one and `OpKind`.
 using SingleOp = std::variant<op::Pool, op::Gather, op::Dropout, op::DropoutGradient, op::DrawPaths,
                               op::Lrn, op::LrnGradient, op::Loss, op::LoadBatch, op::SquaredError,
                               op::TiedGradient, op::LayerNorm, op::LayerNormGradient, op::Multiply,

@@ -40,6 +40,8 @@ struct Normalisation {
   std::array<float, 3> mean;
   std::array<float, 3> deviation;
 
+  bool operator==(const Normalisation&) const = default;
+
   static Normalisation alike(float mean, float deviation) {
     return {{mean, mean, mean}, {deviation, deviation, deviation}};
   }
@@ -51,6 +53,7 @@ struct Input {
   std::shared_ptr<const ImageSet> images{};
   std::optional<Normalisation> stream{};
   int64_t epoch_images = 1281167;
+  std::optional<Normalisation> images_normalisation{};  // if that is not the data set's own
 
   bool is_real() const { return images || stream; }
 };

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include <set>
 #include "record/record_keys.h"
 
 namespace cnnbench::record {
@@ -24,7 +25,7 @@ std::string facet_text(const T& value) {
 
 std::vector<Facet> facets(const Record& run, const Aspects& aspects) {
   std::multimap<std::pair<ptrdiff_t, int>, Facet> ordered;
-  const auto add = [&](const char* key, const auto& member, Presence presence = {},
+  const auto add = [&](const char* key, const auto& member, Presence = {},
                        const Meaning& meaning = {}) {
     const auto aspect = std::ranges::find(aspects, meaning.aspect);
     if (aspect == aspects.end()) {
@@ -35,8 +36,7 @@ std::vector<Facet> facets(const Record& run, const Aspects& aspects) {
       text = "not set";
     }
     const bool is_unstated =
-        presence == Presence::kIdle ||
-        (run.from_log && (*aspect == Aspect::kInput || *aspect == Aspect::kTraining));
+        run.from_log && (*aspect == Aspect::kInput || *aspect == Aspect::kTraining);
     ordered.insert({{aspect - aspects.begin(), meaning.rank},
                     {key, meaning.name != nullptr ? meaning.name : key, is_unstated ? "" : text}});
   };
@@ -74,6 +74,44 @@ std::vector<FacetDifference> differences(const Record& a, const Record& b, const
     }
   }
   return found;
+}
+
+void tell_models_apart(std::vector<Record>& runs) {
+  std::map<std::string, std::vector<Record*>> by_name;
+  for (Record& run : runs) {
+    by_name[key_of(run, {Aspect::kWork, Aspect::kInput})].push_back(&run);
+  }
+  for (const auto& [name, namesakes] : by_name) {
+    std::map<std::pair<int64_t, int64_t>, std::map<std::string, ModelFacts>> by_counts;
+    std::set<std::vector<int64_t>> inputs;
+    for (const Record* run : namesakes) {
+      if (const ModelFacts& model = run->model; model.parameters > 0) {
+        by_counts[{model.parameters, model.forward_macs}][model.hash] = model;
+        inputs.insert(model.input);
+      }
+    }
+    size_t graphs = 0;
+    for (auto& [counts, by_hash] : by_counts) {
+      if (by_hash.size() == 2) {
+        by_hash.erase("");
+      }
+      graphs += by_hash.size();
+    }
+    for (Record* run : namesakes) {
+      ModelFacts& model = run->model;
+      if (const auto& by_hash = by_counts[{model.parameters, model.forward_macs}];
+          by_hash.size() == 1) {
+        model = by_hash.begin()->second;
+      }
+      if (graphs > 1 && !model.hash.empty()) {
+        run->config.variant = inputs.size() == graphs
+                                  ? fmt::format("of input {}", fmt::join(model.input, "x"))
+                                  : "of graph " + model.hash.substr(0, 8);
+      } else if (graphs > 1 && model.parameters > 0) {
+        run->config.variant = fmt::format("of {} multiply-adds", with_commas(model.forward_macs));
+      }
+    }
+  }
 }
 
 }  // namespace cnnbench::record

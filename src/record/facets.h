@@ -48,4 +48,8 @@ struct FacetDifference {
 // A facet that either run does not state is taken to be equal.
 std::vector<FacetDifference> differences(const Record& a, const Record& b, const Aspects& aspects);
 
+// Gives a variant to each model whose name also stands for another graph. A record with no hash
+// takes that of the only graph with its counts.
+void tell_models_apart(std::vector<Record>& runs);
+
 }  // namespace cnnbench::record

@@ -40,6 +40,7 @@ struct Config {
   double gpu_memory_frac_for_testing = 0;
   int image_size = 0;  // set if it is not the model's own
   std::string data_dir{};
+  std::string data_kind{};
   std::string normalization{};
   StreamSettings stream{};
   bool input_only = false;
@@ -51,6 +52,9 @@ struct Config {
   // Set only for several devices. `batch_size` is then that of all of them together.
   int num_devices = 0;
   std::string variable_update{};  // "replicated", "horovod" or "independent"
+
+  // This is not stored. It tells models apart that have the same name.
+  std::string variant{};
 
   int device_count() const { return num_devices > 1 ? num_devices : 1; }
   int64_t device_batch_size() const { return batch_size / device_count(); }
@@ -92,9 +96,11 @@ struct Environment {
   std::string label{};  // from --label
 };
 
-struct ModelCounts {
+struct ModelFacts {
   int64_t parameters = 0;
   int64_t forward_macs = 0;
+  std::string hash{};            // of the graph, without its names and weights
+  std::vector<int64_t> input{};  // height, width and channels
 };
 
 // One layer, or several that run fused, with their names and types joined by '+'.
@@ -132,7 +138,7 @@ struct Record {
   Config config;
   Device device;
   Environment environment;
-  ModelCounts model;
+  ModelFacts model;
   double images_per_sec = 0;
   int64_t step_flops = 0;
   double setup_seconds = 0;

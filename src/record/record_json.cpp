@@ -7,6 +7,7 @@
 #include "error/error.h"
 #include "os/text_file.h"
 #include "record/record_keys.h"
+#include "record/without_paths.h"
 #include "text/json_fields.h"
 #include "text/words.h"
 
@@ -157,6 +158,9 @@ Json as_json(const Environment& environment) {
 
 Json as_json(const Record& record) {
   Record copy = record;
+  if (!copy.environment.label.empty()) {
+    remove_paths(copy);
+  }
   Json json = {{"format", kFormat}};
   json.update(written(copy));
   return json;
@@ -164,6 +168,12 @@ Json as_json(const Record& record) {
 
 std::string record_text(const Record& record) {
   return json_text(as_json(record));
+}
+
+Config as_stored(Config config) {
+  Config stored;
+  read_value(written(config), "config", stored);
+  return stored;
 }
 
 Device read_device(const Json& json) {

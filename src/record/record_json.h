@@ -14,6 +14,9 @@ nlohmann::ordered_json as_json(const Record& record);
 
 std::string record_text(const Record& record);
 
+// Returns the settings as a file gives them back, with defaults for those that take no part.
+Config as_stored(Config config);
+
 Device read_device(const nlohmann::ordered_json& json);
 
 // Ignores unknown keys and gives absent optional ones their defaults. Refuses a newer format, and

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/format.h>
 #include "record/facets.h"
 #include "text/words.h"
 
@@ -75,6 +76,7 @@ void list_keys(Config& config, const auto& key) {
       {kWork, "image size",
        config.image_size > 0 ? std::to_string(config.image_size) : "the model's own"});
   key("data_dir", config.data_dir, kIfSet);
+  key("data_kind", config.data_kind, kIfSet, {kInput, "kind of data"});
   key("normalization", config.normalization, kIfSet, {kTraining});
   key("distortions", stream.distortions, kIfSet, {kInput});
   key("datasets_repeat_cached_sample", stream.datasets_repeat_cached_sample, kIfSet,
@@ -136,13 +138,16 @@ void list_keys(Environment& environment, const auto& key) {
   key("libraries", environment.libraries);
 }
 
-void list_keys(ModelCounts& model, const auto& key) {
+void list_keys(ModelFacts& model, const auto& key) {
   const auto count = [](const char* name, int64_t value) {
     return Meaning{Aspect::kGraph, name, value > 0 ? with_commas(value) : ""};
   };
   key("parameters", model.parameters, Presence::kUsual, count("parameters", model.parameters));
   key("forward_macs", model.forward_macs, Presence::kUsual,
       count("multiply-adds", model.forward_macs));
+  key("input", model.input, Presence::kIfSet,
+      {Aspect::kGraph, "input", fmt::format("{}", fmt::join(model.input, "x"))});
+  key("hash", model.hash, Presence::kIfSet, {Aspect::kGraph, "graph"});
 }
 
 void list_keys(Layer& layer, const auto& key) {

@@ -9,6 +9,7 @@
 #include "os/files.h"
 #include "os/text_file.h"
 #include "record/benchmark_log_dir.h"
+#include "record/facets.h"
 #include "record/record_json.h"
 #include "record/run_log.h"
 #include "text/json_text.h"
@@ -46,7 +47,9 @@ std::vector<std::string> files_in(const std::string& top) {
       }
       if (kind == os::FileKind::kFolder && !is_link) {
         folders.push_back(os::joined(folder, name));
-      } else if (kind == os::FileKind::kFile && (is_named_as_run(name) || may_be_log(name))) {
+      } else if ((kind == os::FileKind::kFile && may_be_log(name)) ||
+                 ((kind == os::FileKind::kFile || kind == os::FileKind::kMissing) &&
+                  is_named_as_run(name))) {
         files.push_back(os::joined(folder, name));
       }
     }
@@ -171,6 +174,7 @@ RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& so
     }
   }
   files.runs = without_copies({&records, &logs, &log_dirs});
+  tell_models_apart(files.runs);
   if (!files.runs.empty() || !files.verdicts.empty()) {
     return files;
   }
@@ -181,11 +185,10 @@ RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& so
   refuse("{}", join(files.unreadable, "\n"));
 }
 
-bool holds_runs(const std::string& path) {
+bool holds_runs(const std::string& path, Summaries summaries) {
   try {
-    const StoredRuns stored = os::file_status(path).kind == os::FileKind::kFile
-                                  ? runs_in(path, Summaries::kRead)
-                                  : StoredRuns{};
+    const StoredRuns stored =
+        os::file_status(path).kind == os::FileKind::kFile ? runs_in(path, summaries) : StoredRuns{};
     return !stored.runs.empty() || !stored.verdicts.empty();
   } catch (const Error&) {
     return false;

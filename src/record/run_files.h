@@ -36,6 +36,6 @@ enum class Summaries { kLeftOut, kRead };
 RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& source,
                         Summaries summaries);
 
-bool holds_runs(const std::string& path);
+bool holds_runs(const std::string& path, Summaries summaries = Summaries::kRead);
 
 }  // namespace cnnbench::record

@@ -29,19 +29,14 @@ std::vector<CardSpeeds> speeds_by_card(const std::vector<Summary>& rows) {
     SpeedLists per_sec, per_joule;
   };
   std::map<std::string, Lists> by_card;
-  std::map<std::string, int64_t> first_macs;  // two models may share a name
   for (const Summary& row : rows) {
     const record::Config& config = row.middle->config;
     if (row.speeds.empty() || config.device_count() > 1) {
       continue;
     }
     const std::string batch = config.largest_batch ? "max" : std::to_string(config.batch_size);
-    std::string model = analysis::model_label(config);
-    if (const int64_t macs = row.middle->model.forward_macs;
-        macs > 0 && first_macs.emplace(model, macs).first->second != macs) {
-      model += fmt::format(" of {} multiply-adds", with_commas(macs));
-    }
-    const Configuration key{fmt::format("{}, batch {}", model, batch), config.precision};
+    const Configuration key{fmt::format("{}, batch {}", analysis::model_label(config), batch),
+                            config.precision};
     Lists& lists = by_card[analysis::card_label(*row.middle)];
     lists.is_gpu = row.middle->device.is_gpu();
     std::ranges::copy(row.speeds, std::back_inserter(lists.per_sec[key]));

@@ -166,7 +166,7 @@ void draw_work(Drawing& drawing, const std::string& work, const std::vector<Card
   drawing.y += height;
 }
 
-std::string cards_chart(const Standings& standings) {
+std::string cards_chart(const Standings& standings, const std::string& warning) {
   constexpr double kFirstPanelX = 226;
   std::vector<CardSpeeds> cards = standings.cards;
   const CardSpeeds* reference =
@@ -181,6 +181,9 @@ std::string cards_chart(const Standings& standings) {
   Drawing drawing;
   const std::string title = reference != nullptr ? standings.answer : "Images per second";
   drawing.line_of_text(title, kTitle);
+  if (!warning.empty()) {
+    drawing.line_of_text(warning, kSubtitle);
+  }
   if (const std::optional<Lead>& lead = cards[0].lead; lead && reference != nullptr) {
     std::vector<std::string> parts;
     for (const auto& [precision, ratio] : lead->by_precision) {
@@ -213,7 +216,8 @@ std::string cards_chart(const Standings& standings) {
 }
 
 // Draws a column for each machine, slowest first, as a share of the median of its kind.
-std::string fleet_chart(const std::vector<analysis::Machine>& machines, const std::string& card) {
+std::string fleet_chart(const std::vector<analysis::Machine>& machines, const std::string& card,
+                        const std::string& warning) {
   constexpr double kLeft = kChartMargin + 44;
   constexpr double kHeight = 260;
   std::vector<std::pair<double, bool>> columns;
@@ -227,7 +231,9 @@ std::string fleet_chart(const std::vector<analysis::Machine>& machines, const st
   const double top_ratio = std::clamp(columns.back().first, 1.1, 2.0);
 
   const bool has_doubts =
-      std::ranges::any_of(machines, [](const auto& machine) { return !machine.doubt.empty(); });
+      !warning.empty() || std::ranges::any_of(machines, [](const auto& machine) {
+        return !machine.doubt.empty() || !machine.date_warning.empty();
+      });
   Drawing drawing;
   const std::string count = with_commas(std::ssize(machines));
   const std::string all_well = has_doubts
@@ -237,6 +243,9 @@ std::string fleet_chart(const std::vector<analysis::Machine>& machines, const st
                                          : fmt::format("{} of {} machines {} attention", unsound,
                                                        count, unsound == 1 ? "needs" : "need");
   drawing.line_of_text(title, kTitle);
+  if (!warning.empty()) {
+    drawing.line_of_text(warning, kSubtitle);
+  }
   drawing.line_of_text(card + ": each machine's speed, as a share of the median", kSubtitle);
   drawing.legend(
       {{"within the usual range", kCardColours[0]}, {"an outlier, or did not pass", kAlarm}});
@@ -278,14 +287,19 @@ std::string chart_svg(const Report& report) {
   if (standings.cards.empty()) {
     refuse("--svg draws the speeds of single devices, and these files have none");
   }
+  // A file's name may be a machine's, so the chart only counts them.
+  const size_t unreadable = report.unreadable.size();
+  const std::string warning =
+      unreadable == 0 ? "" : fmt::format("Unreadable files that are left out: {}", unreadable);
   // Several machines for each kind of card are a fleet, whose outliers the cards' medians would
   // hide.
   const size_t kinds = standings.cards.size();
   if (report.machines.size() <= (kinds == 1 ? 1 : 2 * kinds)) {
-    return cards_chart(standings);
+    return cards_chart(standings, warning);
   }
   return fleet_chart(report.machines,
-                     kinds == 1 ? standings.cards[0].name : fmt::format("{} kinds of card", kinds));
+                     kinds == 1 ? standings.cards[0].name : fmt::format("{} kinds of card", kinds),
+                     warning);
 }
 
 }  // namespace cnnbench::report

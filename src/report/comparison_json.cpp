@@ -41,11 +41,13 @@ Json configuration_json(const analysis::ComparedConfiguration& row) {
                         {"ratio", machine.ratio}});
   }
   return {{"model", row.config.model},
+          {"work", analysis::model_label(row.config)},
           {"batch_size", row.config.batch_size},
           {"forward_only", row.config.forward_only},
           {"verdict", to_string(row.verdict)},
           {"ratio", row.ratio ? Json(row.ratio->value) : Json()},
           {"interval", row.ratio ? Json{row.ratio->low, row.ratio->high} : Json()},
+          {"looks_slower", row.looks_slower},
           {"by_quick_steps", row.by_quick_steps},
           {"base", side_json(row.base)},
           {"new", side_json(row.now)},

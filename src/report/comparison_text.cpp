@@ -310,8 +310,10 @@ std::string comparison_text(const Comparison& comparison, Layers layers) {
          (shared.differences.empty() ? ""
                                      : "\nWhat differed\n" + differences_text(shared.differences)) +
          details + slow_machines_text(comparison) +
-         fmt::format("\nVerdict: {} ({}threshold {:g}%)\n", to_string(comparison.verdict()),
-                     tally_text(comparison), 100 * comparison.threshold);
+         fmt::format(
+             "\nVerdict: {}{} ({}threshold {:g}%)\n", to_string(comparison.verdict()),
+             comparison.exit_status(false) == Status::kLooksSlower ? ", but it looks slower" : "",
+             tally_text(comparison), 100 * comparison.threshold);
 }
 
 }  // namespace cnnbench::report

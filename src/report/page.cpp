@@ -41,7 +41,6 @@ Json charted_run(record::Record run) {
 
 Json page_row(const Summary& row) {
   Json json = summary_json(row);
-  json["work"] = analysis::model_label(row.middle->config);
   const record::Config& config = row.middle->config;
   json["batch"] = analysis::batch_label(
       {.batch_size = config.device_batch_size(), .largest_batch = config.largest_batch});

@@ -43,7 +43,8 @@ Table machines_table(const std::vector<Machine>& machines, const auto& cause) {
         {machine.name, machine.card, speed ? speed->work : "",
          speed ? speed_text(speed->images_per_sec) : "-",
          speed && speed->like_machines > 1 ? fmt::format("{:.0f}%", 100 * speed->ratio()) : "-",
-         machine.environment.date.substr(0, 10),
+         machine.environment.date.substr(0, 10) +
+             (machine.date_warning.empty() ? "" : " (" + machine.date_warning + ")"),
          machine.verdict.verdict + (machine.verdict.quick ? " (quick)" : ""), cause(machine)});
   }
   // The table of configurations names the work, if there is only one.
@@ -96,7 +97,25 @@ Json machine_json(const Machine& machine) {
           {"median_images_per_sec", speed ? Json(speed->median_images_per_sec) : Json()},
           {"like_machines", speed ? Json(speed->like_machines) : Json()},
           {"watts", json_or_null(machine.watts)},
-          {"temperature_c", json_or_null(machine.temperature_c)}};
+          {"temperature_c", json_or_null(machine.temperature_c)},
+          {"date_warning", machine.date_warning}};
+}
+
+std::string left_out_text(const Report& report, std::string (*line)(const std::string&)) {
+  std::string text;
+  for (const std::string& message : report.unreadable) {
+    text += line("Left out " + message) + "\n";
+  }
+  return text;
+}
+
+// A file that was left out has a row with nothing but its message, in `column`.
+std::string csv_with_left_out(Table table, const Report& report, const char* column) {
+  const auto place = std::ranges::find(table.rows[0], column) - table.rows[0].begin();
+  for (const std::string& message : report.unreadable) {
+    table.rows.emplace_back(table.alignment.size())[place] = "left out " + message;
+  }
+  return csv_text(table);
 }
 
 // Joins the parts that are not empty, with a blank line between them.
@@ -116,9 +135,10 @@ bool Report::shows_machines() const {
 }
 
 std::string report_text(const Report& report) {
-  return paragraphs({standings_text(report.standings, terminal_text),
-                     report.rows.empty() ? "" : summary_table_text(report.rows),
-                     fleet_text(report)});
+  return paragraphs(
+      {standings_text(report.standings, terminal_text),
+       report.rows.empty() ? "" : summary_table_text(report.rows), fleet_text(report),
+       left_out_text(report, [](const std::string& line) { return printable(line); })});
 }
 
 std::string report_markdown(const Report& report) {
@@ -126,7 +146,10 @@ std::string report_markdown(const Report& report) {
                      report.rows.empty() ? "" : summary_markdown(report.rows),
                      report.shows_machines() ? markdown_text(machines_table(
                                                    report.machines, std::mem_fn(&Machine::cause)))
-                                             : ""});
+                                             : "",
+                     left_out_text(report, [](const std::string& line) {
+                       return "- " + markdown_escaped(line);
+                     })});
 }
 
 Json machines_json(const Report& report) {
@@ -154,11 +177,20 @@ std::string report_json_text(const Report& report) {
   return json_text({{"format", record::kFormat},
                     {"configurations", summaries_json(report.rows)},
                     {"cards", cards_json(report.standings)},
-                    {"machines", machines_json(report)}});
+                    {"machines", machines_json(report)},
+                    {"unreadable", report.unreadable}});
 }
 
 std::string machines_csv(const Report& report) {
-  return csv_text(table_of_objects(machine_json({}), machines_json(report)));
+  return csv_with_left_out(table_of_objects(machine_json({}), machines_json(report)), report,
+                           "cause");
+}
+
+std::string configurations_csv(const Report& report) {
+  const analysis::Series blank{{record::Record{}}, {}};
+  return csv_with_left_out(
+      table_of_objects(summary_json({&blank, &blank.example()}), summaries_json(report.rows)),
+      report, "remark");
 }
 
 }  // namespace cnnbench::report

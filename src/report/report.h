@@ -19,6 +19,7 @@ struct Report {
 std::string report_text(const Report& report);
 std::string report_markdown(const Report& report);
 std::string report_json_text(const Report& report);
+std::string configurations_csv(const Report& report);
 std::string machines_csv(const Report& report);
 
 // Returns a self-contained HTML file.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "record/without_paths.h"
 #include "report/run_text.h"
 #include "report/table_formats.h"
 #include "text/words.h"
@@ -171,7 +172,9 @@ std::string speedup_text(const Speedup& speedup) {
 }
 
 std::string speedup_markdown(const Speedup& speedup) {
-  const auto item = [](const std::string& text) { return "- " + markdown_escaped(text); };
+  const auto item = [](const std::string& text) {
+    return "- " + markdown_escaped(record::without_paths(text));
+  };
   return speedup_page(speedup, item, markdown_text);
 }
 

@@ -1,6 +1,6 @@
 #include "report/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -246,6 +246,9 @@ Json summary_json(const Summary& row) {
       {"batch_size_per_device", run.config.device_batch_size()},
       {"scaling_efficiency", json_or_null(row.scaling_efficiency)}};
   json.update(efficiency_json(row.efficiency));
+  json["work"] = analysis::model_label(run.config);
+  json["input"] = fmt::format("{}", fmt::join(run.model.input, "x"));
+  json["hash"] = run.model.hash;
   return json;
 }
 
@@ -253,11 +256,6 @@ Json summaries_json(const std::vector<Summary>& rows) {
   Json list = Json::array();
   std::ranges::transform(rows, std::back_inserter(list), summary_json);
   return list;
-}
-
-std::string summary_csv(const std::vector<Summary>& rows) {
-  const analysis::Series blank{{Record{}}, {}};
-  return csv_text(table_of_objects(summary_json({&blank, &blank.example()}), summaries_json(rows)));
 }
 
 }  // namespace cnnbench::report

@@ -53,6 +53,5 @@ std::string speed_text(double images_per_sec);
 nlohmann::ordered_json efficiency_json(const analysis::Efficiency& efficiency);
 nlohmann::ordered_json summary_json(const Summary& row);
 nlohmann::ordered_json summaries_json(const std::vector<Summary>& rows);
-std::string summary_csv(const std::vector<Summary>& rows);
 
 }  // namespace cnnbench::report

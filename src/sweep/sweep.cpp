@@ -225,7 +225,7 @@ class Sweep {
     blank.config.model = model.name;
     blank.config.data_name = model.data_name;
     blank.config.image_size = model.image_size;
-    blank.model = model_counts(model.graph);
+    blank.model = model_facts(model.graph);
     for (const int64_t batch : settings_.batch_sizes) {
       blank.config.largest_batch = batch == kLargestBatch;
       blank.config.batch_size =

@@ -28,6 +28,12 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+// These are Unicode's controls of the writing direction, and its two line ends.
+bool reorders_text(char32_t letter) {
+  return letter == 0x61c || letter == 0x200e || letter == 0x200f ||
+         (letter >= 0x2028 && letter <= 0x202e) || (letter >= 0x2066 && letter <= 0x2069);
+}
+
 std::string escaped_controls(std::string_view text, bool keeps_lines) {
   static const auto& kUtf8 =
       std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
@@ -45,7 +51,7 @@ std::string escaped_controls(std::string_view text, bool keeps_lines) {
     if ((letter < 0x20 && !is_layout) || letter == 0x7f) {
       escaped += fmt::format("\\x{:02x}", unsigned{*first});
     } else if ((letter >= 0x80 && letter < 0xa0) || (letter >= 0xd800 && letter < 0xe000) ||
-               letter == 0xfffe || letter == 0xffff) {
+               letter == 0xfffe || letter == 0xffff || reorders_text(letter)) {
       escaped += fmt::format("\\u{:04x}", static_cast<uint32_t>(letter));
     } else {
       escaped += text.substr(0, bytes);

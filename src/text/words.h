@@ -22,8 +22,8 @@ std::string lower_case(std::string_view text);
 std::optional<double> leading_number(const std::string& text);
 
 // Escapes all that a terminal would obey or XML would refuse, as \x1b or \u009b: control
-// characters, the two noncharacters, and bytes that are not UTF-8. printable_lines keeps tabs and
-// line ends.
+// characters (those of the writing direction too), the two noncharacters, and bytes that are not
+// UTF-8. printable_lines keeps tabs and line ends.
 std::string printable(std::string_view text);
 std::string printable_lines(std::string_view text);
 

@@ -320,6 +320,7 @@ class Judge {
     Finding finding = comparison.passes(true) ? passed(text) : warned(text);
     if (!comparison.passes(floors_.strict)) {
       finding = failed(text + likely_cause());
+      finding.exit_status = comparison.exit_status(floors_.strict);
     }
     finding.figures = {
         {"ratio", ratio.value}, {"ratio_low", ratio.low}, {"ratio_high", ratio.high}};

@@ -8,6 +8,7 @@
 #include <random>
 #include <span>
 
+#include <utility>
 #include "analysis/comparison.h"
 
 namespace cnnbench::analysis {
@@ -83,6 +84,30 @@ TEST(SpeedRatio, ANoisyCpuRaisesFewAlarmsAndShowsALargeSlowdown) {
   EXPECT_GE(simulated_verdicts("cpu", 0.05, 80)[Verdict::kSlower], 900);
 }
 
+int simulated_passes(const char* kind, double noise, double new_speed) {
+  int passes = 0;
+  for (unsigned seed = 0; seed < 1000; ++seed) {
+    NoisyMachine machine(seed, kind, noise);
+    const std::vector<Series> base = group_runs(machine.measure(kUsualRepeats, 100));
+    passes +=
+        compare(base, group_runs(machine.measure(kUsualRepeats, new_speed)), 0.05).passes(false)
+            ? 1
+            : 0;
+  }
+  std::cout << kind << ", noise " << noise << ", at " << new_speed << "%: " << passes
+            << " exit 0\n";
+  return passes;
+}
+
+TEST(SpeedRatio, UnchangedGpuRunsExitZeroAndSlowerRunsDoNot) {
+  EXPECT_GT(simulated_passes("gpu", 0.01, 100), 990);
+  EXPECT_LT(simulated_passes("gpu", 0.01, 90), 10);
+  EXPECT_GT(simulated_passes("cpu", 0.01, 100), 990);
+  EXPECT_LT(simulated_passes("cpu", 0.01, 90), 10);
+  EXPECT_GT(simulated_passes("cpu", 0.05, 100), 800);
+  EXPECT_LT(simulated_passes("cpu", 0.05, 80), 10);
+}
+
 TEST(SpeedRatio, ASlowerNewRunOrAFasterBaseRunNeverMovesTheVerdictTowardsAPass) {
   const std::map<Verdict, int> leniency = {
       {Verdict::kSlower, 0}, {Verdict::kUndecided, 1}, {Verdict::kSame, 2}, {Verdict::kFaster, 3}};
@@ -93,6 +118,7 @@ TEST(SpeedRatio, ASlowerNewRunOrAFasterBaseRunNeverMovesTheVerdictTowardsAPass) 
     std::vector<Record> now = machine.measure(1 + seed % 11, machine.between(90, 130));
     now[0].cpu_wait_share = seed % 3 == 0 ? 0.2 : 0;
     Verdict last = verdict_of(base, now);
+    bool has_failed = false;
     for (size_t change = 0; change < 16; ++change) {
       const double factor = machine.between(1, change % 5 == 4 ? 3 : 1.1);
       const bool is_new = change % 2 == 0;
@@ -102,6 +128,8 @@ TEST(SpeedRatio, ASlowerNewRunOrAFasterBaseRunNeverMovesTheVerdictTowardsAPass) 
       const Verdict next = verdict_of(base, now);
       ASSERT_LE(leniency.at(next), leniency.at(last)) << seed << " " << change;
       ++seen[last = next];
+      const bool fails = !compare(group_runs(base), group_runs(now), 0.05).passes(false);
+      ASSERT_GE(fails, std::exchange(has_failed, fails)) << seed << " " << change;
     }
   }
   EXPECT_EQ(seen.size(), leniency.size());

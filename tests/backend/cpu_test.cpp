@@ -50,6 +50,27 @@ TEST(CpuRandomGraphs, AgreeWithTheReference) {
   }
 }
 
+TEST(CpuRandomGraphs, AgreeWithTheReferenceOnNarrowImages) {
+  const auto backend = open_cpu_backend(2);
+  for (uint64_t seed = support::kFirstNarrowSeed; seed < support::kFirstNarrowSeed + 40; ++seed) {
+    for (const Precision precision : precisions_of(*backend)) {
+      support::expect_check_passes(*backend, support::random_case(seed), precision);
+    }
+  }
+}
+
+// One image's normalised values all but cancel, so their mean shows whether they were rounded
+// first.
+TEST(CpuBfloat16Kernels, AFusedMeanIsOfTheStoredValues) {
+  Graph graph({2, 3, 16});
+  graph.add("norm", layer::BatchNorm{.scale = false});
+  graph.add("mean", layer::GlobalAvgPool{});
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    support::expect_check_passes(
+        *open_cpu_backend(1), {"mean", graph, {.batch_size = 1, .seed = seed}}, Precision::kBf16);
+  }
+}
+
 // Large enough for Winograd and for `check` to sample.
 TEST(CpuPooledNorm, TakesGammasOfAnySign) {
   support::expect_pooled_norm_takes_any_gamma(*open_cpu_backend(1), Precision::kFp32,

@@ -7,16 +7,22 @@ import zlib
 from pathlib import Path
 
 
-def png(height, width, pixels):
+def png_of(height, width, rows, depth=8, colour=2, interlace=0, **chunks):
+    """`rows` are the packed lines of pixels, of all passes. `chunks` come before them."""
+
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
         )
 
-    rows = b"".join(b"\0" + pixels[3 * width * y :][: 3 * width] for y in range(height))
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + chunks
+    header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlace)
+    data = zlib.compress(b"".join(b"\0" + row for row in rows))
+    parts = {"IHDR": header, **chunks, "IDAT": data, "IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(k.encode(), body) for k, body in parts.items())
+
+
+def png(height, width, pixels):
+    return png_of(height, width, [pixels[3 * width * y :][: 3 * width] for y in range(height)])
 
 
 def jpeg(height, width, pixels, *options):

@@ -39,13 +39,17 @@ def node(kind, inputs, output, **attributes):
     return b"".join(parts) + text(4, kind)
 
 
-def port(name, sizes):
+def port(name, sizes, kind=1):
     axes = (field(1, text(2, x) if isinstance(x, str) else number(1, x)) for x in sizes)
-    return text(1, name) + field(2, field(1, number(1, 1) + field(2, b"".join(axes))))
+    return text(1, name) + field(2, field(1, number(1, kind) + field(2, b"".join(axes))))
 
 
-def onnx_model(nodes, tensors=(), sizes=("batch", 3, 2, 2), producer="pytorch", opset=17):
-    """The input is called x and the output y."""
+def onnx_model(nodes, tensors=(), sizes=("batch", 3, 2, 2), producer="pytorch", opset=17, kind=1):
+    """The input is called x, with the element type `kind`, and the output y."""
     graph = b"".join(field(1, x) for x in nodes) + b"".join(field(5, x) for x in tensors)
-    graph += text(2, "g") + field(11, port("x", sizes)) + field(12, port("y", ("batch", "classes")))
+    graph += (
+        text(2, "g")
+        + field(11, port("x", sizes, kind))
+        + field(12, port("y", ("batch", "classes")))
+    )
     return number(1, 8) + text(2, producer) + field(7, graph) + field(8, number(2, opset))

@@ -23,6 +23,8 @@ std::vector<Case> cases();
 
 // Odd sizes, one-sided padding, strides, groups, fan-out and every layer type, by chance.
 Case random_case(uint64_t seed);
+// From this seed on, the images are narrower than the first kernel or its stride.
+constexpr uint64_t kFirstNarrowSeed = 1000;
 
 inline std::ostream& operator<<(std::ostream& stream, const Case& c) {
   return stream << c.name;

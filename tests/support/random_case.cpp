@@ -16,10 +16,13 @@ using zoo::square;
 // Every draw is a statement of its own or in braces, so that compilers agree on their order.
 class RandomNetwork {
  public:
-  explicit RandomNetwork(uint64_t seed)
-      : seed_(seed), net_({between(3, 12), between(3, 12), channels()}) {}
+  explicit RandomNetwork(uint64_t seed) : seed_(seed), net_({side(), side(), channels()}) {}
 
   Case build() {
+    if (is_narrow()) {
+      net_.add(layer::Conv{
+          channels(), {{between(1, 5), between(1, 5)}, {between(2, 4), between(2, 4)}, kSame}});
+    }
     for (int layers = between(3, 8); layers > 0; --layers) {
       add_block();
       if (seed_ % 2 == 1 && between(0, 2) > 0) {
@@ -44,6 +47,8 @@ class RandomNetwork {
     return least + static_cast<int>(kernels::random_bits(seed_, draws_++) % (most - least + 1));
   }
 
+  bool is_narrow() const { return seed_ >= kFirstNarrowSeed; }
+  int side() { return is_narrow() ? between(1, 3) : between(3, 12); }
   int channels() { return std::array{2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 33}[between(0, 10)]; }
   Shape shape() const { return net_.shape(); }
 

@@ -45,7 +45,7 @@ dnnl::primitive_desc ask_onednn(const Program& program, const ConvolutionChain& 
   const auto algorithm = dnnl::algorithm::convolution_direct;
   const op::Convolution& s = *chain.convolution;
   const Sizes sizes = weight_sizes(program.plan.dims(s.w), s.groups);
-  const Desc w(sizes, onednn_type(program.map.storage(s.x).type), Tag::any);
+  const Desc w(sizes, onednn::type_of(x), Tag::any);
   const Sizes stride{s.stride.height, s.stride.width};
   const Sizes gaps{s.dilation.height - 1, s.dilation.width - 1};
   const Sizes before{s.padding.top, s.padding.left};
@@ -74,6 +74,15 @@ dnnl::primitive_desc choose_primitive(const Program& program, const ConvolutionC
   const op::Convolution& s = *chain.convolution;
   const Storage& x = program.map.storage(s.x);
   const Storage& y = program.map.storage(s.y);
+  // oneDNN's kernels for the weight gradient in bf16 read past an image that is narrower than the
+  // stride, and give NaN. Such an image is tiny, so it is widened to fp32.
+  if (s.pass == Pass::kWgrad && x.type == DataType::kBfloat16 &&
+      (x.dims.w < s.stride.width || x.dims.h < s.stride.height)) {
+    const auto wide = [](const Storage& storage) {
+      return Desc(image_sizes(storage.dims), dnnl::memory::data_type::f32, Tag::any);
+    };
+    return ask_onednn(program, chain, wide(x), wide(y));
+  }
   if (auto direct = ask_onednn(program, chain, image_desc(x), image_desc(y));
       is_optimised(direct)) {
     return direct;

@@ -30,6 +30,14 @@ typename Primitive::primitive_desc describe_backward(
 #endif
 }
 
+inline dnnl::memory::data_type type_of(const dnnl::memory::desc& desc) {
+#if DNNL_VERSION_MAJOR >= 3
+  return desc.get_data_type();
+#else
+  return desc.data_type();
+#endif
+}
+
 // Scratch memory comes from our arena, so that a step allocates nothing.
 inline dnnl::primitive_attr attributes(bool ends_with_relu = false) {
   dnnl::primitive_attr result;

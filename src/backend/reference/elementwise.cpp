@@ -95,8 +95,10 @@ struct Elementwise {
   void evaluate(const op::LoadBatch& s) {
     const Training& training = plan.training;
     const ImageSet* set = training.input.images.get();
-    const auto [mean, deviation] = set != nullptr ? Normalisation::alike(set->mean, set->deviation)
-                                                  : training.input.stream.value_or(Normalisation{});
+    const auto [mean, deviation] = set != nullptr
+                                       ? training.input.images_normalisation.value_or(
+                                             Normalisation::alike(set->mean, set->deviation))
+                                       : training.input.stream.value_or(Normalisation{});
     const std::vector<uint8_t> noise = set == nullptr && values.streamed_batch == nullptr
                                            ? placeholder_batch(plan)
                                            : std::vector<uint8_t>();

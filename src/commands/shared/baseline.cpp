@@ -41,7 +41,7 @@ Flags verdict_flags(VerdictOptions& options) {
   return {{"threshold", "X%", "the smallest change of speed that matters; default 5%",
            &options.threshold, store},
           boolean_flag("strict", options.strict,
-                       "exit 1 also when undecided, or a file is unreadable")};
+                       "exit 1 whenever undecided, or a file of the base is unreadable")};
 }
 
 Flags baseline_flags(BaselineOptions& options) {
@@ -91,7 +91,7 @@ int Baseline::judge(const std::vector<record::Record>& runs, const Output& outpu
   const analysis::Comparison comparison =
       analysis::compare_with_baseline(base_, runs, options_.verdict.threshold);
   output.print("\n" + report::comparison_text(comparison));
-  return comparison.passes(options_.verdict.strict) ? 0 : 1;
+  return static_cast<int>(comparison.exit_status(options_.verdict.strict));
 }
 
 }  // namespace cnnbench::commands

@@ -1,22 +1,22 @@
 #include "commands/shared/checkpoint_options.h"
 
-#include "commands/shared/file_rule.h"
 #include "text/words.h"
 
 namespace cnnbench::commands {
 
 Flags checkpoint_flags(CheckpointOptions& options) {
-  const auto any = [](const char* name, int64_t& target, const char* help) {
+  const auto any = [](const char* name, auto& target, const char* help) {
     return rare(number_flag(name, target, 0, 1e9, help));
   };
   return {may_be_empty(path_flag("train_dir", options.train_dir, "FOLDER",
                                  "resume from its newest checkpoint, and save there")),
           any("save_model_steps", options.saves.every_steps, "also save after so many timed steps"),
           any("save_model_secs", options.saves.every_seconds, "also save after so many seconds"),
-          any("max_ckpts_to_keep", options.kept, "default 5; 0 keeps all")};
+          any("max_ckpts_to_keep", options.kept, "default: as before, or 5; 0 keeps all")};
 }
 
-JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, const Job& job, bool evaluates)
+JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, const Job& job,
+                               ProcessGroup& process_group, bool evaluates)
     : saves_checkpoints_(!options.train_dir.path.empty() && !job.training.forward_only),
       saves_(saves_checkpoints_ ? options.saves : SaveSchedule{}) {
   const std::string& folder = options.train_dir.path;
@@ -24,25 +24,55 @@ JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, const Job& job,
     refuse(
         "--eval needs weights: give the --train_dir of a training run, or an ONNX file as --model");
   }
-  if (!folder.empty() && job.training.replica == 0) {
+  if (folder.empty()) {
+    if (!job.training.forward_only &&
+        (options.saves.every_steps > 0 || options.saves.every_seconds > 0)) {
+      refuse("--save_model_steps and --save_model_secs need a --train_dir to save into");
+    }
+    return;
+  }
+  if (process_group.rank() == 0) {
     train_dir_ = std::make_unique<TrainDir>(folder, job.model, job.training, options.kept);
     start_ = train_dir_->load_newest();
-    if (start_) {
-      require_kept({start_->path}, "the checkpoints of --train_dir");
-    } else if (const std::string& cause = train_dir_->passed_over(); evaluates) {
-      refuse("--eval finds no usable weights in {}: {}", quote(folder),
-             cause.empty() ? "it has no checkpoint" : cause);
+    const std::string& cause = train_dir_->passed_over();
+    if (evaluates && (!start_ || train_dir_->has_lost_newest())) {
+      refuse("--eval finds no usable weights in {}: {}{}", quote(folder),
+             cause.empty() ? "it has no checkpoint" : cause,
+             start_ ? ". To evaluate an older checkpoint, give its file as --train_dir" : "");
+    }
+    for (const std::string& warning : train_dir_->warnings()) {
+      warnings_.push_back("warning: --train_dir: " + warning);
+    }
+    if (!start_ && job.training.forward_only) {
+      note_ =
+          fmt::format("There is no checkpoint to use in {}, so the weights are {}.", quote(folder),
+                      job.model.graph.has_values() ? "those of the model's file" : "untrained");
     }
   }
-  if (!folder.empty() && job.process_group->size() > 1) {
-    share_checkpoint(*job.process_group, start_);
+  if (process_group.size() > 1) {
+    share_checkpoint(process_group, start_);
+  }
+  if (start_) {
+    note_ = fmt::format("Starting from the checkpoint of step {}, {}.", start_->state.step,
+                        quote(start_->path));
+    if (start_->provenance.data == "synthetic" && job.folder) {
+      note_ += " It was trained on synthetic data.";
+    }
   }
 }
 
-void JobCheckpoints::resume(BenchmarkSettings& settings) const {
-  if (start_) {
-    settings.checkpoint = &*start_;
-    settings.training.start = settings.training.forward_only ? TrainingState{} : start_->state;
+void JobCheckpoints::require_one_training() const {
+  if (train_dir_ && !train_dir_->rival_trainings().empty()) {
+    refuse("{}", train_dir_->rival_trainings());
+  }
+}
+
+void JobCheckpoints::resume(Job& job) {
+  if (start_ && !job.training.forward_only) {
+    job.training.start = start_->state;
+  }
+  if (train_dir_) {
+    train_dir_->set_provenance(job.provenance);
   }
 }
 
@@ -50,20 +80,6 @@ SaveSchedule JobCheckpoints::saves() const {
   SaveSchedule saves = saves_;
   saves.train_dir = saves_checkpoints_ ? train_dir_.get() : nullptr;
   return saves;
-}
-
-std::string JobCheckpoints::note() const {
-  return start_ ? fmt::format("Starting from the checkpoint of step {}, {}.", start_->state.step,
-                              quote(start_->path))
-                : "";
-}
-
-Words JobCheckpoints::warnings() const {
-  Words warnings;
-  for (const std::string& warning : train_dir_ ? train_dir_->warnings() : Words()) {
-    warnings.push_back("warning: --train_dir: " + warning);
-  }
-  return warnings;
 }
 
 }  // namespace cnnbench::commands

@@ -8,7 +8,10 @@
 #include "os/input_file.h"
 #include "record/environment.h"
 #include "record/record_json.h"
+#include "record/without_paths.h"
 #include "report/findings.h"
+#include "report/table_formats.h"
+#include "text/words.h"
 
 namespace cnnbench::commands {
 namespace {
@@ -20,10 +23,12 @@ std::string failure_text(const std::string& flag, const Error& error) {
   const std::string& command = accepted_line.command->name;
   record::Record run = failing_run;
   run.environment = record::this_environment(run.environment.label);
-  run.failure = {static_cast<int>(error.status()), error.what()};
+  const std::string message =
+      run.environment.label.empty() ? error.what() : record::without_paths(error.what());
+  run.failure = {static_cast<int>(error.status()), message};
   const report::Findings findings{
       .command = command,
-      .checks = {{"start", report::Outcome::kFail, error.what(), error.status()}},
+      .checks = {{"start", report::Outcome::kFail, message, error.status()}},
       .environment = run.environment};
   if (flag != "--json") {
     return flag == "--junit" ? findings_junit_text(findings)
@@ -37,6 +42,20 @@ std::string failure_text(const std::string& flag, const Error& error) {
     json["verdict"] = command == "compare" ? "failed" : "fail";
   }
   return json_text(json);
+}
+
+// Returns what stands in place of an earlier table or page, or "" for any other output.
+std::string failed_table(const std::string& flag, const Error& error) {
+  const std::string message = printable("FAIL: " + record::without_paths(error.what()));
+  if (flag == "--csv" || flag == "--machines_csv") {
+    return report::csv_text({"ll", {{"verdict", "cause"}, {"fail", message}}});
+  }
+  if (flag == "--html" || flag == "--svg") {
+    return fmt::format(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%\"><text y=\"20\">{}</text></svg>\n",
+        report::xml_escaped(message));
+  }
+  return flag == "--markdown" ? report::markdown_escaped(message) + "\n" : "";
 }
 
 // A file that does not start as the failure does is of another kind, such as an ONNX model's
@@ -69,12 +88,17 @@ void label_failure(const std::string& label) {
 void write_failure(const Error& error) {
   for (const NamedPath& output : std::exchange(accepted_line.outputs, {})) {
     try {
-      if ((output.name == "--json" || output.name == "--junit" || output.name == "--prometheus") &&
-          may_replace(output.path)) {
+      if (!may_replace(output.path)) {
+        continue;
+      }
+      if (output.name == "--json" || output.name == "--junit" || output.name == "--prometheus") {
         if (const std::string text = failure_text(output.name, error);
             !is_of_other_kind(output.path, text)) {
           write_output(output, text);
         }
+      } else if (const std::string text = failed_table(output.name, error);
+                 !text.empty() && os::file_status(output.path).kind == os::FileKind::kFile) {
+        write_output(output, text);
       }
     } catch (const std::exception&) {
       continue;

@@ -5,7 +5,8 @@
 #include "record/record.h"
 
 // Once its command line is accepted, a command that fails writes that failure to --json, --junit
-// and --prometheus. So an earlier result never stands under those names.
+// and --prometheus, and over an earlier table or page. So an earlier result never stands under
+// those names.
 namespace cnnbench::commands {
 
 // Call this after apply_file_rule.

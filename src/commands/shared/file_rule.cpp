@@ -4,7 +4,9 @@
 #include <map>
 
 #include "commands/shared/output.h"
+#include "data/streamed/folder_source.h"
 #include "error/error.h"
+#include "harness/checkpoint/train_dir.h"
 #include "os/files.h"
 #include "os/text_file.h"
 #include "record/record_json.h"
@@ -16,8 +18,9 @@ namespace {
 
 // The flag that writes each file, by the file's identity.
 std::map<std::string, std::string> writer_of;
-// The identities of the inputs, of which some are folders.
-std::vector<std::string> input_identities;
+// The identities of the paths under which runs are read, and how they are read.
+std::vector<std::string> run_sources;
+record::Summaries summaries = record::Summaries::kLeftOut;
 
 // A pattern also matches damaged files. Only the command's own earlier table is surely none of
 // them.
@@ -38,11 +41,19 @@ bool is_like_an_operand(const std::string& path, const cli::CommandLine& line) {
 
 void apply_file_rule(const cli::CommandLine& line) {
   writer_of.clear();
+  summaries =
+      line.command->name == "report" ? record::Summaries::kRead : record::Summaries::kLeftOut;
   for (const auto& [name, path] : line.outputs) {
     const std::string identity = path == "-" ? path : os::file_identity(path);
     if (const auto [first, is_new] = writer_of.emplace(identity, name);
         !is_new && !identity.empty()) {
       refuse("{} and {} both name {}", first->second, name, quote(path));
+    }
+  }
+  for (const auto& [name, path] : line.outputs) {
+    if (const bool is_image = is_image_file(path); is_image || is_checkpoint_file(path)) {
+      refuse("{} would replace {}, which is {}", name, quote(path),
+             is_image ? "an image" : "the name of a checkpoint");
     }
   }
   // In `report --json runs/*.json`, the first input becomes the flag's value.
@@ -62,7 +73,9 @@ void apply_file_rule(const cli::CommandLine& line) {
     require_writable(output);
   }
   for (const auto& [name, path] : line.inputs) {
-    input_identities.push_back(os::file_identity(path));
+    if (name != "--data_dir" && name != "--train_dir") {
+      run_sources.push_back(os::file_identity(path));
+    }
     const auto writer = os::file_status(path).kind == os::FileKind::kFile
                             ? writer_of.find(os::file_identity(path))
                             : writer_of.end();
@@ -94,7 +107,7 @@ bool may_replace(const std::string& output) {
     return folder == input || folder.starts_with(input + "/") || folder.starts_with(input + "\\");
   };
   return writer_of.contains(os::file_identity(output)) &&
-         std::ranges::none_of(input_identities, holds);
+         (std::ranges::none_of(run_sources, holds) || !record::holds_runs(output, summaries));
 }
 
 }  // namespace cnnbench::commands

@@ -2,8 +2,9 @@
 
 #include "cli/command_line.h"
 
-// No output may replace an input or another output, whatever links or spellings lead to the file.
-// The flags' own definitions say what is read and written, so the rule holds for every command.
+// No output may replace an input, another output, a checkpoint or an image, whatever links or
+// spellings lead to the file. The flags' own definitions say what is read and written, so the rule
+// holds for every command.
 namespace cnnbench::commands {
 
 // Checks the paths on the command line, and remembers its outputs for require_kept.

@@ -8,7 +8,6 @@
 
 #include "commands/shared/failure_output.h"
 #include "commands/shared/file_rule.h"
-#include "data/streamed/data_folder.h"
 #include "device/rank_device.h"
 #include "harness/benchmark.h"
 #include "models/zoo.h"
@@ -17,81 +16,6 @@
 
 namespace cnnbench::commands {
 namespace {
-
-// A model with a flat input accepts any image that has the same number of values.
-void require_data_suits(const DataSet& data, const Model& model) {
-  const Shape image{data.train->height, data.train->width, data.train->channels};
-  const Shape input = model.graph[kInputLayer].output;
-  if (input != image && input != Shape{.channels = image.size()}) {
-    refuse("model {} takes an input of {}, and the images in {} are {}", quote(model.name),
-           to_string(input), quote(data.folder), to_string(image));
-  }
-  if (data.classes > model.classes()) {
-    refuse("model {} has {} classes, and the labels in {} go up to {}", quote(model.name),
-           model.classes(), quote(data.folder), data.classes - 1);
-  }
-}
-
-void require_image_input(const Model& model, const std::string& folder) {
-  const Shape input = model.graph[kInputLayer].output;
-  if (input.channels != 1 && input.channels != 3) {
-    refuse("model {} takes an input of {}, and the images in {} need one with 1 or 3 channels",
-           quote(model.name), to_string(input), quote(folder));
-  }
-}
-
-constexpr std::array kScalingNames = {"auto", "symmetric", "torchvision", "bytes"};
-
-void set_normalisation(ImageScaling scaling, const Model& model, RealData& data) {
-  constexpr float kByte = 255;
-  const bool is_stated = scaling > ImageScaling::kSymmetric || model.graph.has_values();
-  if (scaling == ImageScaling::kAuto) {
-    scaling = model.is_from_pytorch ? ImageScaling::kTorchvision : ImageScaling::kSymmetric;
-  }
-  data.normalisation_name = is_stated ? kScalingNames[static_cast<int>(scaling)] : "";
-  if (scaling == ImageScaling::kTorchvision) {
-    data.normalisation = {{0.485F * kByte, 0.456F * kByte, 0.406F * kByte},
-                          {0.229F * kByte, 0.224F * kByte, 0.225F * kByte}};
-  } else {
-    data.normalisation = scaling == ImageScaling::kBytes
-                             ? Normalisation::alike(0, 1)
-                             : Normalisation::alike(kByte / 2, kByte / 2);
-  }
-}
-
-// A small data set stays on the device, unless the host must distort it or take it in order.
-void attach_data(const JobOptions& options, const DataFolder& folder, Job& job) {
-  RealData& data = job.data;
-  data = {.folder = folder.path(), .name = job.model.data_name, .settings = options.stream};
-  const std::optional<DataSet>& resident = folder.resident();
-  if (resident) {
-    require_data_suits(*resident, job.model);
-    if (options.scaling != ImageScaling::kAuto) {
-      refuse(
-          "--normalization is for TFRecords and folders of images, and {} is scaled by its own "
-          "mean and deviation",
-          resident->name);
-    }
-    data.name = resident->name;
-    data.normalisation = Normalisation::alike(resident->train->mean, resident->train->deviation);
-    data.settings = {.distortions = data.settings.distortions && data.name == "cifar10",
-                     .datasets_num_private_threads = data.settings.datasets_num_private_threads};
-  } else {
-    require_image_input(job.model, folder.path());
-    set_normalisation(options.scaling, job.model, data);
-  }
-  const bool evaluates = times_validation_images(options.mode);
-  if (resident || evaluates || options.mode == Mode::kTrainingWithEvaluation) {
-    data.validation = folder.open(Split::kValidation, job.model.classes());
-  }
-  data.stream = evaluates ? data.validation : folder.open(Split::kTraining, job.model.classes());
-  job.training.input.epoch_images = data.stream->count();
-  if (resident && !evaluates && !data.settings.distortions) {
-    job.training.input.images = resident->train;
-  } else {
-    job.training.input.stream = data.normalisation;
-  }
-}
 
 Words zoo_names() {
   static const std::vector<Model> models = zoo::all_models();
@@ -130,6 +54,8 @@ Flags model_flags(JobOptions& options) {
        rare(choice_flag("normalization", options.scaling,
                         {kScalingNames.begin(), kScalingNames.end()},
                         "of decoded images; auto is torchvision for PyTorch's ONNX")),
+       rare(path_flag("class_names", options.class_names, "FILE",
+                      "the folders' names, one a line, in the order of the model's outputs")),
        may_be_empty(path_flag("data_dir", options.data_dir, "FOLDER",
                               "TFRecords, images, CIFAR-10 or MNIST; default: synthetic"))});
 }
@@ -168,7 +94,9 @@ int64_t timed_batches(const StepOptions& options, const Training& training, int6
     refuse("--num_batches and --num_epochs both set the run's length: give one of them");
   }
   const double images = std::floor(epochs * training.input.epoch_images);
-  const double batches = std::max(std::ceil(images / training.global_batch_size()), 1.0);
+  const auto done = static_cast<double>(training.start.images);
+  const double batches =
+      std::max(std::ceil((images - done) / training.global_batch_size()), done > 0 ? 0.0 : 1.0);
   if (batches > kMaxBatches) {
     refuse("--num_epochs={} at batch {} is more than the limit of {} steps", epochs,
            training.global_batch_size(), with_commas(kMaxBatches));
@@ -176,10 +104,10 @@ int64_t timed_batches(const StepOptions& options, const Training& training, int6
   return static_cast<int64_t>(batches);
 }
 
-Job read_job(const JobOptions& options, const std::string& default_model) {
+Job read_model(const JobOptions& options, const std::string& default_model) {
   // The members are not set in braces, because g++ 12 would destroy some twice on an exception.
   Job job;
-  std::optional<DataFolder> folder;
+  std::optional<DataFolder>& folder = job.folder;
   std::string data_name = options.data_name;
   if (!options.data_dir.path.empty()) {
     require_kept(folder.emplace(options.data_dir.path).files(), "the files of --data_dir");
@@ -193,15 +121,23 @@ Job read_job(const JobOptions& options, const std::string& default_model) {
   require_kept(job.model.data_files, "the files of --model");
   job.training = read_training(options.training, job.model);
   job.training.forward_only |= times_validation_images(options.mode);
-  if (folder) {
-    attach_data(options, *folder, job);
-  }
   return job;
 }
 
-Job open_job(const JobOptions& options, ProcessGroup& process_group) {
-  const DeviceOptions& device = options.device;
+Job read_job(const JobOptions& options, const std::string& default_model) {
+  Job job = read_model(options, default_model);
+  attach_data(options, nullptr, job);
+  return job;
+}
+
+Job open_job(const JobOptions& options) {
   Job job = read_job(options);
+  open_device(options, single_process(), job);
+  return job;
+}
+
+void open_device(const JobOptions& options, ProcessGroup& process_group, Job& job) {
+  const DeviceOptions& device = options.device;
   const std::optional<Precision> precision = asked_precision(device);
   job.device = process_group.size() > 1
                    ? choose_rank_device(process_group, device.request, named_gpus(device))
@@ -220,13 +156,13 @@ Job open_job(const JobOptions& options, ProcessGroup& process_group) {
     job.idle_flags.emplace_back(
         "--gpu_indices and --gpu_memory_frac_for_testing have no effect on a CPU.");
   }
-  return job;
 }
 
 Words model_notes(const Job& job) {
   Words notes = job.training.forward_only ? Words() : job.model.notes;
+  std::ranges::copy(job.data_notes, std::back_inserter(notes));
   const auto& [mean, deviation] = job.data.normalisation;
-  if (job.training.input.stream &&
+  if (job.training.input.is_real() &&
       (job.model.graph.has_values() || !job.data.normalisation_name.empty())) {
     const std::string& name = job.data.normalisation_name;
     notes.push_back(fmt::format("The network sees each byte less {:g}, divided by {:g} ({}).",

@@ -3,7 +3,9 @@
 #include "commands/shared/device_options.h"
 #include "commands/shared/output.h"
 #include "commands/shared/training_options.h"
+#include "data/streamed/data_folder.h"
 #include "distributed/process_group.h"
+#include "harness/checkpoint/checkpoint.h"
 #include "harness/steps/real_data.h"
 #include "os/terminal.h"
 
@@ -13,19 +15,22 @@ namespace cnnbench::commands {
 constexpr int64_t kMaxBatches = 10'000'000;
 
 // The enumerators are in the order of the choices of --normalization.
-enum class ImageScaling { kAuto, kSymmetric, kTorchvision, kBytes };
+enum class ImageScaling { kAuto, kSymmetric, kTorchvision, kBytes, kUnit };
 
 struct JobOptions {
   std::string model{};
   std::string data_name{};
   int image_size = 0;
   NamedPath data_dir{};
+  NamedPath class_names{};
   ImageScaling scaling = ImageScaling::kAuto;
   Training training = unset_training();
   DeviceOptions device{};
   StreamSettings stream{};
   Mode mode = Mode::kBenchmark;
 };
+
+constexpr std::array kScalingNames = {"auto", "symmetric", "torchvision", "bytes", "unit"};
 
 // A shell offers the models of the zoo, and files, as the flag's value.
 Flag offering_models(Flag flag);
@@ -46,7 +51,8 @@ struct StepOptions {
 
 Flags step_flags(StepOptions& options);
 
-// Returns the number of timed steps, from --num_batches or --num_epochs.
+// Returns the number of timed steps, from --num_batches or --num_epochs. The epochs count from the
+// start of a resumed training, so no step may be left.
 int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback);
 
 struct Job {
@@ -56,16 +62,25 @@ struct Job {
   std::vector<std::string> idle_flags{};  // a sentence for each given flag that has no effect
   RealData data{};                        // empty without --data_dir
   ProcessGroup* process_group = &single_process();
+  std::optional<DataFolder> folder{};
+  Provenance provenance{};  // what its checkpoints say of its data
+  Words data_notes{};
 
   Backend& backend() const { return *device.backend; }
 };
 
-// Reads the model, the data and the training settings except the precision. It opens no device.
-Job read_job(const JobOptions& options, const std::string& default_model = "trivial");
+// A job is made in three stages, between which a command may find the checkpoint that it starts
+// from. The first reads the model and the training settings except the precision, and finds the
+// data.
+Job read_model(const JobOptions& options, const std::string& default_model = "trivial");
+// `start` is that checkpoint, or null.
+void attach_data(const JobOptions& options, const Checkpoint* start, Job& job);
+// All ranks must call this, and each gets its own device.
+void open_device(const JobOptions& options, ProcessGroup& process_group, Job& job);
 
-// Reads the job, and opens its device only after the flags are checked. With a process group, all
-// ranks must call it, and each rank gets its own device.
-Job open_job(const JobOptions& options, ProcessGroup& process_group = single_process());
+// These do the first two stages, or all three, with no checkpoint.
+Job read_job(const JobOptions& options, const std::string& default_model = "trivial");
+Job open_job(const JobOptions& options);
 
 // Whether SIGINT or SIGTERM has come since os::catch_interrupts.
 inline bool was_interrupted() {

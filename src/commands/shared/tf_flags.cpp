@@ -99,7 +99,8 @@ std::vector<TfFlag> tf_flags(const Command& command) {
   // Only the benchmark itself implements the rest.
   StreamSettings stream;
   for (const Flag& flag : stream_flags(stream)) {
-    add(kIgnored, flag.takes_value() ? kInteger : kBoolean, flag.name);
+    add(kIgnored, flag.takes_value() ? (flag.placeholder == "N" ? kInteger : kText) : kBoolean,
+        flag.name);
   }
   add(kIgnored, kInteger, "eval_batch_size eval_interval_secs max_ckpts_to_keep num_eval_batches");
   add(kIgnored, kNumber, "num_eval_epochs");

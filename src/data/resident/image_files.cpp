@@ -20,8 +20,9 @@ using Bytes = std::vector<uint8_t>;
 // zlib passes a file that is not gzipped through as it is.
 class DataFile {
  public:
-  explicit DataFile(const std::string& path)
-      : name_(quote(path)), file_(gzdopen(os::descriptor_to_read(path), "rb"), gzclose) {
+  explicit DataFile(const std::string& path) : name_(quote(path)), file_(nullptr, gzclose) {
+    os::require_no_pipe(path);
+    file_.reset(gzdopen(os::descriptor_to_read(path), "rb"));
     if (!file_) {
       refuse("cannot read {}: {}", name_, std::strerror(errno));
     }

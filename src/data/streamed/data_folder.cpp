@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "error/error.h"
 #include "os/files.h"
 #include "text/words.h"
@@ -27,11 +28,37 @@ std::vector<std::string> shards_in(const std::string& folder, const std::string&
   return paths;
 }
 
+// Returns what is wrong if the shards are not one whole set, such as train-00000-of-00002 and
+// train-00001-of-00002.
+std::string gap_in(const std::vector<std::string>& shards) {
+  std::set<std::string> totals;
+  std::set<std::string> numbers;
+  for (const std::string& path : shards) {
+    std::string name = os::name_of(path);
+    name.resize(name.size() - os::extension_of(name).size());
+    const size_t middle = name.rfind("-of-");
+    const std::string total = name.substr(middle + 4);
+    totals.insert(total);
+    if (total.find_first_not_of("0123456789") != std::string::npos || totals.size() > 1 ||
+        !numbers.insert(name.substr(0, middle)).second) {
+      return fmt::format("{} and {} are not of one set of shards", quote(shards[0]), quote(path));
+    }
+  }
+  const double total = leading_number(*totals.begin()).value_or(0);
+  return total == static_cast<double>(shards.size())
+             ? ""
+             : fmt::format("{} has {} of its {:g} shards", quote(os::folder_of(shards[0])),
+                           shards.size(), total);
+}
+
 const char* foreign_contents(const std::string& folder) {
   const std::string names = lower_case(join(os::names_in(folder), "/"));
   const auto mentions = [&](const char* part) { return names.find(part) != std::string::npos; };
   if (mentions(".tar") || mentions(".zip") || mentions(".gz")) {
     return "an archive, to be unpacked first";
+  }
+  if (mentions(".parquet") || mentions(".arrow")) {
+    return "Parquet or Arrow files, whose images must be written out first";
   }
   if (mentions("tfrecord") || mentions("-of-0")) {
     return "TFRecord files with other names";
@@ -59,7 +86,13 @@ DataFolder::DataFolder(const std::string& folder)
       }
     }
   }
-  if (files().empty() && parts_[0].folder.empty() && parts_[1].folder.empty()) {
+  if (!files().empty() || !class_folder().empty()) {
+    return;
+  }
+  parts_[0].folder = parts_[1].folder = folder;
+  // Folders with classes of their own are splits under other names.
+  const ClassNames classes = classes_in(folder);
+  if (classes.size() < 2 || classes_in(os::joined(folder, classes[0])).size() > 1) {
     refuse(
         "{} holds {}. --data_dir reads TFRecord shards (train-*-of-* and validation-*-of-*), "
         "folders of images (train/CLASS/* and val/CLASS/*), CIFAR-10 (data_batch_1 and five more) "
@@ -74,22 +107,30 @@ std::vector<std::string> DataFolder::files() const {
   return all;
 }
 
-ImageSourcePointer DataFolder::open(Split split, int64_t classes) const {
+std::string DataFolder::kind() const {
+  return resident_ ? resident_->name : (class_folder().empty() ? "tfrecords" : "folders");
+}
+
+OpenedSplit DataFolder::open(Split split, int64_t outputs, const ClassNames& names) const {
   const bool trains = split == Split::kTraining;
   if (resident_) {
-    return resident_source(trains ? resident_->train : resident_->test);
+    return {resident_source(trains ? resident_->train : resident_->test)};
   }
   const Part& part = parts_[trains ? 0 : 1];
   if (!part.shards.empty()) {
-    return shard_source(part.shards, split, classes);
+    const std::string gap = gap_in(part.shards);
+    if (!trains && !gap.empty()) {
+      refuse("an accuracy must count each image once, and {}", gap);
+    }
+    return {.source = shard_source(part.shards, split, outputs),
+            .note = gap.empty() ? "" : "In the training data, " + gap + "."};
   }
   if (part.folder.empty()) {
     refuse("{} has no {}", quote(path_),
            trains ? "training images, as train-*-of-* or train/CLASS/*; it serves only --eval"
                   : "validation images, as validation-*-of-* or val/CLASS/*");
   }
-  return folder_source(part.folder, parts_[0].folder.empty() ? part.folder : parts_[0].folder,
-                       classes);
+  return folder_source(part.folder, names, split);
 }
 
 }  // namespace cnnbench

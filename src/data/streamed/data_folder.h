@@ -3,7 +3,7 @@
 #include <array>
 
 #include "data/resident/data_set.h"
-#include "data/streamed/image_source.h"
+#include "data/streamed/folder_source.h"
 
 namespace cnnbench {
 
@@ -19,8 +19,20 @@ class DataFolder {
   // Lists the files of the data set, except for those in folders of images.
   std::vector<std::string> files() const;
 
-  // Refuses a split that the folder lacks. `classes` is the number that the model has.
-  ImageSourcePointer open(Split split, int64_t classes) const;
+  // Returns "mnist", "cifar10", "tfrecords" or "folders".
+  std::string kind() const;
+  // Whether the folder holds the classes' folders itself, and so serves as either split.
+  bool is_one_split() const { return parts_[0].folder == path_; }
+  // Returns the folder whose folders are the classes: that of the training images if there is one.
+  // It is empty if the data set has no such folders.
+  const std::string& class_folder() const {
+    return parts_[parts_[0].folder.empty() ? 1 : 0].folder;
+  }
+  bool has_training_folder() const { return !parts_[0].folder.empty() && !is_one_split(); }
+
+  // Refuses a split that the folder lacks. The model has `outputs` classes, with these names if the
+  // images are in folders.
+  OpenedSplit open(Split split, int64_t outputs, const ClassNames& names) const;
 
  private:
   struct Part {

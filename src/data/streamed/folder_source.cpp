@@ -1,6 +1,9 @@
-#include <algorithm>
+#include "data/streamed/folder_source.h"
 
-#include "data/streamed/image_source.h"
+#include <algorithm>
+#include <map>
+#include <set>
+
 #include "error/error.h"
 #include "os/files.h"
 #include "os/input_file.h"
@@ -11,7 +14,29 @@ namespace {
 
 constexpr int kMaxFolderDepth = 4;
 constexpr size_t kMaxImageFiles = 20'000'000;
-constexpr int64_t kClassesWithBackground = 1001;
+
+enum class ImageKind { kNone, kRead, kUnread };
+
+bool starts_as_image(const std::string& path) {
+  std::string start(4, '\0');
+  if (os::file_status(path).kind == os::FileKind::kFile) {
+    os::InputFile(path).read(0, start);
+  }
+  return start == "\x89PNG" || start.starts_with("\xFF\xD8\xFF");
+}
+
+// Only a file with no extension is opened, since ImageNet has over a million.
+ImageKind image_kind(const std::string& folder, const std::string& name) {
+  static const std::set<std::string> kRead = {".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
+  static const std::set<std::string> kUnread = {".avif", ".bmp", ".gif", ".heic", ".heif",
+                                                ".jp2",  ".jxl", ".pbm", ".pgm",  ".pnm",
+                                                ".ppm",  ".tga", ".tif", ".tiff", ".webp"};
+  const std::string extension = os::extension_of(name);
+  return kRead.contains(extension) ||
+                 (extension.empty() && starts_as_image(os::joined(folder, name)))
+             ? ImageKind::kRead
+             : (kUnread.contains(extension) ? ImageKind::kUnread : ImageKind::kNone);
+}
 
 // Hidden files and folders, such as .DS_Store, are left out.
 std::vector<os::FolderEntry> visible_entries(const std::string& folder) {
@@ -24,32 +49,43 @@ std::vector<os::FolderEntry> visible_entries(const std::string& folder) {
   return std::move(listing.entries);
 }
 
-std::vector<std::string> class_names(const std::string& folder) {
+bool holds_images(const std::string& folder, int depth = 1) {
+  return std::ranges::any_of(visible_entries(folder), [&](const os::FolderEntry& entry) {
+    return entry.kind == os::FileKind::kFolder
+               ? depth < kMaxFolderDepth && holds_images(os::joined(folder, entry.name), depth + 1)
+               : image_kind(folder, entry.name) != ImageKind::kNone;
+  });
+}
+
+// What lies among the images and is not read.
+struct Unread {
+  static constexpr size_t kMaxNamed = 5;
+  int64_t images = 0;
+  int64_t folders = 0;
   std::vector<std::string> names;
-  for (const os::FolderEntry& entry : visible_entries(folder)) {
-    if (entry.kind == os::FileKind::kFolder) {
-      names.push_back(entry.name);
+
+  void add(const std::string& path, os::FileKind kind) {
+    ++(kind == os::FileKind::kFolder ? folders : images);
+    if (names.size() < kMaxNamed) {
+      names.push_back(quote(path));
     }
   }
-  if (names.empty()) {
-    refuse("{} has no folders in it: put each image into a folder that is named for its class",
-           quote(folder));
-  }
-  return names;
-}
+};
 
 // The files' names are packed into one text, since ImageNet has over a million of them.
 class ImageFiles : public ImageGroup {
  public:
-  void add(const std::string& folder, int32_t label, int depth = 1) {
+  void add(const std::string& folder, int32_t label, Unread& unread, int depth = 1) {
     const auto own = static_cast<uint32_t>(folders_.size());
     folders_.push_back({folder, label});
     for (const auto& [name, kind, is_link] : visible_entries(folder)) {
-      const std::string extension = os::extension_of(name);
+      const ImageKind image = image_kind(folder, name);
       if (kind == os::FileKind::kFolder && depth < kMaxFolderDepth && !is_link) {
-        add(os::joined(folder, name), label, depth + 1);
-      } else if (kind != os::FileKind::kFolder && kind != os::FileKind::kOther &&
-                 (extension == ".jpg" || extension == ".jpeg" || extension == ".png")) {
+        add(os::joined(folder, name), label, unread, depth + 1);
+      } else if (kind == os::FileKind::kFolder || image == ImageKind::kUnread ||
+                 (image == ImageKind::kRead && kind == os::FileKind::kOther)) {
+        unread.add(os::joined(folder, name), kind);
+      } else if (image == ImageKind::kRead) {
         if (files_.size() == kMaxImageFiles) {
           refuse("{} takes the images past the limit of {} files", quote(folder),
                  with_commas(kMaxImageFiles));
@@ -94,29 +130,65 @@ class ImageFiles : public ImageGroup {
 
 }  // namespace
 
-ImageSourcePointer folder_source(const std::string& folder, const std::string& class_folder,
-                                 int64_t classes) {
-  const std::vector<std::string> known = class_names(class_folder);
-  const bool has_background = classes == kClassesWithBackground || classes == std::ssize(known) + 1;
-  const int64_t first_label = has_background ? 1 : 0;
-  if (first_label + std::ssize(known) > classes) {
-    refuse("{} has {} classes, and the model has {}", quote(class_folder), known.size(),
-           classes - first_label);
+bool is_image_file(const std::string& path) {
+  return starts_as_image(path) || (os::exists(path) && image_kind("", path) != ImageKind::kNone);
+}
+
+ClassNames classes_in(const std::string& folder) {
+  ClassNames names;
+  for (const os::FolderEntry& entry : visible_entries(folder)) {
+    if (entry.kind == os::FileKind::kFolder && holds_images(os::joined(folder, entry.name))) {
+      names.push_back(entry.name);
+    }
+  }
+  return names;
+}
+
+OpenedSplit folder_source(const std::string& folder, const ClassNames& classes, Split split) {
+  std::map<std::string, int32_t> labels;
+  for (size_t label = 0; label < classes.size(); ++label) {
+    labels[classes[label]] = static_cast<int32_t>(label);
   }
   auto files = std::make_shared<ImageFiles>();
-  for (const std::string& name : class_names(folder)) {
-    const auto found = std::ranges::lower_bound(known, name);
-    if (found == known.end() || *found != name) {
-      refuse("{} has the class {}, and {} does not", quote(folder), quote(name),
-             quote(class_folder));
+  Unread unread;
+  const ClassNames own = classes_in(folder);
+  for (const std::string& name : own) {
+    if (!labels.contains(name)) {
+      refuse("{} has the class {}, and the model's classes do not.{}", quote(folder), quote(name),
+             own.size() == 1 ? kSortingAdvice : suggestion(name, classes));
     }
-    files->add(os::joined(folder, name),
-               static_cast<int32_t>(first_label + (found - known.begin())));
+    files->add(os::joined(folder, name), labels[name], unread);
+  }
+  for (const auto& [name, kind, is_link] : visible_entries(folder)) {
+    if (kind != os::FileKind::kFolder && image_kind(folder, name) != ImageKind::kNone) {
+      unread.add(os::joined(folder, name), kind);
+    } else if (kind == os::FileKind::kMissing) {
+      unread.add(os::joined(folder, name), os::FileKind::kFolder);
+    }
   }
   if (files->count() == 0) {
-    refuse("the folders in {} hold no .jpg, .jpeg or .png files", quote(folder));
+    refuse("the folders in {} hold no .jpg, .jpeg or .png files.{}", quote(folder),
+           own.empty() ? kSortingAdvice : "");
   }
-  return source_of_one_group(std::move(files));
+  const int64_t all = files->count() + unread.images;
+  const std::string note = fmt::format(
+      "{} of the {} images{} in {} are not read, such as {}. Only JPEG and PNG files in the "
+      "classes' folders are, down to {} folders deep and not through links to folders.",
+      with_commas(unread.images), with_commas(all),
+      unread.folders > 0 ? fmt::format(" and {} of the folders", unread.folders) : "",
+      quote(folder), join(unread.names, ", "), kMaxFolderDepth);
+  if (split == Split::kValidation &&
+      (unread.folders > 0 || unread.images > kMaxUnreadShare * all)) {
+    refuse("an accuracy would be of part of the data: {}", note);
+  }
+  OpenedSplit opened{source_of_one_group(std::move(files)), unread.images,
+                     unread.names.empty() ? "" : note};
+  if (const size_t named = labels.size() - labels.count("");
+      split == Split::kValidation && own.size() < named) {
+    opened.note += fmt::format("{}The validation images are of {} of the {} classes.",
+                               opened.note.empty() ? "" : " ", own.size(), named);
+  }
+  return opened;
 }
 
 }  // namespace cnnbench

@@ -12,6 +12,7 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
+#include <optional>
 // clang-format on
 
 namespace cnnbench {
@@ -39,6 +40,10 @@ void limit_jpeg_scans(j_common_ptr jpeg) {
   }
 }
 
+[[noreturn]] void throw_png_error(png_structp /*png*/, png_const_charp message) {
+  throw BadImage(message);
+}
+
 // Adobe's programs store the inks inverted.
 void inks_to_light(std::vector<uint8_t>& pixels, size_t bytes, bool is_inverted) {
   const int flip = is_inverted ? 0 : 255;
@@ -51,16 +56,58 @@ void inks_to_light(std::vector<uint8_t>& pixels, size_t bytes, bool is_inverted)
 
 }  // namespace
 
+// It gives the stored values, as TensorFlow and Pillow do: it applies no gamma, leaves out alpha,
+// and keeps the upper byte of 16 bits.
+class PngReader {
+ public:
+  explicit PngReader(std::string_view encoded) : unread_(encoded) {
+    png_set_read_fn(png_, &unread_, [](png_structp png, png_bytep bytes, size_t count) {
+      std::string_view& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
+      if (unread.copy(reinterpret_cast<char*>(bytes), count) < count) {
+        throw BadImage("it is cut short");
+      }
+      unread.remove_prefix(count);
+    });
+  }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  void read_header() { png_read_info(png_, info_); }
+  size_t height() const { return png_get_image_height(png_, info_); }
+  size_t width() const { return png_get_image_width(png_, info_); }
+
+  void read_pixels(uint8_t** rows) {
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_gray_to_rgb(png_);
+    png_set_filler(png_, 0, PNG_FILLER_AFTER);
+    png_read_image(png_, rows);
+  }
+
+ private:
+  std::string_view unread_;
+  png_structp png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_error,
+                                            [](png_structp, png_const_charp) {});
+  png_infop info_ = png_create_info_struct(png_);
+};
+
 struct ImageDecoder::State {
   jpeg_decompress_struct jpeg{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{.progress_monitor = limit_jpeg_scans};
-  png_image png{};
-  bool is_png = false;
+  std::optional<PngReader> png;
   std::vector<uint8_t> pixels;
   std::vector<JSAMPROW> rows;
 
-  void make_room(size_t bytes) { pixels.resize(std::max(pixels.size(), bytes)); }
+  uint8_t** make_rows(size_t count, size_t row_bytes) {
+    pixels.resize(std::max(pixels.size(), count * row_bytes));
+    rows.resize(count);
+    for (size_t row = 0; row < count; ++row) {
+      rows[row] = &pixels[row * row_bytes];
+    }
+    return rows.data();
+  }
 };
 
 ImageDecoder::ImageDecoder() : state_(std::make_unique<State>()) {
@@ -71,31 +118,26 @@ ImageDecoder::ImageDecoder() : state_(std::make_unique<State>()) {
 
 ImageDecoder::~ImageDecoder() {
   jpeg_destroy_decompress(&state_->jpeg);
-  png_image_free(&state_->png);
 }
 
 PixelWindow ImageDecoder::open(std::string_view encoded) {
   jpeg_decompress_struct& jpeg = state_->jpeg;
-  png_image& png = state_->png;
+  std::optional<PngReader>& png = state_->png;
   // Tables must not carry over from the last image, or a result would depend on the thread.
   jpeg_destroy_decompress(&jpeg);
   jpeg_create_decompress(&jpeg);
   jpeg.progress = &state_->progress;
-  png_image_free(&png);
-  png = {.version = PNG_IMAGE_VERSION};
-  state_->is_png = encoded.starts_with("\x89PNG");
-  if (state_->is_png) {
-    if (png_image_begin_read_from_memory(&png, encoded.data(), encoded.size()) == 0) {
-      throw BadImage(png.message);
-    }
+  png.reset();
+  if (encoded.starts_with("\x89PNG")) {
+    png.emplace(encoded).read_header();
   } else if (encoded.starts_with("\xFF\xD8")) {
     jpeg_mem_src(&jpeg, reinterpret_cast<const uint8_t*>(encoded.data()), encoded.size());
     jpeg_read_header(&jpeg, TRUE);
   } else {
     throw BadImage(encoded.empty() ? "it is empty" : "it is neither a JPEG nor a PNG");
   }
-  const int64_t height = state_->is_png ? png.height : jpeg.image_height;
-  const int64_t width = state_->is_png ? png.width : jpeg.image_width;
+  const int64_t height = png ? png->height() : jpeg.image_height;
+  const int64_t width = png ? png->width() : jpeg.image_width;
   if (height * width > kMaxImagePixels || std::max(height, width) > kMaxImageSide) {
     throw BadImage(fmt::format("{} x {} is past the limit of {} pixels, or {} on a side", width,
                                height, kMaxImagePixels, kMaxImageSide));
@@ -105,14 +147,9 @@ PixelWindow ImageDecoder::open(std::string_view encoded) {
 
 PixelView ImageDecoder::decode(PixelWindow window) {
   State& state = *state_;
-  if (state.is_png) {
-    const size_t row_bytes = size_t{state.png.width} * kPixelBytes;
-    state.make_room(row_bytes * state.png.height);
-    state.png.format = PNG_FORMAT_RGBA;
-    state.png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-    if (png_image_finish_read(&state.png, nullptr, state.pixels.data(), 0, nullptr) == 0) {
-      throw BadImage(state.png.message);
-    }
+  if (state.png) {
+    const size_t row_bytes = state.png->width() * kPixelBytes;
+    state.png->read_pixels(state.make_rows(state.png->height(), row_bytes));
     return {&state.pixels[window.top * row_bytes + size_t{kPixelBytes} * window.left], row_bytes};
   }
   jpeg_decompress_struct& jpeg = state.jpeg;
@@ -126,11 +163,7 @@ PixelView ImageDecoder::decode(PixelWindow window) {
   JDIMENSION width = std::min<JDIMENSION>(window.left + window.width + 1, jpeg.output_width) - left;
   jpeg_crop_scanline(&jpeg, &left, &width);
   const size_t row_bytes = size_t{width} * kPixelBytes;
-  state.make_room(row_bytes * window.height);
-  state.rows.resize(window.height);
-  for (int row = 0; row < window.height; ++row) {
-    state.rows[row] = &state.pixels[row * row_bytes];
-  }
+  state.make_rows(window.height, row_bytes);
   jpeg_skip_scanlines(&jpeg, window.top);
   for (JDIMENSION done = 0; done < state.rows.size();) {
     const JDIMENSION rows = jpeg_read_scanlines(&jpeg, &state.rows[done], window.height - done);

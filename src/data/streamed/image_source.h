@@ -69,9 +69,4 @@ enum class Split { kTraining, kValidation };
 // labels are one less.
 ImageSourcePointer shard_source(std::vector<std::string> paths, Split split, int64_t classes);
 
-// The classes are the sorted names of the folders in `class_folder`. They are numbered from 1 for a
-// model with a background class.
-ImageSourcePointer folder_source(const std::string& folder, const std::string& class_folder,
-                                 int64_t classes);
-
 }  // namespace cnnbench

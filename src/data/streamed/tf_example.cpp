@@ -16,24 +16,36 @@ using protozero::pbf_wire_type;
 // These are the field numbers of a Feature.
 enum class ListKind { kBytes = 1, kFloats = 2, kIntegers = 3 };
 
-// Returns the last message or text that has this field number, or an empty one.
-std::string_view field_of(std::string_view message, unsigned number) {
-  std::string_view found = "";
-  for (pbf_reader reader(message.data(), message.size());
-       reader.next(number, pbf_wire_type::length_delimited);) {
-    const protozero::data_view view = reader.get_view();
-    found = {view.data(), view.size()};
+using Parts = std::vector<std::string_view>;
+
+// Returns each message or text that has this field number. A message that occurs in several parts
+// is their merger.
+Parts fields_of(const Parts& message, unsigned number) {
+  Parts found;
+  for (const std::string_view part : message) {
+    for (pbf_reader reader(part.data(), part.size());
+         reader.next(number, pbf_wire_type::length_delimited);) {
+      if (found.size() == kMaxBoxes) {
+        refuse("has more than the limit of {} features or values", kMaxBoxes);
+      }
+      const protozero::data_view view = reader.get_view();
+      found.emplace_back(view.data(), view.size());
+    }
   }
   return found;
 }
 
-std::string_view list_of(std::string_view feature, ListKind kind) {
-  return field_of(feature, static_cast<unsigned>(kind));
+std::string_view last_of(const Parts& texts) {
+  return texts.empty() ? "" : texts.back();
+}
+
+Parts list_of(const Parts& feature, ListKind kind) {
+  return fields_of(feature, static_cast<unsigned>(kind));
 }
 
 // A list's values may be packed into one field, or have a field each.
 template <class Value>
-std::vector<Value> values_of(std::string_view list, pbf_wire_type plain_type, auto get_one,
+std::vector<Value> values_of(const Parts& list, pbf_wire_type plain_type, auto get_one,
                              auto get_packed) {
   std::vector<Value> values;
   const auto add = [&](Value value) {
@@ -42,15 +54,17 @@ std::vector<Value> values_of(std::string_view list, pbf_wire_type plain_type, au
     }
     values.push_back(value);
   };
-  for (pbf_reader reader(list.data(), list.size()); reader.next(1);) {
-    if (reader.wire_type() == plain_type) {
-      add((reader.*get_one)());
-    } else if (reader.wire_type() == pbf_wire_type::length_delimited) {
-      for (const Value value : (reader.*get_packed)()) {
-        add(value);
+  for (const std::string_view part : list) {
+    for (pbf_reader reader(part.data(), part.size()); reader.next(1);) {
+      if (reader.wire_type() == plain_type) {
+        add((reader.*get_one)());
+      } else if (reader.wire_type() == pbf_wire_type::length_delimited) {
+        for (const Value value : (reader.*get_packed)()) {
+          add(value);
+        }
+      } else {
+        reader.skip();
       }
-    } else {
-      reader.skip();
     }
   }
   return values;
@@ -71,19 +85,17 @@ std::vector<Box> boxes_of(const std::array<std::vector<float>, 4>& edges) {
   return boxes;
 }
 
-TfExample read_features(std::string_view features) {
+TfExample read_features(const Parts& features) {
   constexpr std::array kEdgeNames = {"image/object/bbox/ymin", "image/object/bbox/xmin",
                                      "image/object/bbox/ymax", "image/object/bbox/xmax"};
   std::optional<std::string_view> image;
   std::vector<int64_t> labels;
   std::array<std::vector<float>, 4> edges;
-  for (pbf_reader reader(features.data(), features.size());
-       reader.next(1, pbf_wire_type::length_delimited);) {
-    const protozero::data_view entry = reader.get_view();
-    const std::string_view key = field_of({entry.data(), entry.size()}, 1);
-    const std::string_view feature = field_of({entry.data(), entry.size()}, 2);
+  for (const std::string_view entry : fields_of(features, 1)) {
+    const std::string_view key = last_of(fields_of({entry}, 1));
+    const Parts feature = fields_of({entry}, 2);
     if (key == "image/encoded") {
-      image = field_of(list_of(feature, ListKind::kBytes), 1);
+      image = last_of(fields_of(list_of(feature, ListKind::kBytes), 1));
     } else if (key == "image/class/label") {
       labels = values_of<int64_t>(list_of(feature, ListKind::kIntegers), pbf_wire_type::varint,
                                   &pbf_reader::get_int64, &pbf_reader::get_packed_int64);
@@ -103,7 +115,7 @@ TfExample read_features(std::string_view features) {
 
 TfExample parse_tf_example(std::string_view message) {
   try {
-    return read_features(field_of(message, 1));
+    return read_features(fields_of({message}, 1));
   } catch (const protozero::exception&) {
     refuse("is no tf.Example");
   }

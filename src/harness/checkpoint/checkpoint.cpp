@@ -16,6 +16,40 @@ namespace {
 constexpr double kMaxCheckpointCount = 1e15;
 constexpr double kMaxCheckpointOffset = 1e9;
 
+std::string provenance_text(const Provenance& from) {
+  Json json = {{"data", from.data},
+               {"class_names", from.class_names},
+               {"normalization", from.normalisation_name},
+               {"first_weights", from.first_weights}};
+  if (from.normalisation) {
+    json["mean"] = from.normalisation->mean;
+    json["deviation"] = from.normalisation->deviation;
+  }
+  if (from.kept) {
+    json["max_ckpts_to_keep"] = *from.kept;
+  }
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Provenance read_provenance(const std::string& text) {
+  try {
+    const Json json = parse_json(text);
+    Provenance from{.data = json.at("data"),
+                    .class_names = json.at("class_names"),
+                    .normalisation_name = json.at("normalization"),
+                    .first_weights = json.at("first_weights")};
+    if (json.contains("mean")) {
+      from.normalisation = {json["mean"], json.at("deviation")};
+    }
+    if (json.contains("max_ckpts_to_keep")) {
+      from.kept = json["max_ckpts_to_keep"];
+    }
+    return from;
+  } catch (const Json::exception& error) {
+    refuse("its 'provenance' is damaged: {}", error.what());
+  }
+}
+
 TextsByName progress_texts(const Checkpoint& checkpoint) {
   const auto& [step, skipped_steps, images, loss_scale, good_steps] = checkpoint.state;
   return {{"step", fmt::to_string(step)},
@@ -24,7 +58,8 @@ TextsByName progress_texts(const Checkpoint& checkpoint) {
           {"loss_scale", fmt::to_string(loss_scale)},
           {"good_steps", fmt::to_string(good_steps)},
           {"data_group", fmt::to_string(checkpoint.place.group)},
-          {"data_offset", fmt::to_string(checkpoint.place.offset)}};
+          {"data_offset", fmt::to_string(checkpoint.place.offset)},
+          {"provenance", provenance_text(checkpoint.provenance)}};
 }
 
 Checkpoint read_progress(const TextsByName& texts) {
@@ -41,7 +76,9 @@ Checkpoint read_progress(const TextsByName& texts) {
   };
   return {.state = {count("step"), count("skipped_steps", number("step")), count("images"),
                     number("loss_scale", 1e38), static_cast<int>(count("good_steps", 1e9))},
-          .place = {count("data_group"), count("data_offset", kMaxCheckpointOffset)}};
+          .place = {count("data_group"), count("data_offset", kMaxCheckpointOffset)},
+          .provenance = texts.contains("provenance") ? read_provenance(texts.at("provenance"))
+                                                     : Provenance{}};
 }
 
 // It covers the other metadata and then the tensors, each in the order of their names.
@@ -58,6 +95,14 @@ std::string checksum_of(TextsByName metadata, const Weights& tensors) {
 }
 
 }  // namespace
+
+std::string first_weights_of(const Graph& graph) {
+  uint32_t crc = 0;
+  for (const auto& [name, values] : graph.all_values()) {
+    crc = crc32c(bytes_of(*values), crc);
+  }
+  return graph.has_values() ? fmt::format("{:08x}", crc) : "random";
+}
 
 void write_checkpoint(const std::string& path, const Model& model, const Plan& plan,
                       const Checkpoint& checkpoint) {
@@ -79,8 +124,8 @@ void write_checkpoint(const std::string& path, const Model& model, const Plan& p
 CheckpointFile::CheckpointFile(const std::string& path)
     : metadata_(SafetensorsFile(path).metadata()) {
   if (const std::string format = text("cnnbench_checkpoint");
-      format != fmt::to_string(kCheckpointFormat)) {
-    refuse("it has the format {}, and this cnnbench reads format {}: use a newer release",
+      format != "1" && format != fmt::to_string(kCheckpointFormat)) {
+    refuse("it has the format {}, and this cnnbench reads up to format {}: use a newer release",
            quote(format), kCheckpointFormat);
   }
   head_ = read_progress(metadata_);
@@ -131,6 +176,7 @@ void share_checkpoint(ProcessGroup& process_group, std::optional<Checkpoint>& ch
   Json head = Json::array();
   if (leads && checkpoint) {
     head.push_back(progress_texts(*checkpoint));
+    head[0]["path"] = printable(checkpoint->path);
     for (const auto& [name, values] : checkpoint->tensors) {
       head.push_back(name);
     }
@@ -140,6 +186,7 @@ void share_checkpoint(ProcessGroup& process_group, std::optional<Checkpoint>& ch
     return;
   }
   Checkpoint& own = leads && checkpoint ? *checkpoint : checkpoint.emplace(read_progress(head[0]));
+  own.path = leads ? own.path : head[0]["path"].get<std::string>();
   for (size_t i = 1; i < head.size(); ++i) {
     std::vector<float>& values = own.tensors[head[i]];
     const std::string bytes = process_group.broadcast(std::string(bytes_of(values)));

@@ -27,7 +27,7 @@ void Saver::save() {
   if (schedule_.train_dir != nullptr && std::exchange(last_step_, step) != step) {
     executable_.read_loss_scale(checkpoint.state);
     save_weights(plan_, executable_, checkpoint.tensors, Moments::kKept);
-    schedule_.train_dir->save(plan_, checkpoint);
+    schedule_.train_dir->save(plan_, std::move(checkpoint));
     ++saves_;
     seconds_ += stopwatch.seconds();
   }

@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view kCheckpointPrefix = "ckpt-";
 constexpr std::string_view kCheckpointSuffix = ".safetensors";
 constexpr size_t kHashDigits = 8;
+constexpr int64_t kDefaultKept = 5;
 
 bool are_finite(const Weights& tensors) {
   return std::ranges::all_of(tensors, [](const auto& tensor) {
@@ -23,8 +24,24 @@ bool are_finite(const Weights& tensors) {
 
 }  // namespace
 
-TrainDir::TrainDir(std::string folder, const Model& model, Training training, int64_t kept)
-    : folder_(std::move(folder)), model_(model), training_(std::move(training)), kept_(kept) {
+bool is_checkpoint_file(const std::string& path) {
+  if (os::name_of(path).starts_with(kCheckpointPrefix) && path.ends_with(kCheckpointSuffix)) {
+    return true;
+  }
+  try {
+    return os::file_status(path).kind == os::FileKind::kFile &&
+           SafetensorsFile(path).metadata().contains("cnnbench_checkpoint");
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+TrainDir::TrainDir(std::string folder, const Model& model, Training training,
+                   std::optional<int64_t> kept)
+    : folder_(std::move(folder)),
+      model_(model),
+      training_(std::move(training)),
+      provenance_{.first_weights = first_weights_of(model.graph), .kept = kept} {
   if (training_.forward_only) {
     return;
   }
@@ -44,6 +61,19 @@ TrainDir::TrainDir(std::string folder, const Model& model, Training training, in
       os::remove_file(os::joined(folder_, name));
     }
   }
+  constexpr std::array kTensorsPerParameter = {1, 2, 3, 3};  // by UpdateMethod
+  const uint64_t bytes = sizeof(float) * model.graph.parameters() *
+                         kTensorsPerParameter.at(static_cast<size_t>(training_.optimizer.method));
+  if (const uint64_t room = os::free_bytes(folder_); room < bytes) {
+    refuse("a checkpoint takes {}, and the disk of {} has {} to spare", binary_size(bytes),
+           quote(folder_), binary_size(room));
+  }
+}
+
+void TrainDir::set_provenance(Provenance provenance) {
+  provenance.first_weights = provenance_.first_weights;
+  provenance.kept = provenance_.kept;
+  provenance_ = std::move(provenance);
 }
 
 // A checkpoint that the user has renamed is never removed.
@@ -55,6 +85,17 @@ bool TrainDir::has_own_name(const std::string& path, int64_t step) const {
          name.size() == start.size() + kHashDigits + kCheckpointSuffix.size();
 }
 
+// A model file brings no weights, so it goes with any training of its graph.
+std::string TrainDir::mismatch(const CheckpointFile& file) const {
+  const std::string& first_weights = file.provenance().first_weights;
+  const bool began_otherwise = model_.graph.has_values() && !first_weights.empty() &&
+                               first_weights != provenance_.first_weights;
+  const std::string cause = file.mismatch(model_, training_);
+  return cause.empty() && began_otherwise
+             ? "its training began from other weights than this model's"
+             : cause;
+}
+
 std::optional<Checkpoint> TrainDir::load_newest() {
   const auto because = [](const std::string& path, const std::string& cause) {
     return fmt::format("{} cannot be used, since {}", quote(os::name_of(path)), cause);
@@ -64,22 +105,41 @@ std::optional<Checkpoint> TrainDir::load_newest() {
   std::set<std::string> optimizers;
   // Inference takes any optimiser's checkpoints, but prefers those of the one that was named.
   std::multimap<std::pair<bool, int64_t>, std::string, std::greater<>> suitable;
-  for (const std::string& name : os::names_in(folder_)) {
-    const std::string path = os::joined(folder_, name);
+  std::map<std::string, std::string> prunable;  // each file's first weights
+  double damaged_step = -1;
+  const auto note_damage = [&](const std::string& path, const Error& error, double step) {
+    if (step >= damaged_step) {
+      damaged_step = step;
+      damaged = because(path, error.what());
+    }
+  };
+  const bool is_one_file = os::file_status(folder_).kind == os::FileKind::kFile;
+  for (const std::string& name :
+       is_one_file ? std::vector{os::name_of(folder_)} : os::names_in(folder_)) {
+    const std::string path = is_one_file ? folder_ : os::joined(folder_, name);
     if (name == "checkpoint" || name.starts_with("model.ckpt")) {
       foreign = foreign.empty() ? "the checkpoints of TensorFlow cannot be read" : foreign;
-    } else if (name.ends_with(kCheckpointSuffix) && !name.starts_with('.')) {
+    } else if (is_one_file || (name.ends_with(kCheckpointSuffix) && !name.starts_with('.'))) {
       try {
         const CheckpointFile file(path);
-        if (const std::string mismatch = file.mismatch(model_, training_); !mismatch.empty()) {
-          foreign = because(path, mismatch);
-        } else {
-          suitable.emplace(std::pair{file.optimizer() == training_.optimizer.method, file.step()},
-                           path);
-          optimizers.insert(to_string(file.optimizer()));
+        if (const std::string cause = mismatch(file); !cause.empty()) {
+          foreign = because(path, cause);
+          continue;
+        }
+        suitable.emplace(std::pair{file.optimizer() == training_.optimizer.method, file.step()},
+                         path);
+        optimizers.insert(to_string(file.optimizer()));
+        // A checkpoint of format 1 does not say whether it was meant to stay.
+        if (has_own_name(path, file.step()) && (provenance_.kept || file.provenance().kept)) {
+          prunable[path] = file.provenance().first_weights;
         }
       } catch (const Error& error) {
-        (name.starts_with(kCheckpointPrefix) ? damaged : foreign) = because(path, error.what());
+        if (name.starts_with(kCheckpointPrefix)) {
+          note_damage(path, error,
+                      leading_number(name.substr(kCheckpointPrefix.size())).value_or(INFINITY));
+        } else {
+          foreign = because(path, error.what());
+        }
       }
     }
   }
@@ -89,17 +149,27 @@ std::optional<Checkpoint> TrainDir::load_newest() {
       if (!newest) {
         newest = CheckpointFile(path).read(model_.graph);
       }
-      if (has_own_name(path, order.second)) {
+      if (const auto first = prunable.find(path);
+          first != prunable.end() &&
+          (first->second.empty() || first->second == newest->provenance.first_weights)) {
         own_.emplace(order.second, path);
       }
     } catch (const Error& error) {
-      damaged = because(path, error.what());
+      note_damage(path, error, INFINITY);
+    }
+  }
+  if (newest) {
+    has_lost_newest_ = damaged_step > static_cast<double>(newest->state.step);
+    damaged = has_lost_newest_ ? damaged : "";
+    provenance_.kept = provenance_.kept ? provenance_.kept : newest->provenance.kept;
+    if (!model_.graph.has_values() && !newest->provenance.first_weights.empty()) {
+      provenance_.first_weights = newest->provenance.first_weights;
     }
   }
   if (optimizers.size() > 1) {
-    warnings_.push_back(fmt::format("{} holds trainings with {}; --optimizer chooses between them",
-                                    quote(folder_),
-                                    join({optimizers.begin(), optimizers.end()}, " and ")));
+    rival_trainings_ = warnings_.emplace_back(
+        fmt::format("{} holds trainings with {}; --optimizer chooses between them", quote(folder_),
+                    join({optimizers.begin(), optimizers.end()}, " and ")));
   }
   passed_over_ = damaged.empty() && !newest ? foreign : damaged;
   if (!passed_over_.empty()) {
@@ -112,7 +182,10 @@ std::optional<Checkpoint> TrainDir::load_newest() {
 
 // Runs that cannot resume each other's checkpoints get different names, and so can share a folder.
 // A file that could not be used keeps its name, so a new checkpoint of its step takes another.
-void TrainDir::save(const Plan& plan, const Checkpoint& checkpoint) {
+void TrainDir::save(const Plan& plan, Checkpoint checkpoint) {
+  const int64_t kept = provenance_.kept.value_or(kDefaultKept);
+  checkpoint.provenance = provenance_;
+  checkpoint.provenance.kept = kept;
   const int64_t step = checkpoint.state.step;
   if (!are_finite(checkpoint.tensors)) {
     fail(Status::kFailed,
@@ -129,7 +202,7 @@ void TrainDir::save(const Plan& plan, const Checkpoint& checkpoint) {
   }
   write_checkpoint(path, model_, plan, checkpoint);
   own_.emplace(step, path);
-  while (kept_ > 0 && std::ssize(own_) > kept_) {
+  while (kept > 0 && std::ssize(own_) > kept) {
     os::remove_file(own_.extract(own_.begin()).mapped());
   }
 }

@@ -3,9 +3,11 @@
 #include <cmath>
 
 #include <utility>
+#include "data/streamed/folder_source.h"
 #include "harness/steps/setup.h"
 #include "harness/steps/step_loop.h"
 #include "plan/lower.h"
+#include "text/words.h"
 
 namespace cnnbench {
 namespace {
@@ -36,9 +38,19 @@ void Accuracy::add_ranks(ProcessGroup& process_group) {
   }
 }
 
-void Accuracy::put_into(record::Record& record) const {
-  if (images == 0) {
-    refuse("none of the validation images that were read could be decoded");
+void Accuracy::put_into(record::Record& record, const RealData& data, int64_t skipped) const {
+  const int64_t taken = images + skipped;
+  const int64_t all = data.validation ? data.validation->count() : taken;
+  if (images < (1 - kMaxUnreadShare) * taken * (all + data.unread_validation_images) / all) {
+    refuse("an accuracy would be of part of the data: {} of {} validation images do not decode. {}",
+           skipped, with_commas(taken), record.notes.empty() ? "" : record.notes.back());
+  }
+  const std::string note =
+      !data.validation ? "The accuracy is on synthetic images, so it means nothing."
+                       : fmt::format("The accuracy is of the first {} of {} validation images.",
+                                     with_commas(taken), with_commas(all));
+  if ((taken < all || !data.validation) && std::ranges::count(record.notes, note) == 0) {
+    record.notes.push_back(note);
   }
   record.test_accuracy = is_finite ? std::optional(top_1_share()) : std::nullopt;
   record.test_top_5_accuracy = is_finite ? std::optional(top_5_share()) : std::nullopt;
@@ -87,7 +99,7 @@ void Evaluation::run(const Weights& weights, const EvaluationWatcher& watcher,
   const Span span = run_steps(feeder, batches_, nullptr, count, stop);
   feeder.report_skipped(record);
   if (span.steps == batches_) {
-    accuracy.put_into(record);
+    accuracy.put_into(record, data_, feeder.skipped_images());
     watcher.ended(accuracy);
   }
 }

@@ -20,8 +20,9 @@ struct Accuracy {
 
   double top_1_share() const { return static_cast<double>(top_1) / static_cast<double>(images); }
   double top_5_share() const { return static_cast<double>(top_5) / static_cast<double>(images); }
-  // Stores the shares, or else a note. It refuses a count of no images.
-  void put_into(record::Record& record) const;
+  // Stores the shares, or else a note. It refuses if too many images were skipped, since they did
+  // not decode, or were not read.
+  void put_into(record::Record& record, const RealData& data, int64_t skipped) const;
 };
 
 // Returns the batches that take each validation image once, or `asked` if that is above zero and

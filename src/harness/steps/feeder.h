@@ -42,6 +42,7 @@ class Feeder final : public StepRunner {
   void report_wait(double timed_seconds, record::Record& record) const;
   // Counts and names the images that did not decode, unless the record has that note already.
   void report_skipped(record::Record& record) const;
+  int64_t skipped_images() const { return pipeline_ ? std::ssize(pipeline_->skipped()) : 0; }
 
  private:
   struct Fed {

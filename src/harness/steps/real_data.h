@@ -16,6 +16,8 @@ struct RealData {
   Normalisation normalisation{};
   StreamSettings settings{};
   std::string normalisation_name{};  // empty if it goes without saying
+  int64_t unread_validation_images = 0;
+  std::string kind{};  // see DataFolder::kind
 };
 
 }  // namespace cnnbench

@@ -84,6 +84,13 @@ std::shared_ptr<void> lock_file(const std::string& path) {
   return flock(*file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? nullptr : file;
 }
 
+// Some file systems, such as those over object stores, give no size at all.
+uint64_t free_bytes(const std::string& folder) {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder, unknown);
+  return space.capacity == 0 ? UINT64_MAX : space.available;
+}
+
 std::FILE* open_to_read(const std::string& path) {
   return std::fopen(path.c_str(), "rb");
 }

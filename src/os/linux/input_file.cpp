@@ -21,6 +21,7 @@ namespace {
 }  // namespace
 
 InputFile::InputFile(const std::string& path) : path_(path) {
+  require_no_pipe(path);
   std::FILE* file = open_to_read(path);
   if (file == nullptr) {
     refuse_to_read(path);

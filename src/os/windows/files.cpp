@@ -133,6 +133,13 @@ std::shared_ptr<void> lock_file(const std::string& path) {
   return is_held ? nullptr : std::make_shared<Handle>(owned(file));
 }
 
+uint64_t free_bytes(const std::string& folder) {
+  ULARGE_INTEGER available{};
+  return GetDiskFreeSpaceExW(native_path(folder).c_str(), &available, nullptr, nullptr) != 0
+             ? available.QuadPart
+             : UINT64_MAX;
+}
+
 // Windows refuses to open a folder, with the misleading EACCES.
 int descriptor_to_read(const std::string& path) {
   if (file_status(path).kind == FileKind::kFolder) {

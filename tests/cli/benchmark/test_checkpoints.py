@@ -94,7 +94,7 @@ class Resuming(CheckpointTest):
             (whole.replace(b'"images":"10"', b'"images":"11"'), "bad checksum"),
             (whole[:-1], "cut short"),
             (b"", "cut short"),
-            (whole.replace(b'checkpoint":"1"', b'checkpoint":"2"'), "newer release"),
+            (whole.replace(b'checkpoint":"2"', b'checkpoint":"3"'), "newer release"),
         ):
             newest.write_bytes(content)
             result = self.cnnbench(*SAVING, "--forward_only")
@@ -162,7 +162,7 @@ class OtherFiles(CheckpointTest):
     def test_a_newer_releases_checkpoint_of_the_same_step_is_left_alone(self):
         self.cnnbench(*SAVING)
         path = self.saved()[2]
-        path.write_bytes(path.read_bytes().replace(b'checkpoint":"1"', b'checkpoint":"2"'))
+        path.write_bytes(path.read_bytes().replace(b'checkpoint":"2"', b'checkpoint":"3"'))
         self.assert_starts_afresh("newer release")
         self.assertEqual(self.json(*SAVING)["first_step"], 2)
 
@@ -174,6 +174,59 @@ class OtherFiles(CheckpointTest):
         self.cnnbench("sweep", *flags, "--batch_size=1", "--repeat=1", "--out=runs")
         self.cnnbench("speedup", *flags, "--baseline=none")
         self.assertFalse((self.folder / "saved").exists())
+
+
+class NothingIsLost(CheckpointTest):
+    def test_the_count_to_keep_holds_until_it_is_given_again(self):
+        self.cnnbench(*SAVING, "--num_batches=8", "--save_model_steps=1", "--max_ckpts_to_keep=0")
+        self.cnnbench(*SAVING)
+        self.assertEqual(len(self.saved()), 9)
+        self.cnnbench(*SAVING, "--max_ckpts_to_keep=2")
+        self.cnnbench(*SAVING)
+        self.assertEqual(sorted(self.saved()), [12, 14])
+
+    def test_a_checkpoint_of_format_1_is_removed_only_on_request(self):
+        shutil.copytree(TOP / "tests" / "cli" / "released" / "checkpoint", self.folder / "saved")
+        self.cnnbench(*SAVING, "--optimizer=adam", "--num_batches=7", "--save_model_steps=1")
+        self.assertEqual(sorted(self.saved()), [2, 5, 6, 7, 8, 9])
+        self.cnnbench(*SAVING, "--optimizer=adam", "--max_ckpts_to_keep=1")
+        self.assertEqual(sorted(self.saved()), [11])
+
+    def test_a_training_on_real_data_is_not_resumed_on_noise(self):
+        write_shards(self.folder / "data", "train", [[example(flat_image(9), 1)]])
+        self.cnnbench(*SAVING, "--data_dir=data")
+        for flags in [], ["--eval"]:
+            self.assert_refused([*SAVING, *flags], "real data", "--data_dir")
+        self.cnnbench(*SAVING, "--forward_only")
+
+    def test_epochs_count_from_the_start_of_the_training(self):
+        write_shards(self.folder / "data", "train", [[example(flat_image(9), 1)] * 10])
+        flags = [*RUN, "--train_dir=saved", "--data_dir=data"]
+        self.cnnbench(*flags, "--num_epochs=6")
+        self.assertEqual(len(self.json(*flags, "--num_epochs=9")["loss"]), 6)
+        self.assertIn("training is finished", self.cnnbench(*flags, "--num_epochs=9").stdout)
+        self.assertEqual(self.json(*flags, "--num_epochs=9")["step_seconds"], [])
+        self.assertEqual(max(self.saved()), 18)
+        self.assert_refused([*RUN, "--save_model_steps=1"], "need a --train_dir")
+
+    def test_an_evaluation_takes_the_newest_checkpoint_or_the_file_that_is_named(self):
+        self.cnnbench(*SAVING, "--save_model_steps=1")
+        self.saved()[2].write_bytes(self.saved()[2].read_bytes()[:-1])
+        self.assert_refused([*SAVING, "--eval"], "cut short", "give its file")
+        record = self.json(*SAVING, "--eval", f"--train_dir={self.saved()[1]}")
+        self.assertEqual(record["first_step"], 1)
+
+    def test_inference_says_that_its_weights_are_untrained(self):
+        notes = self.json(*SAVING, "--forward_only", "--train_dir=typo")["notes"]
+        self.assertRegex(" ".join(notes), "no checkpoint to use in 'typo'.* untrained")
+
+    @not_under_wine("a limit on the size of a file")
+    def test_a_save_that_fails_ends_the_run(self):
+        script = 'trap "" XFSZ; ulimit -f 1; exec "$@"'
+        command = ["sh", "-c", script, "sh", self.program, *SAVING]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual((result.returncode, self.contents()), (2, {}), result.stderr)
+        self.assertIn("ckpt-2", result.stderr)
 
 
 class Evaluating(CheckpointTest):
@@ -220,6 +273,7 @@ class Evaluating(CheckpointTest):
         result = self.cnnbench(*self.flags, "--eval", "--optimizer=adam")
         self.assertIn("checkpoint of step 3,", result.stdout)
         self.assertIn("adam and sgd", result.stderr)
+        self.assert_refused([*self.flags, "--eval"], "--optimizer chooses")
 
     def test_no_usable_weights_is_an_error(self):
         self.assert_refused([*RUN, "--eval"], "--train_dir")

@@ -3,8 +3,8 @@
 import json
 
 from program import TINY
-from records import record
 from ranks import TwoGpuTest, needs_standin
+from records import record
 
 QUICK = ["validate", f"--model={TINY}", "--duration=0"]
 

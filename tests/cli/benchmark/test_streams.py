@@ -182,6 +182,7 @@ class Folders(StreamTest):
         self.assert_refused(flags, "no validation images")
         self.put("val/1.jpg", flat_image(30))
         self.assert_refused(flags, "named for its class")
+        (self.folder / "data/val/1.jpg").unlink()
         self.put("val/zebra/1.jpg", flat_image(30))
         self.assertEqual(self.first_batch(2, *flags)[0], [2, -1])
         self.put("val/yak/1.jpg", flat_image(30))

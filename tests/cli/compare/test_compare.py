@@ -29,7 +29,7 @@ class Compare(ProgramTest):
 
     def test_single_runs_are_undecided_and_say_what_would_decide(self):
         sides = self.sides([record(100, card="CPU")], [record(88, card="CPU")])
-        text = self.cnnbench("compare", *sides).stdout
+        text = self.cnnbench("compare", *sides, status=5).stdout
         self.assertIn("Verdict: undecided", text)
         self.assertIn("With no repeats, the interval assumes", text)
         self.assertRegex(text, r"sweep --repeat=\d+")
@@ -117,7 +117,7 @@ class Compare(ProgramTest):
         ]:
             base = save(self.folder / f"{card} {speed} base", *repeats(100, card=card))
             new = save(self.folder / f"{card} {speed} new", *delayed(repeats(speed, card=card)))
-            result = self.json("compare", base, new, status=int(verdict == "slower"))
+            result = self.json("compare", base, new, status=1 if verdict == "slower" else 5)
             (row,) = result["configurations"]
             self.assertEqual((row["verdict"], row["by_quick_steps"]), (verdict, card == "CPU"))
             self.assertAlmostEqual(row["ratio"], ratio, delta=0.01)
@@ -163,7 +163,7 @@ class Baseline(ProgramTest):
     def test_it_repeats_a_bounded_number_of_times_while_undecided(self):
         self.baseline(1e-6)
         flags = (*self.RUN, self.baseline(1e12), "--max_runs=3")
-        text = self.cnnbench(*flags).stdout
+        text = self.cnnbench(*flags, status=5).stdout
         self.assertEqual(re.findall(r"Undecided, so run (\d)", text), ["2", "3"])
         self.assertEqual(text.count("total images/sec"), 1)
         self.cnnbench(*flags, "--strict", status=1)
@@ -177,7 +177,7 @@ class Baseline(ProgramTest):
         result = self.json(*validate, self.baseline(1e-9, card="GTX 970"), status=1)
         self.assertRegex(result["summary"], "^FAIL: baseline: .*ran on a GPU")
         checks = self.json(*validate, self.baseline(1e-9))["checks"]
-        self.assertRegex(checks[-1]["detail"], "Left out.*batch 4")
+        self.assertRegex("\n".join(check["detail"] for check in checks), "Left out.*batch 4")
 
     def test_mistakes_are_refused_before_the_run(self):
         flag = self.baseline(100, batch_size=4)

@@ -6,8 +6,7 @@ import re
 from xml.etree import ElementTree
 
 from program import TINY, ProgramTest
-from records import fleet, on, record, repeats, save, suite
-from records import HOSTILE
+from records import HOSTILE, fleet, on, record, repeats, save, suite
 
 TWO_SLOW = [70 if index in (3, 11) else 190 + index / 10 for index in range(20)]
 

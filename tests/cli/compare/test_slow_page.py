@@ -4,8 +4,7 @@ import shutil
 
 from playwright.sync_api import sync_playwright
 from program import TINY, ProgramTest
-from records import fleet, on, record, repeats, save, suite, telemetry
-from records import HOSTILE
+from records import HOSTILE, fleet, on, record, repeats, save, suite, telemetry
 
 
 def two_cards():

@@ -77,7 +77,8 @@ class Reading(OnnxTest):
             self.write([node("Conv", f"x {name}", "z"), *HEAD], [FC, weights])
             run = self.cnnbench(*ONE_STEP, "--json=record.json")
             for said in run.stdout, (self.folder / "record.json").read_text():
-                self.assertEqual("TrainingMode.TRAINING" in said, is_folded)
+                self.assertIn("TrainingMode.TRAINING", said)
+                self.assertIn("exporter folded this" if is_folded else "no norm layer", said)
 
     def test_eval_takes_the_files_weights_and_names_its_normalisation(self):
         for name in "a", "b":

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+import time
 
 from gpu_machine import GpuMachineTest, cuda_gpu, nvml_gpu
 from program import TINY
@@ -64,7 +65,9 @@ class SickMachines(OperationsTest):
         (machine,) = self.json("report", "v")["machines"]
         self.assertIn("2 GPUs are asked for", machine["cause"])
         mended = json.loads((self.folder / "v/1.json").read_text())
-        mended["environment"]["date"] = "2999-01-01T00:00:00Z"
+        mended["environment"]["date"] = time.strftime(
+            "%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 60)
+        )
         (self.folder / "v/3.json").write_text(json.dumps(mended))
         self.assertEqual([m["verdict"] for m in self.json("report", "v")["machines"]], ["pass"])
 
