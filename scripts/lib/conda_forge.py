@@ -12,6 +12,7 @@ from pathlib import Path
 import rattler
 
 ATTEMPTS = 5
+PAUSE_SECONDS = 2
 
 
 def say(text: str) -> None:
@@ -43,7 +44,6 @@ def download(record: rattler.RepoDataRecord, archive: Path) -> None:
     while not is_whole(archive, record):
         if failures == ATTEMPTS:
             sys.exit(f"{record.url} could not be fetched. Run the same command again to go on.")
-        time.sleep(failures)
         if archive.exists() and archive.stat().st_size >= (record.size or 0):
             archive.unlink()
         had = archive.stat().st_size if archive.exists() else 0
@@ -51,7 +51,9 @@ def download(record: rattler.RepoDataRecord, archive: Path) -> None:
             archive.unlink()
         # An attempt that broke off after some progress does not count.
         has = archive.stat().st_size if archive.exists() else 0
-        failures += 0 if had < has < (record.size or 0) else 1
+        if not had < has < (record.size or 0):
+            failures += 1
+            time.sleep(0 if has > had else PAUSE_SECONDS)
 
 
 async def install(folder: Path, specs: list[str], channel: str, platform: str) -> None:

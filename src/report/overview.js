@@ -42,7 +42,7 @@ function machineRow(machine, longest, colourOfCard) {
   return html("div", { class: "bar machine", style: isUnwell(machine) ? "--colour: var(--bad);" : colour(colourOfCard(machine.card)) },
     html("span", { class: "name", title: [machine.card, machine.uuid, machine.date].join("\n") }, machine.name,
       machine.verdict && badge(warns ? "warns" : machine.verdict, warns ? "pass, warns" : machine.verdict),
-      machine.date_warning && badge("warns", machine.date_warning),
+      machine.date_warning && badge("warns", machine.date_warning.split(", ")[0]),
       machine.quick && badge("", "quick"),
       machine.outlier && badge("fail", "outlier")),
     machine.images_per_sec && [

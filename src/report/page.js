@@ -64,9 +64,7 @@ function drawHeadline() {
       ["Temperature", run.temperature_c && `${run.temperature_c.toFixed(0)} °C`],
       runs > 1 ? [`Range of ${runs} runs`, `${(100 * spread).toFixed(1)}%`] : ["Runs", 1],
     ]),
-    (chosen.remark || unreadable.length > 0) && html("div", { class: "remarks warn" },
-      html("p", {}, chosen.remark),
-      unreadable.map((message) => html("p", {}, `Left out ${message}`))),
+    chosen.remark && html("div", { class: "remarks warn" }, html("p", {}, chosen.remark)),
   ]);
 }
 
@@ -376,6 +374,11 @@ build(document.getElementById("picker"), { onchange(event) {
 
 document.querySelector(".picker").hidden = !chosen;
 document.querySelectorAll("section").forEach((node) => { node.hidden = true; });
+if (unreadable.length > 0) {
+  const node = document.getElementById("unreadable");
+  node.hidden = false;
+  build(node, {}, unreadable.map((message) => html("p", {}, `Left out ${message}`)));
+}
 drawCards(document.getElementById("cards"), cards, method);
 drawFleet(document.getElementById("fleet"), machines, (card) => Math.max(cardNames.indexOf(card), 0));
 

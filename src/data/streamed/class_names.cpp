@@ -22,12 +22,16 @@ bool names_all(const ClassNames& names, int64_t outputs) {
 
 ClassNames read_class_names(const std::string& path, int64_t outputs) {
   std::string text = read_text_file(path, kMaxClassNamesBytes);
+  // Windows ends a line with CR and LF, and old Macs with CR alone.
+  if (text.find('\n') == std::string::npos) {
+    std::ranges::replace(text, '\r', '\n');
+  }
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
   ClassNames names;
   std::set<std::string> seen;
   for (const std::string& line : split(text, '\n')) {
     const std::string& name =
-        names.emplace_back(trimmed(line.substr(0, line.find_last_not_of(" \t\r") + 1)));
+        names.emplace_back(printable(trimmed(line.substr(0, line.find_last_not_of(" \t\r") + 1))));
     if (name.empty() || !seen.insert(name).second) {
       refuse("line {} of {} {}", names.size(), quote(path),
              name.empty() ? "is empty" : "repeats the class " + quote(name));
@@ -71,6 +75,7 @@ ClassNames number_classes(ClassNames found, const std::string& folder, int64_t o
     refuse("{} has {} classes, and the model has {}", quote(folder), found.size(),
            outputs - background);
   }
+  std::ranges::transform(found, found.begin(), printable);
   found.insert(found.begin(), background, "");
   return found;
 }

@@ -7,7 +7,8 @@
 // Decides which output of a model stands for which folder of images.
 namespace cnnbench {
 
-// The folders' names in the order of the model's outputs. A background class has an empty name.
+// The folders' names in the order of the model's outputs. A background class has an empty name. The
+// names are made printable, since a checkpoint stores them as JSON, which must be UTF-8.
 using ClassNames = std::vector<std::string>;
 
 constexpr const char* kSortingAdvice =

@@ -153,11 +153,11 @@ OpenedSplit folder_source(const std::string& folder, const ClassNames& classes, 
   Unread unread;
   const ClassNames own = classes_in(folder);
   for (const std::string& name : own) {
-    if (!labels.contains(name)) {
+    if (!labels.contains(printable(name))) {
       refuse("{} has the class {}, and the model's classes do not.{}", quote(folder), quote(name),
              own.size() == 1 ? kSortingAdvice : suggestion(name, classes));
     }
-    files->add(os::joined(folder, name), labels[name], unread);
+    files->add(os::joined(folder, name), labels[printable(name)], unread);
   }
   for (const auto& [name, kind, is_link] : visible_entries(folder)) {
     if (kind != os::FileKind::kFolder && image_kind(folder, name) != ImageKind::kNone) {

@@ -121,7 +121,7 @@ std::string remove_file(const std::string& path) {
 
 // File IDs would not do, because the shared folders of virtual machines often have none.
 std::string file_identity(const std::string& path) {
-  std::wstring identity = path.empty() ? L"" : final_path(native_path(path));
+  std::wstring identity = path.empty() ? std::wstring() : final_path(native_path(path));
   CharUpperBuffW(identity.data(), identity.size());
   return narrow(identity);
 }

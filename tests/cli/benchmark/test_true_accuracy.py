@@ -77,6 +77,7 @@ class Labels(AccuracyTest):
             self.put("names.txt", content)
             self.assertEqual(self.accuracy(*EVAL, "--class_names=names.txt"), (1, 6))
         self.write_classifier(1001, (4, 1, 3))
+        self.put("names.txt", names.replace("\n", "\r").encode())
         self.assertEqual(self.accuracy(*EVAL, "--class_names=names.txt"), (1, 6))
 
     def test_bad_class_names_are_refused_with_the_cause(self):
@@ -135,6 +136,13 @@ class Labels(AccuracyTest):
         self.assertEqual(self.accuracy(*flags), (1, 4))
         self.assertEqual(max(self.input_of(*flags)), 200)
         self.assert_refused([*flags, "--normalization=unit"], "another --normalization")
+
+    @not_under_wine("a name that is not UTF-8")
+    def test_a_class_whose_name_is_not_utf_8_is_resumed(self):
+        self.put_classes("data")
+        (self.folder / "data/red").rename(self.folder / os.fsdecode(b"data/r\xf6d"))
+        self.cnnbench(*TRAIN, "--normalization=bytes", "--train_dir=saved")
+        self.assertEqual(self.accuracy(*EVAL, "--train_dir=saved"), (1, 6))
 
     def test_a_checkpoint_of_other_first_weights_is_refused(self):
         self.put_classes("data")

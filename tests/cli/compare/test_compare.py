@@ -161,8 +161,8 @@ class Baseline(ProgramTest):
         self.assertIn("Verdict: faster", self.cnnbench(*self.RUN, self.baseline(1e-9)).stdout)
 
     def test_it_repeats_a_bounded_number_of_times_while_undecided(self):
-        self.baseline(1e-6)
-        flags = (*self.RUN, self.baseline(1e12), "--max_runs=3")
+        self.baseline(1e-2)
+        flags = (*self.RUN, self.baseline(1e15), "--max_runs=3")
         text = self.cnnbench(*flags, status=5).stdout
         self.assertEqual(re.findall(r"Undecided, so run (\d)", text), ["2", "3"])
         self.assertEqual(text.count("total images/sec"), 1)

@@ -69,7 +69,8 @@ class Page(ProgramTest):
         for width, records in ((1280, runs), (360, [])):
             page = self.open(*records, width=width)
             self.assertIn("2 of 5 machines need attention", page.inner_text("#fleet"))
-            self.assertEqual(page.locator(".machine .name").nth(1).text_content(), "vm-01outlier")
+            name = page.locator(".machine .name").nth(1).text_content()
+            self.assertRegex(name, r"^vm-01[\d,]+ days oldoutlier$")
             self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
 
     def test_inference_has_no_backward_column(self):
