@@ -59,6 +59,7 @@ endforeach()
 target_precompile_headers(cnnbench_text PRIVATE <algorithm> <chrono> <functional> <map> <optional> <set>
                           <variant> <fmt/format.h> <nlohmann/json.hpp>)
 get_directory_property(untimed BUILDSYSTEM_TARGETS)
+list(FILTER untimed INCLUDE REGEX "^cnnbench_")
 list(FILTER untimed EXCLUDE REGEX "_(backend|cpu|cpu_kernels|data|distributed|reference|resident|streamed)$")
 foreach(library IN LISTS untimed)
   target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O1>)

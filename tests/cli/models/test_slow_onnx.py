@@ -49,7 +49,9 @@ class Exports(RuntimeTest):
                     export(model, size, self.folder / name, way)
                     self.assert_same_logits(name, name.replace("training", "legacy"))
                     said = self.cnnbench("models", f"--export={name}").stderr
-                    self.assertEqual("folded" in said, has_norms and way != "training")
+                    self.assertEqual(
+                        "exporter folded this" in said, has_norms and way != "training"
+                    )
             for path in self.folder.glob("*.onnx*"):
                 path.unlink()
 
