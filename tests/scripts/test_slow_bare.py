@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
+import tempfile
 import unittest
+from pathlib import Path
 
 from bare_root import BareRoot
 from mocks import TOP, ScriptTest
@@ -24,12 +26,16 @@ P40 = {
 @unittest.skipUnless(os.geteuid() == 0, "making a root needs root")
 class BareMachine(ScriptTest):
     def assert_gets_its_toolkit(self, release, has_nvidia_smi):
-        root = BareRoot(self.folder / "root", release)
+        # debootstrap cannot work in a folder with a space in its name, as self.folder has.
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        root = BareRoot(Path(folder.name) / "root", release)
         standin = TOP / "build/tests/driver/libstandin_driver.so"
         root.add(standin, f"{LIBRARIES}/libcuda.so.550.54.15")
         (root.folder / LIBRARIES / "libcuda.so.1").symlink_to("libcuda.so.550.54.15")
         if has_nvidia_smi:
-            self.mock("root/usr/bin/nvidia-smi", "echo '6.1, 550.54.15'")
+            self.mock("nvidia-smi", "echo '6.1, 550.54.15'")
+            root.add(self.folder / "nvidia-smi", "usr/bin/nvidia-smi")
         command = re.search(r"^scripts/run [^#\n]*", (TOP / "README.md").read_text(), re.M)[0]
         first = root.run(*shlex.split(command), **P40)
         self.assertRegex(first.stdout, r"Fetching \d+ packages, [\d,]+ MB, from conda-forge")
