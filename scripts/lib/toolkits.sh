@@ -94,15 +94,15 @@ provide_nccl() {
 }
 
 # "61 535" for each card: its compute capability and the driver's release. Debian's driver comes
-# without nvidia-smi unless that is asked for, so a program that is built already is asked too.
+# without nvidia-smi unless that is asked for, so a program that is built already is asked too. It
+# prints a line for each card. Without NVML it knows no release, and CUDA 12's oldest is assumed.
 cards() {
   local found
   found=$(PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader \
     2>/dev/null | sed -nE 's/^([0-9]+)\.([0-9]), ([0-9]+).*/\1\2 \3/p') || true
-  [[ -n $found ]] || found=$(build/cnnbench devices --json=- 2>/dev/null | awk -F '"' '
-    $2 == "compute_capability" && sub(/\./, "", $4) {capabilities[++count] = $4}
-    $2 == "driver" && int($4) {driver = int($4)}
-    END {for (i = 1; i <= count; i++) print capabilities[i], driver ? driver : 525}') || true
+  [[ -n $found ]] || found=$(build/cnnbench devices --json=- 2>/dev/null |
+    sed -nE '/"driver": "[0-9]/!s/$/ "driver": "525/; s/(.*)"driver": "([0-9]+)(.*)/\1\3 \2/
+      s/.*"compute_capability": "([0-9]+)\.([0-9])".* ([0-9]+)$/\1\2 \3/p') || true
   [[ -z $found ]] || echo "$found"
 }
 

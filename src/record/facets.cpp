@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include <algorithm>
 #include <set>
 #include "record/record_keys.h"
 

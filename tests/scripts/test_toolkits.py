@@ -95,9 +95,13 @@ class Toolkits(ToolkitTest):
     def test_without_nvidia_smi_the_program_is_asked_for_the_cards(self):
         self.mock("bin/nvidia-smi", "exit 127")
         self.assertEqual(self.shell("cards"), "")
-        card = ['"compute_capability": "6.1",', '"driver": "550.54.15",', '"driver": "nouveau"']
-        self.mock("build/cnnbench", "printf '%s\\n' " + " ".join(f"'{row}'" for row in card))
-        self.assertEqual(self.shell("cards"), "61 550\n")
+        cards = [
+            '{"device": "cpu", "threads": 2},',
+            '{"device": "gpu:0", "compute_capability": "6.1", "driver": "550.54.15", "ecc": 1},',
+            '{"device": "gpu:1", "compute_capability": "12.0", "memory_bytes": 0}',
+        ]
+        self.mock("build/cnnbench", "printf '%s\\n' " + " ".join(f"'{row}'" for row in cards))
+        self.assertEqual(self.shell("cards"), "61 550\n120 525\n")
 
     def test_an_nvcc_that_rejects_the_machines_headers_gets_another_compiler(self):
         self.mock("good/bin/nvcc", "exit 0")

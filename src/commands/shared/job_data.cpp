@@ -79,13 +79,13 @@ void set_normalisation(ImageScaling asked, const Checkpoint* start,
 ClassNames class_names_of(const JobOptions& options, const Checkpoint* start, Job& job) {
   const DataFolder& folder = job.folder.value();
   const Model& model = job.model;
-  const ClassNames stored = start != nullptr ? start->provenance.class_names : ClassNames();
+  ClassNames stored = start != nullptr ? start->provenance.class_names : ClassNames();
   if (const std::string& path = options.class_names.path; !path.empty()) {
     if (folder.class_folder().empty()) {
       refuse("--class_names names folders of images, and {} has its own labels",
              quote(folder.path()));
     }
-    const ClassNames given = read_class_names(path, model.classes());
+    ClassNames given = read_class_names(path, model.classes());
     if (!stored.empty() && stored != given) {
       refuse(
           "{} was trained with other classes than those of {}, and stores them: leave out "
