@@ -128,7 +128,7 @@ class Validate(WindowsGpuTest):
     def test_a_healthy_card_passes_and_a_fault_gets_windows_fix(self):
         self.assert_check(self.checks(*VALIDATE)["burn_in"], "pass")
         self.answer(nvmlDeviceGetGridLicensableFeatures_v4_0="1 0")
-        self.answer(nvmlDeviceGetEnforcedPowerLimit_0=125000)
+        self.answer(nvmlDeviceGetEnforcedPowerLimit_0=125000, nvmlDeviceGetPowerUsage_0=124000)
         self.answer(nvmlDeviceGetCurrentClocksThrottleReasons_0=4)
         checks = self.checks(*VALIDATE, status=1)
         self.assert_check(checks["licence"], "fail", "Display Container")
