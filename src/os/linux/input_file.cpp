@@ -1,5 +1,6 @@
 #include "os/input_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,14 +16,17 @@ namespace {
 
 [[noreturn]] void refuse_to_read(const std::string& path) {
   const std::string cause = std::generic_category().message(errno);
+  require_no_pipe(path);
   refuse("cannot read {}: {}", quote(path), cause);
 }
 
 }  // namespace
 
 InputFile::InputFile(const std::string& path) : path_(path) {
-  require_no_pipe(path);
-  std::FILE* file = open_to_read(path);
+  // Opening does not wait for a pipe's writer, so the kind can be asked of the open file. That
+  // saves a lookup of the path for each image.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  std::FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "rb");
   if (file == nullptr) {
     refuse_to_read(path);
   }
@@ -30,6 +34,9 @@ InputFile::InputFile(const std::string& path) : path_(path) {
   struct stat status = {};
   if (fstat(fileno(file), &status) != 0) {
     refuse_to_read(path);
+  }
+  if (!S_ISREG(status.st_mode)) {
+    require_no_pipe(path);
   }
   size_ = status.st_size;
 }
