@@ -53,7 +53,7 @@ Graph mobilenet_v3_large() {
                                                    {5, 1, 960, 160, 240, kHardSwish},
                                                    {5, 1, 960, 160, 240, kHardSwish}}};
   Net net({224, 224, 3});
-  net.set_norm({.epsilon = 0.001, .decay = 0.99, .scale = true});
+  net.set_norm(layer::BatchNorm{.epsilon = 0.001, .decay = 0.99, .scale = true});
   net.conv(16, centred(3, 2));
   net.add(kHardSwish);
   for (const InvertedBlock& block : kBlocks) {

@@ -31,6 +31,8 @@ void add_convnext(std::vector<Entry>& zoo);
 void add_efficientnets(std::vector<Entry>& zoo);
 void add_nasnets(std::vector<Entry>& zoo);
 void add_resnexts(std::vector<Entry>& zoo);
+void add_ssd(std::vector<Entry>& zoo);
+void add_unet(std::vector<Entry>& zoo);
 void add_vggs(std::vector<Entry>& zoo);
 
 }  // namespace cnnbench::zoo

@@ -42,7 +42,7 @@ void inverted_residual(Net& net, const Stage& stage, int stride) {
 // MobileNetV2 at width 1.0.
 Graph mobilenet() {
   Net net({224, 224, 3});
-  net.set_norm({.epsilon = 0.001, .decay = 0.997, .scale = true});
+  net.set_norm(layer::BatchNorm{.epsilon = 0.001, .decay = 0.997, .scale = true});
   net.conv(32, square(3, 2));
   net.add(kRelu6);
   for (const Stage& stage : kStages) {

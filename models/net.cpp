@@ -65,7 +65,17 @@ Graph Net::classify_with_dropout(const std::vector<int>& hidden_units, int class
 
 Graph Net::classify(int classes) {
   add(layer::Dense{classes});
-  graph_.require_classifier(classes);
+  graph_.end_with_classes(classes);
+  return graph_;
+}
+
+Graph Net::end_with(const std::vector<LayerId>& layers) {
+  std::vector<GraphOutput> outputs;
+  outputs.reserve(layers.size());
+  for (const LayerId id : layers) {
+    outputs.push_back({id, graph_[id].name});
+  }
+  graph_.set_outputs(outputs);
   return graph_;
 }
 

@@ -45,7 +45,7 @@ class Net {
   Net& from(LayerId layer);
 
   // Once a batch norm is set, it follows each convolution, and convolutions have no bias.
-  void set_norm(const layer::BatchNorm& norm) { norm_ = norm; }
+  void set_norm(const std::optional<layer::BatchNorm>& norm) { norm_ = norm; }
 
   // Sets the standard deviation of the initial weights of hidden layers that have no batch norm.
   void set_weight_deviation(double deviation) { weight_deviation_ = deviation; }
@@ -68,6 +68,8 @@ class Net {
   Graph classify(int classes);
   // Like `classify`, but first adds hidden dense layers, each with a dropout rate of 0.5.
   Graph classify_with_dropout(const std::vector<int>& hidden_units, int classes);
+  // Ends the network with these layers as its outputs.
+  Graph end_with(const std::vector<LayerId>& layers);
 
  private:
   Graph graph_;

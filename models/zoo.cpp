@@ -17,23 +17,22 @@ struct LeftOut {
   std::string_view reason;
 };
 
-constexpr std::array<LeftOut, 3> kLeftOut{
-    {{"ssd300", "it detects objects, and these networks classify images"},
-     {"ncf", "it recommends items, and these networks classify images"},
-     {"deepspeech2", "it recognises speech, and these networks classify images"}}};
+constexpr std::array<LeftOut, 2> kLeftOut{
+    {{"ncf", "it recommends items, and has no convolution"},
+     {"deepspeech2", "it recognises speech with recurrent layers"}}};
 
 std::vector<Entry> entries() {
   std::vector<Entry> zoo;
   for (const auto add_family :
        {add_perceptrons, add_early_nets, add_vggs, add_inceptions, add_resnets,
         add_official_resnets, add_mobilenet, add_cifar_resnets, add_densenets, add_nasnets,
-        add_resnexts, add_efficientnets, add_convnext}) {
+        add_resnexts, add_efficientnets, add_convnext, add_unet, add_ssd}) {
     add_family(zoo);
   }
   return zoo;
 }
 
-Model find_unscaled(std::string name, const std::string& data_name, int image_size) {
+Model find_unscaled(std::string name, const std::string& data_name, ImageSize image_size) {
   if (lower_case(name).ends_with(".onnx")) {
     return read_onnx_file(name, image_size);
   }
@@ -78,14 +77,21 @@ std::vector<Model> all_models() {
   return models;
 }
 
-Model find_model(const std::string& name, const std::string& data_name, int image_size) {
+Model find_model(const std::string& name, const std::string& data_name, ImageSize image_size) {
   Model model = find_unscaled(name, data_name, image_size);
   const Shape own = model.graph[kInputLayer].output;
-  if (image_size > 0 && (own.height != image_size || own.width != image_size)) {
+  // For a signal, one number is its length.
+  if (own.height == 1 && own.width > 1 && image_size && image_size.height == image_size.width) {
+    image_size.height = 1;
+  }
+  if (image_size && (own.height != image_size.height || own.width != image_size.width)) {
     try {
-      model.graph = model.graph.with_image_size(image_size);
+      if (own.height == 1 && own.width > 1 && image_size.height > 1) {
+        refuse("its input has one spatial axis, so give one number");
+      }
+      model.graph = model.graph.with_image_size({image_size.height, image_size.width});
     } catch (const Error& error) {
-      refuse("model {} cannot take --image_size={}: {}", quote(model.name), image_size,
+      refuse("model {} cannot take --image_size={}: {}", quote(model.name), image_size.text(),
              error.what());
     }
     model.image_size = image_size;

@@ -20,7 +20,15 @@ from peer.model import Json
 from peer.rounds import OURS, TRIAL, Contender, alternate
 from peer.worker import Worker, allocator_settings
 
-_SHARED_FLAGS = ("model", "data_name", "batch_size", "device", "precision", "optimizer")
+_SHARED_FLAGS = (
+    "model",
+    "data_name",
+    "image_size",
+    "batch_size",
+    "device",
+    "precision",
+    "optimizer",
+)
 _say = partial(print, file=sys.stderr)
 
 
@@ -47,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add = commands.add_parser("time", help="time both sides in alternating rounds").add_argument
     add("--model", required=True, help="a zoo model, a JSON file or an ONNX file")
     add("--data_name")
+    add("--image_size")
     add("--batch_size", type=_positive(int), required=True)
     add("--device", choices=("cpu", "gpu"), required=True)
     add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: cnnbench's")
@@ -84,7 +93,7 @@ def _require_writable(path: Path) -> None:
 def _compare_speed(flags: argparse.Namespace) -> Json:
     names = _chosen_variants(flags)
     config = {name: getattr(flags, name) for name in _SHARED_FLAGS}
-    model = program.export_model(flags.cnnbench, flags.model, flags.data_name)
+    model = program.export_model(flags.cnnbench, config)
     measure = partial(program.measure, flags.cnnbench, config)
     trial = measure(*TRIAL)
     precision, threads = (trial.details["config"][k] for k in ("precision", "num_intra_threads"))

@@ -6,6 +6,7 @@
 #include "kernels/activations.h"
 #include "kernels/arguments.h"
 #include "kernels/batch_norm.h"
+#include "kernels/group_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
 
@@ -148,6 +149,7 @@ struct Loss {
   void* dlogits;
   float* loss;
   float* accuracy;
+  const float* earlier;  // added to the loss
 };
 
 // This kernel leaves the padding of `input` unchanged.
@@ -167,6 +169,7 @@ struct SquaredError {
   const void* target;
   void* dy;
   float* loss;
+  const float* earlier;  // added to the loss
 };
 
 // sum = a + b. `count` is a whole number of vectors.
@@ -258,6 +261,8 @@ struct Kernels {
   void (*image_dots)(const Multiply<Images>&);
   void (*layer_norm)(const LayerNorm&);
   void (*layer_norm_gradient)(const LayerNorm&);
+  void (*group_norm)(const GroupNorm<Images>&);
+  void (*prelu)(const Prelu<Images>&);
   size_t (*depthwise_scratch_bytes)(const Depthwise&);
   void (*depthwise)(const Depthwise&);
   void (*lrn)(const Lrn&);

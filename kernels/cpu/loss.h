@@ -55,9 +55,39 @@ void loss(const Loss& a) {
     top_5 += score.rank < 5 ? 1 : 0;
   }
   const auto images = static_cast<double>(a.images.count);
-  a.loss[0] = static_cast<float>(total / images);
-  a.accuracy[0] = static_cast<float>(top_1 / images);
-  a.accuracy[1] = static_cast<float>(top_5 / images);
+  a.loss[0] = static_cast<float>(total / images + (a.earlier != nullptr ? *a.earlier : 0));
+  if (a.accuracy != nullptr) {
+    a.accuracy[0] = static_cast<float>(top_1 / images);
+    a.accuracy[1] = static_cast<float>(top_5 / images);
+  }
+}
+
+// A run is short enough to be summed in fp32.
+template <class T>
+void squared_error(const SquaredError& a) {
+  constexpr int64_t kRun = int64_t{512} * kLanes;
+  const auto values = static_cast<double>(a.images.count * a.images.pixels() * a.images.channels);
+  const auto scale = static_cast<float>(2 / values);
+  const int64_t size = vector_at(a.images, a.images.count, 0, 0);
+  const T* y = static_cast<const T*>(a.y);
+  const T* target = static_cast<const T*>(a.target);
+  T* dy = static_cast<T*>(a.dy);
+  double total = 0;
+#pragma omp parallel for schedule(static) reduction(+ : total) firstprivate(y, target, dy)
+  for (int64_t first = 0; first < size; first += kRun) {
+    Floats squares{};
+    for (int64_t i = first, end = std::min(first + kRun, size); i < end; i += kLanes) {
+      prefetch_after(y + i);
+      prefetch_after(target + i);
+      const Floats error = load(y + i) - load(target + i);
+      squares += error * error;
+      if (dy != nullptr) {
+        store(dy + i, error * scale);
+      }
+    }
+    total += sum_of(squares);
+  }
+  a.loss[0] = static_cast<float>(total / values + (a.earlier != nullptr ? *a.earlier : 0));
 }
 
 }  // namespace

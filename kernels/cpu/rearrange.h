@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/slices.h"
 
-// These kernels shuffle channels, and pad or crop pixels.
+// These kernels shuffle channels, pad or crop pixels, and move values between channels and pixels.
 namespace cnnbench::kernels::cpu {
 namespace {
 
@@ -43,6 +43,88 @@ void run(const Pad<Images>& a) {
       }
     }
   });
+}
+
+// This makes a vector whose lanes come from up to kLanes other vectors, at fixed distances.
+class LaneGather {
+ public:
+  // `element` is the distance from the address that `read` is given.
+  void take(int lane, int64_t element) {
+    const int64_t first = element / kLanes * kLanes;
+    int i = 0;
+    while (i < count_ && sources_[i].first != first) {
+      ++i;
+    }
+    if (i == count_) {
+      sources_[count_++] = {first, Ints{}, Ints{}};
+    }
+    sources_[i].lanes[lane] = static_cast<int32_t>(element - first);
+    sources_[i].taken[lane] = -1;
+  }
+
+  template <class T>
+  CNNBENCH_PORTABLE Floats read(const T* x) const {
+    Floats values{};
+    for (int i = 0; i < count_; ++i) {
+      const Source& source = sources_[i];
+      values = source.taken ? permute(load(x + source.first), source.lanes) : values;
+    }
+    return values;
+  }
+
+ private:
+  struct Source {
+    int64_t first;
+    Ints lanes, taken;
+  };
+  Source sources_[kLanes];
+  int count_ = 0;
+};
+
+// Writes one plane of y: all of it if y is the deep image, and otherwise the pixels at one place of
+// the blocks.
+template <class T>
+void move_plane(const MoveBlocks<Images> a, int64_t image, int64_t block, int place) {
+  const Images& deep = a.to_space ? a.in : a.out;
+  const int wide_channels = (a.to_space ? a.out : a.in).channels;
+  const int64_t wide_width = int64_t{deep.width} * a.block_width;
+  const auto pixel_of = [&](int at) {
+    return at / a.block_width * wide_width + at % a.block_width;
+  };
+  const auto element_of = [&](int c, int64_t pixel) {
+    return vector_at(a.in, image, c / kLanes, pixel) + c % kLanes;
+  };
+  LaneGather gather;
+  for (int lane = 0; lane < kLanes && block * kLanes + lane < a.out.channels; ++lane) {
+    const auto c = static_cast<int>(block * kLanes + lane);
+    const int places = a.block_height * a.block_width;
+    gather.take(lane, a.to_space ? element_of(c * a.channel_step + place * a.place_step, 0)
+                                 : element_of(c / a.channel_step % wide_channels,
+                                              pixel_of(c / a.place_step % places)));
+  }
+  const T* x = static_cast<const T*>(a.x);
+  T* y = static_cast<T*>(a.y) + vector_at(a.out, image, block, pixel_of(place));
+  for (int64_t h = 0; h < deep.height; ++h) {
+    for (int64_t w = 0; w < deep.width; ++w) {
+      const int64_t in_deep = (h * deep.width + w) * kLanes;
+      const int64_t in_wide = (h * a.block_height * wide_width + w * a.block_width) * kLanes;
+      store(y + (a.to_space ? in_wide : in_deep),
+            gather.read(x + (a.to_space ? in_deep : in_wide)));
+    }
+  }
+}
+
+template <class T>
+void run(const MoveBlocks<Images>& a) {
+  const int places = a.to_space ? a.block_height * a.block_width : 1;
+#pragma omp parallel for schedule(static) collapse(3)
+  for (int64_t image = 0; image < a.out.count; ++image) {
+    for (int64_t block = 0; block < block_count(a.out); ++block) {
+      for (int place = 0; place < places; ++place) {
+        move_plane<T>(a, image, block, place);
+      }
+    }
+  }
 }
 
 }  // namespace

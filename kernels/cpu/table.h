@@ -3,18 +3,20 @@
 // This table of kernels is compiled once per instruction set. All kernels are in an unnamed
 // namespace, so that the copies do not collide.
 
-#include "kernels/cpu/autoencoder.h"
 #include "kernels/cpu/batch_norm_pool.h"
 #include "kernels/cpu/copy_channels.h"
 #include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/dropout.h"
+#include "kernels/cpu/group_norm.h"
 #include "kernels/cpu/layer_norm.h"
 #include "kernels/cpu/load_batch.h"
 #include "kernels/cpu/loss.h"
 #include "kernels/cpu/lrn.h"
 #include "kernels/cpu/multiply.h"
 #include "kernels/cpu/pool.h"
+#include "kernels/cpu/prelu.h"
 #include "kernels/cpu/rearrange.h"
+#include "kernels/cpu/resample.h"
 #include "kernels/cpu/thin_dense.h"
 #include "kernels/cpu/thin_gradients.h"
 #include "kernels/cpu/update.h"
@@ -45,6 +47,8 @@ Kernels kernels_for() {
           .image_dots = image_dots<T>,
           .layer_norm = layer_norm<T>,
           .layer_norm_gradient = layer_norm_gradient<T>,
+          .group_norm = group_norm<T>,
+          .prelu = prelu<T>,
           .depthwise_scratch_bytes = depthwise::scratch_bytes,
           .depthwise = depthwise::run<T>,
           .lrn = lrn<T>,

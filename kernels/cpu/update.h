@@ -41,5 +41,12 @@ inline double update(const Update& a, float rate) {
   return squares;
 }
 
+inline void add_floats(const AddFloats& a) {
+#pragma omp parallel for schedule(static)
+  for (int64_t i = 0; i < a.count; i += kLanes) {
+    store(a.sum + i, load(a.a + i) + load(a.b + i));
+  }
+}
+
 }  // namespace
 }  // namespace cnnbench::kernels::cpu

@@ -10,6 +10,7 @@
 #include "kernels/activations.h"
 #include "kernels/arguments.h"
 #include "kernels/batch_norm.h"
+#include "kernels/group_norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/portable.h"
 #include "kernels/uniform_values.h"
@@ -271,6 +272,14 @@ cudaError_t layer_norm(const LayerNorm& norm, Queue queue);
 // Writes dgamma and dbeta, after layer_norm.
 cudaError_t layer_norm_sums(const LayerNorm& norm, const Reduction& reduction, Queue queue);
 
+// These are the three stages of kernels/group_norm.h. The partial sums take image_partial_bytes.
+cudaError_t group_norm_sums(const GroupNorm<Images>& norm, const Reduction& reduction, Queue queue);
+cudaError_t group_norm_finish(const GroupNorm<Images>& norm, Queue queue);
+cudaError_t group_norm_write(const GroupNorm<Images>& norm, Queue queue);
+
+size_t prelu_partial_bytes(const Prelu<Images>& prelu, int sm_count);
+cudaError_t prelu(const Prelu<Images>& prelu, const Reduction& reduction, Queue queue);
+
 struct Lrn {
   Images images;
   LrnRule rule;
@@ -292,12 +301,12 @@ struct Loss {
   float* loss;
   float* accuracy;
   const Control* control;
+  const float* earlier;  // added to the loss
 };
 size_t loss_partial_bytes(const Images& images);
 cudaError_t loss(const Loss& loss, const Reduction& reduction, Queue queue);
 
-// loss = mean((y - target)^2). `dy` is multiplied by the loss scale. The partial sums take
-// loss_partial_bytes.
+// loss = mean((y - target)^2). `dy` is multiplied by the loss scale.
 struct SquaredError {
   Images images;
   const void* y;
@@ -305,7 +314,9 @@ struct SquaredError {
   void* dy;
   float* loss;
   const Control* control;
+  const float* earlier;  // added to the loss
 };
+size_t squared_error_partial_bytes(int sm_count);
 cudaError_t squared_error(const SquaredError& error, const Reduction& reduction, Queue queue);
 
 // sum = a + b, widened to fp32. `count` is a whole number of packs.

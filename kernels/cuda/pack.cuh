@@ -44,6 +44,14 @@ CNNBENCH_DEVICE void add_to(Floats<kWidth>& sums, const Floats<kWidth>& terms) {
 }
 
 template <int kWidth>
+CNNBENCH_DEVICE void add_scaled(Floats<kWidth>& sums, const Floats<kWidth>& terms, float factor) {
+  CNNBENCH_UNROLL
+  for (int i = 0; i < kWidth; ++i) {
+    sums[i] += factor * terms[i];
+  }
+}
+
+template <int kWidth>
 CNNBENCH_DEVICE void multiply_by(Floats<kWidth>& products, const Floats<kWidth>& factors) {
   CNNBENCH_UNROLL
   for (int i = 0; i < kWidth; ++i) {

@@ -71,22 +71,29 @@ class ImageTiling {
             at.gaps + image() * (L::kChannelsLast ? one_.rows : 1), at.turn};
   }
 
+  // Every thread must call this. Then one thread per channel of each image calls finish(channel,
+  // both sums).
+  template <class L, class Finish>
+  CNNBENCH_DEVICE void finish_sums(const ColumnSums<L>& sums, const Reduction& reduction,
+                                   const Finish& finish) const {
+    const Tiling tiling = own();
+    finish_channels(tiling, nth_reduction<L>(reduction, tiling, static_cast<int>(image())), sums,
+                    finish);
+  }
+
   // Every thread must call this. It writes the first of each channel's two sums.
   template <class L>
   CNNBENCH_DEVICE void write_sums(const ColumnSums<L>& sums, const PerImage& out,
                                   const Reduction& reduction) const {
-    const Tiling tiling = own();
     const unsigned first = image() * (out.padded_channels + out.values.gap);
-    const unsigned channels = tiling.columns * L::kChannels;
-    finish_channels(tiling, nth_reduction<L>(reduction, tiling, static_cast<int>(image())), sums,
-                    [&](unsigned channel, float2 total) {
-                      using T = typename L::Type;
-                      store_float<T>(out.values.values, first + channel, total.x * out.factor);
-                      for (auto c = static_cast<int>(channels);
-                           channel == 0 && c < out.padded_channels; ++c) {
-                        store_float<T>(out.values.values, first + c, 0);
-                      }
-                    });
+    const unsigned channels = one_.columns * L::kChannels;
+    finish_sums(sums, reduction, [&](unsigned channel, float2 total) {
+      using T = typename L::Type;
+      store_float<T>(out.values.values, first + channel, total.x * out.factor);
+      for (auto c = static_cast<int>(channels); channel == 0 && c < out.padded_channels; ++c) {
+        store_float<T>(out.values.values, first + c, 0);
+      }
+    });
   }
 
  private:

@@ -8,9 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from peer.error import BAD_INPUT, PeerError
-from peer.model import Layer, overwritable, pool_ceil_mode, window
+from peer.model import Layer, output_positions, overwritable, pool_ceil_mode, splits, window
+from peer.pixels import conv_transpose, move_blocks, resize
 
 Operation = Callable[..., Tensor]
+
+_PAD_MODES = {"zeros": "constant", "reflect": "reflect", "edge": "replicate"}
 
 
 def channels_first(tensor: Tensor) -> Tensor:
@@ -105,20 +108,37 @@ class Network:
         # A ConvNeXt runs its 1 x 1 convolutions as Linear layers, which PyTorch does faster.
         self._has_layer_norms = any(layer.type == "layer_norm" for layer in layers)
         self._overwritable = overwritable(layers)
+        self._outputs = output_positions(layers)
         last_reader = {source: at for at, layer in enumerate(layers) for source in layer.inputs}
+        last_reader |= dict.fromkeys(self._outputs, len(layers))
+        # One split has a cheaper gradient than its slices have.
+        self._splits = {
+            source: {at: layers[at].output.channels for at in slices}
+            for source, slices in splits(layers).items()
+        }
         self._steps = [
             (self._operation(layer), layer.inputs, [s for s in last_reader if last_reader[s] == at])
             for at, layer in enumerate(layers[1:], 1)
         ]
 
-    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+    def loss(self, images: Tensor, targets: Tensor | list[Tensor]) -> Tensor:
+        """`targets` are a classifier's labels, or else a tensor for each output."""
         values = [images]
-        for operation, inputs, finished in self._steps:
-            values.append(operation(*[values[position] for position in inputs]))
+        pieces: dict[int, Tensor] = {}
+        for at, (operation, inputs, finished) in enumerate(self._steps, 1):
+            if counts := self._splits.get(at - 1):
+                pieces.update(zip(counts, values[-1].split(list(counts.values()), 1), strict=True))
+            sources = [values[position] for position in inputs]
+            values.append(pieces.pop(at) if at in pieces else operation(*sources))
             # A reference kept here would hold memory that the backward pass does not need.
             for position in finished:
                 values[position] = None
-        return functional.cross_entropy(values[-1], labels)
+        outputs = [values[position] for position in self._outputs]
+        if isinstance(targets, list):
+            first, *others = map(functional.mse_loss, outputs, targets)
+        else:
+            first, *others = (functional.cross_entropy(y, targets) for y in outputs)
+        return sum(others, first)
 
     def _operation(self, layer: Layer) -> Operation:
         settings = layer.settings
@@ -150,7 +170,20 @@ class Network:
                 return lambda x: x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2)
             case "pad":
                 top, bottom, left, right = settings["padding"]
-                return _on_images(layer, partial(functional.pad, pad=(left, right, top, bottom)))
+                mode = _PAD_MODES[settings.get("mode", "zeros")]
+                margins = left, right, top, bottom
+                return _on_images(layer, partial(functional.pad, pad=margins, mode=mode))
+            case "conv_transpose":
+                return _on_images(layer, conv_transpose(layer, weight, bias))
+            case "resize":
+                return _on_images(layer, resize(layer))
+            case "depth_to_space" | "space_to_depth":
+                return _on_images(layer, move_blocks(layer))
+            case "group_norm":
+                groups, epsilon = settings["groups"], settings["epsilon"]
+                return lambda x: functional.group_norm(x, groups, gamma, beta, epsilon)
+            case "prelu":
+                return partial(functional.prelu, weight=self._tensors[f"{layer.name}.slope"])
             case "conv":
                 return _on_images(layer, _conv(layer, weight, bias))
             case "dense" if layer.source.flat:

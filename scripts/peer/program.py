@@ -28,8 +28,9 @@ def _spell(flags: Json) -> list[str]:
     return [f"--{name}={value}" for name, value in flags.items() if value is not None]
 
 
-def export_model(program: Path, model: str, data_name: str | None) -> Json:
-    return _ask(program, ["models", *_spell({"export": model, "data_name": data_name})])
+def export_model(program: Path, flags: Json) -> Json:
+    chosen = {name: flags[name] for name in ("data_name", "image_size")}
+    return _ask(program, ["models", *_spell({"export": flags["model"]} | chosen)])
 
 
 def measure(program: Path, flags: Json, batches: int, warmup_batches: int) -> Sample:

@@ -9,7 +9,16 @@ from torch import Tensor
 
 from peer.dump import read_dump
 from peer.error import BAD_INPUT, UNAVAILABLE, PeerError
-from peer.model import Layer, Shape, decays, parameter_shapes, read_layers, vector_shapes
+from peer.model import (
+    Layer,
+    Shape,
+    class_count,
+    decays,
+    output_positions,
+    parameter_shapes,
+    read_layers,
+    vector_shapes,
+)
 from peer.network import Network, channels_first
 from peer.update import first_change
 
@@ -19,19 +28,30 @@ _ZERO_GRADIENT = 1e-11
 _WORST_SHOWN = 8
 
 
-def _shape_faults(layers: list[Layer], tensors: dict[str, Tensor]) -> list[str]:
-    batch_size = tensors["labels"].numel() if "labels" in tensors else 0
+def _output_names(settings: dict[str, str]) -> list[str]:
+    return json.loads(settings.get("outputs", "[]"))
+
+
+def _shape_faults(layers: list[Layer], outputs: list[str], tensors: dict[str, Tensor]) -> list[str]:
+    batch_size = len(tensors["input"]) if "input" in tensors else 0
 
     def batch_of(shape: Shape) -> tuple[int, ...]:
         return (batch_size, shape.channels) if shape.flat else (batch_size, *shape)
 
-    wanted = {"input": batch_of(layers[0].output), "labels": (batch_size,), "loss": (1,)}
+    wanted = {"input": batch_of(layers[0].output), "loss": (1,)}
     wanted |= {f"{x.name}.mask": batch_of(x.output) for x in layers if x.type == "dropout"}
     for path in (x for x in layers if x.type == "drop_path"):
         wanted[f"{path.name}.mask"] = (batch_size, path.output.channels)
     wanted |= vector_shapes(layers, trained=False)
-    if "logits" in tensors:  # the first release did not write them
-        wanted["logits"] = batch_of(layers[-1].output)
+    shapes = [batch_of(layers[at].output) for at in output_positions(layers)]
+    if class_count(layers):
+        wanted["labels"] = (batch_size,)
+        wanted |= {f"output.{name}": shapes[0] for name in outputs[1:]}
+        if "logits" in tensors:  # the first release did not write them
+            wanted["logits"] = shapes[0]
+    else:
+        for name, shape in zip(outputs, shapes, strict=True):
+            wanted |= {f"output.{name}": shape, f"target.{name}": shape}
     for name, shape in parameter_shapes(layers).items():
         wanted |= {prefix + name: shape for prefix in ("", "grad.", "updated.")}
     faults = [f"{name} is extra" for name in tensors if name not in wanted]
@@ -44,7 +64,7 @@ def _shape_faults(layers: list[Layer], tensors: dict[str, Tensor]) -> list[str]:
 
 
 def _loss_and_gradients(
-    layers: list[Layer], tensors: dict[str, Tensor], device: str
+    layers: list[Layer], outputs: list[str], tensors: dict[str, Tensor], device: str
 ) -> tuple[Tensor, dict[str, Tensor]]:
     def load(name: str) -> Tensor:
         return channels_first(tensors[name]).to(device, torch.float64).contiguous()
@@ -52,8 +72,12 @@ def _loss_and_gradients(
     parameters = {name: load(name).requires_grad_() for name in parameter_shapes(layers)}
     given = {name: load(name) for name in tensors if name.endswith(".mask")}
     given |= {name: load(name) for name in vector_shapes(layers, trained=False)}
-    labels = tensors["labels"].to(device, torch.int64)
-    loss = Network(layers, parameters | given).loss(load("input"), labels)
+    targets = (
+        tensors["labels"].to(device, torch.int64)
+        if class_count(layers)
+        else [load(f"target.{name}") for name in outputs]
+    )
+    loss = Network(layers, parameters | given).loss(load("input"), targets)
     loss.backward()
     return loss.detach().cpu(), {name: tensor.grad.cpu() for name, tensor in parameters.items()}
 
@@ -90,7 +114,7 @@ def _update_error(name: str, tensors: dict[str, Tensor], settings: dict[str, str
 def _errors(
     layers: list[Layer], tensors: dict[str, Tensor], settings: dict[str, str], device: str
 ) -> dict[str, float]:
-    loss, gradients = _loss_and_gradients(layers, tensors, device)
+    loss, gradients = _loss_and_gradients(layers, _output_names(settings), tensors, device)
     errors = {"loss": _error(tensors["loss"].double() - loss, _peak(loss))}
     largest = max(_peak(gradient) for gradient in gradients.values())
     for name, gradient in gradients.items():
@@ -108,7 +132,7 @@ def repeat(path: Path, tolerance: float, device: str) -> tuple[bool, list[str]]:
     settings, tensors = read_dump(path)
     try:
         layers = read_layers(json.loads(settings["model"]))
-        if faults := _shape_faults(layers, tensors):
+        if faults := _shape_faults(layers, _output_names(settings), tensors):
             return False, [*faults, "FAIL: the tensors are not those of the model"]
         errors = _errors(layers, tensors, settings, "cuda" if device == "gpu" else "cpu")
         lines = ["Step: {device}, {precision}, {optimizer}".format_map(settings)]

@@ -11,7 +11,16 @@ from torch import Tensor
 
 from peer.error import FAILED, UNAVAILABLE, PeerError
 from peer.job import CHANNELS_LAST, Job, Sample
-from peer.model import Json, decays, parameter_shapes, read_layers, vector_shapes
+from peer.model import (
+    Json,
+    Shape,
+    class_count,
+    decays,
+    output_positions,
+    parameter_shapes,
+    read_layers,
+    vector_shapes,
+)
 from peer.network import Network, channels_first
 
 Step = Callable[[], Tensor]
@@ -92,10 +101,17 @@ def _training_step(job: Job, variant: str) -> Step:
         name: torch.nn.Parameter(place(_initial_value(name, shape)))
         for name, shape in parameter_shapes(layers).items()
     }
-    image = layers[0].output
-    size = (image.channels,) if image.flat else image
-    images = place(torch.randn(job.batch_size, *size, dtype=autocast_type))
-    labels = torch.randint(job.model["classes"], (job.batch_size,), device=device)
+
+    def noise(shape: Shape, dtype: torch.dtype | None = None) -> Tensor:
+        size = (shape.channels,) if shape.flat else shape
+        return place(torch.randn(job.batch_size, *size, dtype=dtype))
+
+    images = noise(layers[0].output, autocast_type)
+    targets = (
+        torch.randint(class_count(layers), (job.batch_size,), device=device)
+        if class_count(layers)
+        else [noise(layers[at].output) for at in output_positions(layers)]
+    )
     constants = {
         name: place(_initial_value(name, shape))
         for name, shape in vector_shapes(layers, trained=False).items()
@@ -107,15 +123,16 @@ def _training_step(job: Job, variant: str) -> Step:
 
     def forward() -> Tensor:
         if autocast_type is None:
-            return network.loss(images, labels)
+            return network.loss(images, targets)
         # Each weight is cast once a step anyway, and a CUDA graph forbids the cache.
         with torch.autocast(device, autocast_type, cache_enabled=False):
-            return network.loss(images, labels)
+            return network.loss(images, targets)
 
     own_graphs = mode == "compiled" and device == "cuda"
     if mode != "eager":
         # CUDA graphs would otherwise copy the batch, and skip a step that changes the statistics.
-        for tensor in (images, labels, *network.norm_state):
+        batch = images, *(targets if isinstance(targets, list) else [targets])
+        for tensor in (*batch, *network.norm_state):
             torch._dynamo.mark_static_address(tensor)
         usual = "reduce-overhead" if own_graphs else "default"
         tuning = "max-autotune-no-cudagraphs" if mode == "captured" else usual

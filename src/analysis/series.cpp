@@ -153,8 +153,8 @@ std::vector<std::string> remarks_on(const Series& series) {
 
 std::string model_label(const record::Config& config) {
   std::string label = config.model + (config.variant.empty() ? "" : " " + config.variant);
-  if (config.image_size > 0) {
-    label += fmt::format(" at {0}x{0}", config.image_size);
+  if (config.image_size) {
+    label += fmt::format(" at {}x{}", config.image_size.height, config.image_size.width);
   }
   const std::string data = config.data_name + (config.data_dir.empty() ? "" : " (real data)");
   if (!data.empty() && data != "imagenet" && data != "custom") {

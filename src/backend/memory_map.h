@@ -19,10 +19,12 @@ struct Buffer {
 
 // A back end may keep these auxiliary buffers for a tensor.
 enum class Auxiliary {
-  kNarrowCopy,  // a parameter in the type of the activations
-  kReluMask,    // where a ReLU's output lets the gradient through
-  kArgmax,      // where each output of a max pool came from
-  kSelected,    // the batch norm's input at each maximum of the max pool after it
+  kNarrowCopy,   // a parameter in the type of the activations
+  kReluMask,     // where a ReLU's output lets the gradient through
+  kArgmax,       // where each output of a max pool came from
+  kSelected,     // the batch norm's input at each maximum of the max pool after it
+  kGroupMeans,   // the means that a group norm took away
+  kGroupScales,  // the inverse deviations by which it multiplied
 };
 
 // An alias says that a tensor lives in the memory of `host`, starting at this channel. A tensor

@@ -193,6 +193,15 @@ class FusedOpCheck {
                            ? size_of(s.dy) / std::sqrt(size_of(s.x) * size_of(s.x) + s.epsilon)
                            : sum_of_rows(s.dy);
               },
+              [&](const op::GroupNormGradient& s) {
+                const double x = size_of(s.forward.x);
+                return output == s.dx ? size_of(s.dy) / std::sqrt(x * x + s.forward.epsilon)
+                                      : sum_of_rows(s.dy);
+              },
+              [&](const op::PreluGradient& s) {
+                const double terms = 1.0 * plan_.dims(s.x).size() / plan_.dims(s.slope).c;
+                return output == s.dx ? 0 : size_of(s.dy) * size_of(s.x) * std::sqrt(terms);
+              },
               [&](const op::GateGradient& s) {
                 return size_of(s.dy) * size_of(s.x) * std::sqrt(plan_.dims(s.x).pixels());
               },

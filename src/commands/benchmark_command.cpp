@@ -94,11 +94,13 @@ BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job)
   return settings;
 }
 
-report::StepLines step_lines(const BenchmarkOptions& options, const Training& training) {
+report::StepLines step_lines(const BenchmarkOptions& options, const Job& job) {
+  const Training& training = job.training;
   report::StepLineOptions lines = options.step_lines;
   lines.batch_size = training.global_batch_size();
   lines.with_decay_loss = options.reported_loss == ReportedLoss::kTotal;
   lines.with_accuracy |= training.forward_only && !options.input_only;
+  lines.with_accuracy &= job.model.graph.is_classifier();
   return report::StepLines(lines);
 }
 
@@ -127,7 +129,7 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
   settings.saves = checkpoints.saves();
   settings.time_layers |= baseline.has_layers();
   settings.prepare.progress = [&](const std::string& activity) { progress.show(activity); };
-  report::StepLines lines = step_lines(options, job.training);
+  report::StepLines lines = step_lines(options, job);
   const bool evaluates = times_validation_images(settings.mode);
   int64_t skipped = 0;
   BenchmarkWatcher watcher{
@@ -158,8 +160,8 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
     // tf_cnn_benchmarks prints a loss of zero for inference.
     const double loss = job.training.forward_only ? 0 : step.loss;
     output.print(
-        lines.add({step.seconds, loss, step.decay_loss, step.metrics[objective::Classify::kTop1],
-                   step.metrics[objective::Classify::kTop5]}));
+        lines.add({step.seconds, loss, step.decay_loss, step.metrics[objective::Predict::kTop1],
+                   step.metrics[objective::Predict::kTop5]}));
   };
 
   record::Record record = run_on(job, options, settings, watcher);
@@ -271,6 +273,9 @@ int run_job(BenchmarkOptions options, ProcessGroup& process_group) {
   }
   if (timed_batches(options.steps, job.training, 1) == 0) {
     return report_finished(options, job, output);
+  }
+  if (options.step_lines.with_accuracy && !job.model.graph.is_classifier()) {
+    job.idle_flags.emplace_back("--print_training_accuracy has no effect: this is no classifier.");
   }
   std::ranges::for_each(checkpoints.warnings(), print_message);
   std::vector runs = {run_and_print(job, options, output, baseline, checkpoints)};

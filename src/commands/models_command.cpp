@@ -10,7 +10,7 @@ namespace {
 struct ModelsOptions {
   std::string exported;
   std::string data_name;
-  int image_size = 0;
+  ImageSize image_size;
   NamedPath json;
 };
 
@@ -19,7 +19,7 @@ int run_models_command(const ModelsOptions& options) {
   if (!options.exported.empty()) {
     const Model model = zoo::find_model(options.exported, options.data_name, options.image_size);
     require_kept(model.data_files, "the files of --export");
-    for (const std::string& note : model.notes) {
+    for (const std::string& note : model_notes({.model = model})) {
       print_message("note: " + note);
     }
     const std::string json = model_json(model);
@@ -38,11 +38,12 @@ int run_models_command(const ModelsOptions& options) {
 
 Command models_command() {
   const auto options = std::make_shared<ModelsOptions>();
-  const Flags flags = {offering_models(text_flag("export", options->exported, "NAME",
-                                                 "print this model as a model file")),
-                       choice_flag("data_name", options->data_name,
-                                   {"imagenet", "cifar10", "mnist"}, "only models for this data"),
-                       image_size_flag(options->image_size), json_flag(options->json)};
+  const Flags flags = {
+      offering_models(
+          text_flag("export", options->exported, "NAME", "print this model as a model file")),
+      choice_flag("data_name", options->data_name, {"imagenet", "cifar10", "mnist", "coco"},
+                  "only models for this data"),
+      image_size_flag(options->image_size), json_flag(options->json)};
   return {"models", "Lists the zoo, or prints one model as JSON.", group("Flags", flags),
           [options] { return run_models_command(*options); }};
 }

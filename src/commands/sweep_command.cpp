@@ -52,15 +52,14 @@ SweepSettings read_sweep(const SweepOptions& options) {
                      .optimizer = to_string(job.training.optimizer.method),
                      .num_intra_threads = job.device.request.threads,
                      .variable_update = recorded_name(job.device.variable_update)};
-  settings.shared.image_size = job.image_size;
   std::ranges::for_each(settings.devices, parse_device);
   settings.folder = options.out.path;
   if (settings.folder.empty()) {
     refuse("sweep needs --out=FOLDER, for its records");
   }
-  const size_t count = settings.models.size() * settings.batch_sizes.size() *
-                       settings.precisions.size() * settings.devices.size() *
-                       settings.device_counts.size();
+  const size_t count = settings.models.size() * settings.image_sizes.size() *
+                       settings.batch_sizes.size() * settings.precisions.size() *
+                       settings.devices.size() * settings.device_counts.size();
   if (count > kMaxConfigurations) {
     refuse("the lists make {} configurations, and the limit is {}", count, kMaxConfigurations);
   }
@@ -135,6 +134,8 @@ Flags list_flags(SweepSettings& lists) {
   return {
       offering_models(list_flag("model", lists.models, std::identity(),
                                 "default: the standard suite, " + join(kSuiteModels, ","))),
+      cli::listed_in(lists.size_flags, {list_flag("image_size", lists.image_sizes, read_image_size,
+                                                  "each N or HxW; default: the model's own")})[0],
       list_flag("batch_size", lists.batch_sizes, batch_size,
                 "max is the largest that fits; default 8,32 in the suite, else the model's own"),
       list_flag("precision", lists.precisions, precision,
@@ -157,8 +158,7 @@ Flags passed_flags(SweepOptions& options) {
   const Flags of_job = {bound_to(all, &job.data_name), bound_to(all, &job.training.forward_only),
                         bound_to(all, &job.device.request.threads)};
   return listed_in(options.direct.run_flags, of_run) +
-         listed_in(options.direct.job_flags,
-                   of_job + training_flags(job.training) + Flags{image_size_flag(job.image_size)});
+         listed_in(options.direct.job_flags, of_job + training_flags(job.training));
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
-#include <numeric>
 #include "error/error.h"
 #include "text/words.h"
 
@@ -18,34 +18,44 @@ double values(const Shape& shape) {
   return static_cast<double>(shape.height) * shape.width * shape.channels;
 }
 
-double weights(const Layer& layer, const Shape& input) {
-  if (const auto* conv = std::get_if<layer::Conv>(&layer.kind)) {
-    const Extent kernel = conv->window.kernel;
-    return values({kernel.height, kernel.width, input.channels / conv->groups}) * conv->filters;
-  }
-  const auto* dense = std::get_if<layer::Dense>(&layer.kind);
-  return dense != nullptr ? values(input) * dense->units : 0;
-}
-
-double macs(const Layer& layer, const Shape& input) {
-  return weights(layer, input) * layer.output.height * layer.output.width;
-}
-
-int64_t parameters_per_channel(const LayerKind& kind) {
-  return std::visit(Match{[](const layer::Conv& conv) { return conv.bias ? 1 : 0; },
-                          [](const layer::Dense& dense) { return dense.bias ? 1 : 0; },
-                          [](const layer::BatchNorm& norm) { return norm.scale ? 2 : 1; },
-                          [](const layer::LayerNorm&) { return 2; },
-                          [](const layer::Scale& scale) { return scale.trained ? 1 : 0; },
-                          [](const layer::Bias& bias) { return bias.trained ? 1 : 0; },
-                          [](const auto&) { return 0; }},
-                    kind);
+// Counts a layer's parameters other than its weights.
+int64_t vector_parameters(const Layer& layer) {
+  const int64_t c = layer.output.channels;
+  return std::visit(Match{[&](const layer::Conv& conv) { return conv.bias ? c : 0; },
+                          [&](const layer::ConvTranspose& conv) { return conv.bias ? c : 0; },
+                          [&](const layer::Dense& dense) { return dense.bias ? c : 0; },
+                          [&](const layer::BatchNorm& norm) { return norm.scale ? 2 * c : c; },
+                          [&](const layer::LayerNorm&) { return 2 * c; },
+                          [&](const layer::GroupNorm& norm) { return norm.affine ? 2 * c : 0; },
+                          [&](const layer::Prelu& prelu) { return prelu.shared ? 1 : c; },
+                          [&](const layer::Scale& scale) { return scale.trained ? c : 0; },
+                          [&](const layer::Bias& bias) { return bias.trained ? c : 0; },
+                          [](const auto&) { return int64_t{0}; }},
+                    layer.kind);
 }
 
 bool averages_all(const LayerKind& kind, const Shape& input) {
   const auto* pool = std::get_if<layer::Pool>(&kind);
   return pool != nullptr && pool->pooling == Pooling::kAverage && pool->window.padding == kValid &&
          pool->window.kernel.height == input.height && pool->window.kernel.width == input.width;
+}
+
+// A resize to a given size is meant to meet an earlier layer, such as a skip connection or the
+// input. So it follows the last layer that had its size, or else it keeps its ratio.
+Extent rescaled_size(const Graph& before, const Graph& now, LayerId id) {
+  const Shape& own = before[id].output;
+  for (LayerId other = id - 1; other >= 0; --other) {
+    if (before[other].output.height == own.height && before[other].output.width == own.width) {
+      return {static_cast<int>(now[other].output.height),
+              static_cast<int>(now[other].output.width)};
+    }
+  }
+  const LayerId input = before[id].inputs[0];
+  const auto side = [&](int64_t Shape::*size) {
+    const double ratio = 1.0 * (now[input].output.*size) / (before[input].output.*size);
+    return static_cast<int>(std::clamp<double>(std::round(ratio * (own.*size)), 1, kMaxCount));
+  };
+  return {side(&Shape::height), side(&Shape::width)};
 }
 
 void require_within(double count, double limit, const char* what) {
@@ -86,8 +96,9 @@ LayerId Graph::add(const std::string& name, const LayerKind& kind, std::vector<L
     }
     layer.output = output_shape(kind, shapes);
     require_within(values(layer.output), kMaxTensorValues, "output values an image");
-    require_within(weights(layer, shapes[0]), kMaxTensorValues, "weights");
-    require_within(macs(layer, shapes[0]), kMaxLayerMacs, "multiply-adds an image");
+    require_within(weight_count(kind, shapes[0]), kMaxTensorValues, "weights");
+    require_within(mac_count(kind, shapes[0], layer.output), kMaxLayerMacs,
+                   "multiply-adds an image");
   } catch (const Error& error) {
     refuse("layer {}: {}", quote(name), error.what());
   }
@@ -96,29 +107,52 @@ LayerId Graph::add(const std::string& name, const LayerKind& kind, std::vector<L
   return last();
 }
 
-std::vector<LayerId> Graph::outputs() const {
-  std::vector<LayerId> ids(layers_.size());
-  std::iota(ids.begin(), ids.end(), 0);
-  for (const Layer& layer : layers_) {
-    for (const LayerId input : layer.inputs) {
-      ids[input] = -1;
+void Graph::set_outputs(std::vector<GraphOutput> outputs) {
+  require_within(static_cast<double>(outputs.size()), kMaxOutputs, "outputs");
+  std::vector<bool> is_read(layers_.size());
+  for (const auto& [id, name] : outputs) {
+    if (id == kInputLayer || is_read[id]) {
+      refuse("the output {} is {}", quote(name), id == kInputLayer ? "the input" : "named twice");
     }
+    is_read[id] = true;
   }
-  std::erase(ids, -1);
-  return ids;
-}
-
-void Graph::require_classifier(int64_t classes) const {
-  if (const LayerId first = outputs()[0]; first != last()) {
-    refuse("layer {}: nothing reads its output", quote(layers_[first].name));
+  for (LayerId id = last(); id > 0; --id) {
+    std::ranges::for_each(layers_[id].inputs, [&](LayerId input) { is_read[input] = true; });
   }
-  if (layers_.back().output != Shape{.channels = classes}) {
-    refuse("layer {}: the last layer must give one value for each of the {} classes, not {}",
-           quote(layers_.back().name), classes, to_string(layers_.back().output));
+  if (const auto unread = std::find(is_read.begin(), is_read.end(), false);
+      unread != is_read.end()) {
+    refuse("layer {}: nothing reads its output", quote(layers_[unread - is_read.begin()].name));
   }
   if (parameters() == 0) {
     refuse("the model has no parameters to train");
   }
+  outputs_ = std::move(outputs);
+}
+
+void Graph::end_with_classes(int64_t classes) {
+  const Layer& layer = layers_.back();
+  if (layer.output != Shape{.channels = classes}) {
+    refuse("layer {}: the last layer must give one value for each of the {} classes, not {}",
+           quote(layer.name), classes, to_string(layer.output));
+  }
+  set_outputs({{last(), layer.name}});
+}
+
+std::vector<GraphOutput> Graph::outputs() const {
+  return outputs_.empty() ? std::vector{GraphOutput{last(), layers_.back().name}} : outputs_;
+}
+
+std::vector<LayerId> Graph::output_layers() const {
+  std::vector<LayerId> ids;
+  std::ranges::transform(outputs(), std::back_inserter(ids), &GraphOutput::layer);
+  return ids;
+}
+
+int64_t Graph::classes() const {
+  const std::vector<LayerId> ids = output_layers();
+  const Shape scores{.channels = layers_[ids[0]].output.channels};
+  const auto gives_scores = [&](LayerId id) { return layers_[id].output == scores; };
+  return scores.channels > 1 && std::ranges::all_of(ids, gives_scores) ? scores.channels : 0;
 }
 
 std::optional<LayerId> Graph::find(const std::string& name) const {
@@ -135,12 +169,12 @@ TensorValues Graph::values_of(const std::string& tensor) const {
   return found == values_.end() ? nullptr : found->second;
 }
 
-Graph Graph::with_image_size(int size) const {
+Graph Graph::with_image_size(Extent size) const {
   const Shape& image = layers_[kInputLayer].output;
   if (image.size() == image.channels) {
     refuse("its input is a flat list of features");
   }
-  Graph graph({size, size, image.channels});
+  Graph graph({size.height, size.width, image.channels});
   graph.values_ = values_;
   for (LayerId id = 1; id <= last(); ++id) {
     const Layer& layer = layers_[id];
@@ -150,19 +184,40 @@ Graph Graph::with_image_size(int size) const {
       refuse("it does not pool globally, so layer {} would get {} instead of {}", quote(layer.name),
              to_string(now), to_string(before));
     }
-    graph.add(layer.name, averages_all(layer.kind, before) ? layer::GlobalAvgPool{} : layer.kind,
-              layer.inputs);
+    LayerKind kind = averages_all(layer.kind, before) ? layer::GlobalAvgPool{} : layer.kind;
+    if (auto* resize = std::get_if<layer::Resize>(&kind); resize != nullptr && resize->has_size()) {
+      resize->size = rescaled_size(*this, graph, id);
+    }
+    graph.add(layer.name, kind, layer.inputs);
   }
-  graph.require_classifier(layers_.back().output.channels);
+  graph.set_outputs(outputs());
+  if (graph.classes() != classes()) {
+    refuse("its output would be {} instead of {}", to_string(graph[outputs()[0].layer].output),
+           to_string(layers_[outputs()[0].layer].output));
+  }
   return graph;
+}
+
+std::optional<Graph> Graph::first_classifier() const {
+  const GraphOutput first = outputs()[0];
+  Graph graph(layers_[kInputLayer].output);
+  for (LayerId id = 1; id <= first.layer; ++id) {
+    graph.add(layers_[id].name, layers_[id].kind, layers_[id].inputs);
+  }
+  for (const auto& [tensor, values] : values_) {
+    if (graph.find(tensor.substr(0, tensor.rfind('.')))) {
+      graph.set_values(tensor, values);
+    }
+  }
+  return graph.is_classifier() ? std::optional(graph) : std::nullopt;
 }
 
 int64_t Graph::parameters() const {
   int64_t count = 0;
   for (LayerId id = 1; id <= last(); ++id) {
     const Layer& layer = layers_[id];
-    count += static_cast<int64_t>(weights(layer, layers_[layer.inputs[0]].output));
-    count += parameters_per_channel(layer.kind) * layer.output.channels;
+    count += static_cast<int64_t>(weight_count(layer.kind, layers_[layer.inputs[0]].output));
+    count += vector_parameters(layer);
   }
   return count;
 }
@@ -170,7 +225,8 @@ int64_t Graph::parameters() const {
 int64_t Graph::forward_macs() const {
   int64_t count = 0;
   for (LayerId id = 1; id <= last(); ++id) {
-    count += static_cast<int64_t>(macs(layers_[id], layers_[layers_[id].inputs[0]].output));
+    const auto& [name, kind, inputs, output] = layers_[id];
+    count += static_cast<int64_t>(mac_count(kind, layers_[inputs[0]].output, output));
   }
   return count;
 }

@@ -13,47 +13,53 @@ std::string window_text(const Window& window, const Shape& input) {
                      window.dilation.width, top, bottom, left, right);
 }
 
+template <class... Values>
+std::string spaced(const Values&... values) {
+  return (fmt::format(" {}", values) + ...);
+}
+
+std::string resize_text(const layer::Resize& s) {
+  return spaced(static_cast<int>(s.mode), static_cast<int>(s.coordinates),
+                static_cast<int>(s.rounding), s.has_size() ? "" : spaced(s.scale[0], s.scale[1]));
+}
+
 // Returns the settings that the layer's type and shape do not show. A layer with any must be
 // listed.
-std::string settings_of(const LayerKind& kind, const Shape& input) {
-  const auto text = [](const auto&... values) { return (fmt::format(" {}", values) + ...); };
+std::string settings_of(const LayerKind& kind, const Shape& input, const Shape& output) {
+  using namespace layer;
   return std::visit(
-      Match{[&](const layer::Conv& s) {
-    return text(window_text(s.window, input), s.groups, s.bias); },
-            [&](const layer::Dense& s) {
-    return text(s.bias); },
-            [&](const layer::BatchNorm& s) {
-    return text(s.epsilon, s.decay, s.scale); },
-            [&](const layer::Activate& s) {
-    return text(s.alpha); },
-            [&](const layer::Pool& s) {
-    return text(window_text(s.window, input)); },
-            [&](const layer::PadChannels& s) {
-    return text(s.before); },
-            [&](const layer::Dropout& s) {
-    return text(s.rate); },
-            [&](const layer::Lrn& s) {
-    return text(s.radius, s.bias, s.alpha, s.beta); },
-            [&](const layer::LayerNorm& s) {
-    return text(s.epsilon); },
-            [&](const layer::Scale& s) {
-    return text(s.trained); },
-            [&](const layer::Bias& s) {
-    return text(s.trained); },
-            [&](const layer::DropPath& s) {
-    return text(s.rate); },
-            [&](const layer::SliceChannels& s) {
-    return text(s.first); },
-            [&](const layer::ChannelShuffle& s) {
-    return text(s.groups); },
-            [&](const layer::Pad& s) {
-    return text(s.margins.top, s.margins.left); },
-            []<class Kind>(const Kind&) requires std::is_empty_v<Kind> { return std::string();
-}
-}  // namespace
-,
+      Match{[&](const Conv& s) { return spaced(window_text(s.window, input), s.groups, s.bias); },
+            [&](const ConvTranspose& s) {
+              return spaced(window_text(s.window, output), s.groups, s.bias);
+            },
+            [](const Dense& s) { return spaced(s.bias); },
+            [](const BatchNorm& s) { return spaced(s.epsilon, s.decay, s.scale); },
+            [](const Activate& s) { return spaced(s.alpha); },
+            [&](const Pool& s) { return spaced(window_text(s.window, input)); },
+            [](const PadChannels& s) { return spaced(s.before); },
+            [](const Dropout& s) { return spaced(s.rate); },
+            [](const Lrn& s) { return spaced(s.radius, s.bias, s.alpha, s.beta); },
+            [](const LayerNorm& s) { return spaced(s.epsilon); },
+            [](const Scale& s) { return spaced(s.trained); },
+            [](const Bias& s) { return spaced(s.trained); },
+            [](const DropPath& s) { return spaced(s.rate); },
+            [](const SliceChannels& s) { return spaced(s.first); },
+            [](const ChannelShuffle& s) { return spaced(s.groups); },
+            [](const Pad& s) {
+              return spaced(s.margins.top, s.margins.left) +
+                     (s.mode == PadMode::kZeros ? "" : spaced(static_cast<int>(s.mode)));
+            },
+            [](const Resize& s) { return resize_text(s); },
+            [](const DepthToSpace& s) { return spaced(static_cast<int>(s.mode)); },
+            [](const SpaceToDepth& s) { return spaced(static_cast<int>(s.mode)); },
+            [](const GroupNorm& s) { return spaced(s.groups, s.epsilon, s.affine); },
+            [](const Prelu& s) { return spaced(s.shared); },
+            [](const auto& s) {
+              static_assert(std::is_empty_v<std::decay_t<decltype(s)>>);
+              return std::string();
+            }},
       kind);
-}  // namespace cnnbench
+}
 
 }  // namespace
 
@@ -62,7 +68,10 @@ std::string Graph::hash() const {
   for (const auto& [name, kind, inputs, output] : layers_) {
     text += fmt::format("{} {} {} {} of {}{}\n", type_name(kind), output.height, output.width,
                         output.channels, fmt::join(inputs, " "),
-                        settings_of(kind, layers_[inputs.empty() ? 0 : inputs[0]].output));
+                        settings_of(kind, layers_[inputs.empty() ? 0 : inputs[0]].output, output));
+  }
+  if (const std::vector<LayerId> ids = output_layers(); ids.size() > 1) {
+    text += fmt::format("outputs {}\n", fmt::join(ids, " "));
   }
   return hash_of(text);
 }

@@ -16,13 +16,18 @@ int same_padding(int64_t size, int kernel, int stride) {
   return static_cast<int>(std::max<int64_t>((outputs - 1) * stride + kernel - size, 0));
 }
 
-Shape slide(const Window& window, const Shape& input, int64_t channels) {
-  const Margins pad = margins(window, input);
+void require_narrow_padding(const Window& window, const Margins& pad) {
   const auto [kernel_height, kernel_width] = window.span();
   if (std::max(pad.top, pad.bottom) >= kernel_height ||
       std::max(pad.left, pad.right) >= kernel_width) {
     refuse("its padding must be smaller than its {}x{} kernel", kernel_height, kernel_width);
   }
+}
+
+Shape slide(const Window& window, const Shape& input, int64_t channels) {
+  const Margins pad = margins(window, input);
+  const auto [kernel_height, kernel_width] = window.span();
+  require_narrow_padding(window, pad);
   const int64_t spare_height = input.height + pad.top + pad.bottom - kernel_height;
   const int64_t spare_width = input.width + pad.left + pad.right - kernel_width;
   if (spare_height < 0 || spare_width < 0) {
@@ -32,12 +37,73 @@ Shape slide(const Window& window, const Shape& input, int64_t channels) {
   return {spare_height / window.stride.height + 1, spare_width / window.stride.width + 1, channels};
 }
 
-Shape conv_shape(const layer::Conv& conv, const Shape& input) {
+void require_whole_groups(const auto& conv, const Shape& input) {
   if (input.channels % conv.groups != 0 || conv.filters % conv.groups != 0) {
     refuse("its {} groups must divide its {} input channels and its {} filters", conv.groups,
            input.channels, conv.filters);
   }
+}
+
+Shape conv_shape(const layer::Conv& conv, const Shape& input) {
+  require_whole_groups(conv, input);
   return slide(conv.window, input, conv.filters);
+}
+
+Shape transposed_shape(const layer::ConvTranspose& conv, const Shape& input) {
+  require_whole_groups(conv, input);
+  const auto& [kernel, stride, padding, dilation] = conv.window;
+  const Extent extra = conv.output_padding;
+  if (extra.height >= stride.height || extra.width >= stride.width ||
+      (padding == kSame && extra != Extent{0, 0})) {
+    refuse(R"(its output_padding must be smaller than its stride, and zero with "same" padding)");
+  }
+  if (padding == kSame) {
+    return {input.height * stride.height, input.width * stride.width, conv.filters};
+  }
+  const Margins pad = std::get<Margins>(padding);
+  const Extent span = conv.window.span();
+  require_narrow_padding(conv.window, pad);
+  const Shape output{
+      (input.height - 1) * stride.height + span.height - pad.top - pad.bottom + extra.height,
+      (input.width - 1) * stride.width + span.width - pad.left - pad.right + extra.width,
+      conv.filters};
+  if (std::min(output.height, output.width) < 1) {
+    refuse("its padding crops away the whole of its output");
+  }
+  return output;
+}
+
+// The product is in fp32, as in ONNX Runtime, so that a scale of 1.4 takes 5 pixels to 7.
+Shape resized_shape(const layer::Resize& resize, const Shape& input) {
+  if (resize.has_size()) {
+    return {resize.size.height, resize.size.width, input.channels};
+  }
+  const auto scaled = [&](int64_t size, double scale) {
+    const float product = static_cast<float>(size) * static_cast<float>(scale);
+    if (product < 1) {
+      refuse("its scale of {:g} leaves nothing of its input, {}", scale, to_string(input));
+    }
+    return static_cast<int64_t>(product);
+  };
+  return {scaled(input.height, resize.scale[0]), scaled(input.width, resize.scale[1]),
+          input.channels};
+}
+
+Shape spread_shape(const Extent& block, const Shape& input) {
+  const int pixels = block.height * block.width;
+  if (input.channels % pixels != 0) {
+    refuse("the {} pixels of its block must divide its {} channels", pixels, input.channels);
+  }
+  return {input.height * block.height, input.width * block.width, input.channels / pixels};
+}
+
+Shape stacked_shape(const Extent& block, const Shape& input) {
+  if (input.height % block.height != 0 || input.width % block.width != 0) {
+    refuse("its {}x{} block must divide its input, {}", block.height, block.width,
+           to_string(input));
+  }
+  return {input.height / block.height, input.width / block.width,
+          input.channels * block.height * block.width};
 }
 
 Shape pool_shape(const layer::Pool& pool, const Shape& input) {
@@ -87,14 +153,22 @@ Shape slice_shape(const layer::SliceChannels& slice, const Shape& input) {
   return {input.height, input.width, slice.count};
 }
 
-Shape shuffle_shape(const layer::ChannelShuffle& shuffle, const Shape& input) {
-  if (input.channels % shuffle.groups != 0) {
-    refuse("its {} groups must divide its {} channels", shuffle.groups, input.channels);
+Shape grouped_shape(int groups, const Shape& input) {
+  if (input.channels % groups != 0) {
+    refuse("its {} groups must divide its {} channels", groups, input.channels);
   }
   return input;
 }
 
-Shape padded_shape(const Margins& pad, const Shape& input) {
+Shape padded_shape(const layer::Pad& layer, const Shape& input) {
+  const Margins& pad = layer.margins;
+  if (layer.mode != PadMode::kZeros && std::min({pad.top, pad.bottom, pad.left, pad.right}) < 0) {
+    refuse("only padding with zeros may be negative");
+  }
+  if (layer.mode == PadMode::kReflect && (std::max(pad.top, pad.bottom) >= input.height ||
+                                          std::max(pad.left, pad.right) >= input.width)) {
+    refuse("its reflected padding must be smaller than its input, {}", to_string(input));
+  }
   const auto cropped = [](int before, int after) {
     return -std::min({before, after, before + after});
   };
@@ -147,7 +221,13 @@ std::string type_name(const LayerKind& kind) {
             [](const layer::DropPath&) { return "drop_path"; },
             [](const layer::SliceChannels&) { return "slice_channels"; },
             [](const layer::ChannelShuffle&) { return "channel_shuffle"; },
-            [](const layer::Pad&) { return "pad"; }},
+            [](const layer::Pad&) { return "pad"; },
+            [](const layer::ConvTranspose&) { return "conv_transpose"; },
+            [](const layer::Resize&) { return "resize"; },
+            [](const layer::DepthToSpace&) { return "depth_to_space"; },
+            [](const layer::SpaceToDepth&) { return "space_to_depth"; },
+            [](const layer::GroupNorm&) { return "group_norm"; },
+            [](const layer::Prelu&) { return "prelu"; }},
       kind);
 }
 
@@ -175,10 +255,35 @@ Shape output_shape(const LayerKind& kind, const std::vector<Shape>& inputs) {
             },
             [&](const layer::Mul&) { return product_shape(input, inputs[1]); },
             [&](const layer::SliceChannels& slice) { return slice_shape(slice, input); },
-            [&](const layer::ChannelShuffle& shuffle) { return shuffle_shape(shuffle, input); },
-            [&](const layer::Pad& pad) { return padded_shape(pad.margins, input); },
+            [&](const layer::ChannelShuffle& s) { return grouped_shape(s.groups, input); },
+            [&](const layer::Pad& pad) { return padded_shape(pad, input); },
+            [&](const layer::ConvTranspose& conv) { return transposed_shape(conv, input); },
+            [&](const layer::Resize& resize) { return resized_shape(resize, input); },
+            [&](const layer::DepthToSpace& s) { return spread_shape(s.block, input); },
+            [&](const layer::SpaceToDepth& s) { return stacked_shape(s.block, input); },
+            [&](const layer::GroupNorm& norm) { return grouped_shape(norm.groups, input); },
             [&](const auto&) { return input; }},
       kind);
+}
+
+double weight_count(const LayerKind& kind, const Shape& input) {
+  const auto channels = static_cast<double>(input.channels);
+  return std::visit(
+      [&]<class Kind>(const Kind& s) -> double {
+        if constexpr (std::is_same_v<Kind, layer::Dense>) {
+          return channels * input.height * input.width * s.units;
+        } else if constexpr (requires { s.filters; }) {
+          return channels / s.groups * s.window.kernel.height * s.window.kernel.width * s.filters;
+        } else {
+          return 0;
+        }
+      },
+      kind);
+}
+
+double mac_count(const LayerKind& kind, const Shape& input, const Shape& output) {
+  const Shape& places = std::holds_alternative<layer::ConvTranspose>(kind) ? input : output;
+  return weight_count(kind, input) * places.height * places.width;
 }
 
 std::string to_string(const Shape& shape) {

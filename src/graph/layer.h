@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -58,6 +59,35 @@ struct Window {
 using kernels::Activation;
 enum class Pooling { kMax, kAverage };
 
+// Model files name the enumerators below as ONNX does, but for "bilinear" and "zeros".
+enum class PadMode { kZeros, kReflect, kEdge };
+inline constexpr std::array kPadModes = {"zeros", "reflect", "edge"};
+
+enum class Interpolation { kNearest, kBilinear };
+inline constexpr std::array kInterpolations = {"nearest", "bilinear"};
+
+// Where an output pixel lies among the input's. plan/axis_map.cpp has the formulas.
+enum class Coordinates {
+  kHalfPixel,
+  kPytorchHalfPixel,
+  kHalfPixelSymmetric,
+  kAlignCorners,
+  kAsymmetric,
+  kTfHalfPixelForNn,
+};
+inline constexpr std::array kCoordinates = {"half_pixel",           "pytorch_half_pixel",
+                                            "half_pixel_symmetric", "align_corners",
+                                            "asymmetric",           "tf_half_pixel_for_nn"};
+
+enum class Rounding { kRoundPreferFloor, kRoundPreferCeil, kFloor, kCeil };
+inline constexpr std::array kRoundings = {"round_prefer_floor", "round_prefer_ceil", "floor",
+                                          "ceil"};
+
+// In DCR order a block's pixels follow each other, each with all its channels. In CRD order, which
+// is PyTorch's, the channels follow each other, each with all its pixels.
+enum class BlockOrder { kDcr, kCrd };
+inline constexpr std::array kBlockOrders = {"DCR", "CRD"};
+
 namespace layer {
 
 struct Input {
@@ -72,6 +102,18 @@ struct Conv {
   // The standard deviation of the initial weights. Zero derives it from the layer's fan-in.
   double weight_deviation = 0;
   bool operator==(const Conv&) const = default;
+};
+
+// This is the dgrad of the convolution with the same window, which goes from this layer's output to
+// its input. With "same" padding, the output's size is the input's times the stride.
+struct ConvTranspose {
+  int filters = 1;
+  Window window;
+  int groups = 1;
+  bool bias = true;
+  double weight_deviation = 0;
+  Extent output_padding{0, 0};  // more rows below and columns to the right, fewer than the stride
+  bool operator==(const ConvTranspose&) const = default;
 };
 
 struct Dense {
@@ -176,10 +218,53 @@ struct ChannelShuffle {
   bool operator==(const ChannelShuffle&) const = default;
 };
 
-// It adds rows and columns of zeros. A negative margin crops.
+// It adds rows and columns. With zeros, a negative margin crops.
 struct Pad {
   Margins margins;
+  PadMode mode = PadMode::kZeros;
   bool operator==(const Pad&) const = default;
+};
+
+// The output has `size`, or if that is zero, the input's size times `scale`, rounded down.
+struct Resize {
+  Extent size{0, 0};
+  std::array<double, 2> scale{2, 2};  // of the height and the width
+  Interpolation mode = Interpolation::kNearest;
+  Coordinates coordinates = Coordinates::kHalfPixel;
+  Rounding rounding = Rounding::kRoundPreferFloor;  // to the nearest pixel
+
+  bool has_size() const { return size.height > 0; }
+  bool operator==(const Resize&) const = default;
+};
+
+// Each pixel's channels become a block of pixels. A flat input so becomes an image.
+struct DepthToSpace {
+  Extent block{2, 2};
+  BlockOrder mode = BlockOrder::kDcr;
+  bool operator==(const DepthToSpace&) const = default;
+};
+
+// The inverse of DepthToSpace. A block as large as the image flattens it.
+struct SpaceToDepth {
+  Extent block{2, 2};
+  BlockOrder mode = BlockOrder::kDcr;
+  bool operator==(const SpaceToDepth&) const = default;
+};
+
+// It normalises each group of an image's channels. With a group for each channel, it is an instance
+// norm.
+struct GroupNorm {
+  int groups = 1;
+  double epsilon = 1e-5;
+  bool affine = true;  // whether a factor and an offset for each channel follow
+  bool operator==(const GroupNorm&) const = default;
+};
+
+// A leaky ReLU whose slope is trained.
+struct Prelu {
+  double initial = 0.25;
+  bool shared = false;  // whether all channels have one slope
+  bool operator==(const Prelu&) const = default;
 };
 
 }  // namespace layer
@@ -189,7 +274,8 @@ using LayerKind =
                  layer::Pool, layer::GlobalAvgPool, layer::Add, layer::Concat, layer::PadChannels,
                  layer::Dropout, layer::Lrn, layer::Mul, layer::LayerNorm, layer::Scale,
                  layer::Bias, layer::DropPath, layer::SliceChannels, layer::ChannelShuffle,
-                 layer::Pad>;
+                 layer::Pad, layer::ConvTranspose, layer::Resize, layer::DepthToSpace,
+                 layer::SpaceToDepth, layer::GroupNorm, layer::Prelu>;
 
 // A position in Graph::layers().
 using LayerId = int;
@@ -221,6 +307,11 @@ Margins margins(const Window& window, const Shape& input);
 
 // Refuses inputs that the layer cannot take.
 Shape output_shape(const LayerKind& kind, const std::vector<Shape>& inputs);
+
+// These count a convolution's or a dense layer's weights, and its multiply-adds for one image. They
+// are doubles, so that they can be checked against their limits without overflowing.
+double weight_count(const LayerKind& kind, const Shape& input);
+double mac_count(const LayerKind& kind, const Shape& input, const Shape& output);
 
 std::string to_string(const Shape& shape);
 

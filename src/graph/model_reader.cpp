@@ -12,12 +12,31 @@ namespace {
 constexpr size_t kMaxFileBytes = 8 << 20;
 constexpr size_t kMaxInputs = 256;
 
-Extent read_extent(const Json& value, const std::string& key) {
+// The value is one number for both, or [height, width].
+template <class Read>
+auto read_pair(const Json& value, const std::string& key, const Read& read) {
   if (value.is_array() && value.size() != 2) {
     refuse_value(value, key, "one number or [height, width]");
   }
-  return {whole_value(value.is_array() ? value[0] : value, key, 1, kMaxWindow),
-          whole_value(value.is_array() ? value[1] : value, key, 1, kMaxWindow)};
+  return std::array{read(value.is_array() ? value[0] : value),
+                    read(value.is_array() ? value[1] : value)};
+}
+
+Extent read_extent(const Json& value, const std::string& key, int min = 1, int max = kMaxWindow) {
+  const auto [height, width] =
+      read_pair(value, key, [&](const Json& side) { return whole_value(side, key, min, max); });
+  return {height, width};
+}
+
+// `names` are those of the enumerators, in order. An absent key leaves the choice as it is.
+template <class Enum>
+void read_choice(JsonFields& fields, const std::string& key, const auto& names, Enum& choice) {
+  const std::string name = fields.text(key, names[static_cast<size_t>(choice)]);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    refuse_value(name, key, "one of " + join({names.begin(), names.end()}, ", "));
+  }
+  choice = static_cast<Enum>(found - names.begin());
 }
 
 // The value is one number for all sides, or [top, bottom, left, right].
@@ -50,7 +69,7 @@ Window read_window(JsonFields& fields, const Padding& fallback) {
           padding != nullptr ? read_padding(*padding) : fallback};
 }
 
-void read_settings(JsonFields& fields, layer::Conv& conv) {
+void read_convolution(JsonFields& fields, auto& conv) {
   conv.filters = fields.whole("filters", 1, kMaxCount);
   conv.window = read_window(fields, kSame);
   if (const Json* dilation = fields.find("dilation")) {
@@ -59,6 +78,17 @@ void read_settings(JsonFields& fields, layer::Conv& conv) {
   conv.groups = fields.whole("groups", 1, kMaxCount, conv.groups);
   conv.bias = fields.truth("bias", conv.bias);
   conv.weight_deviation = fields.number("weight_deviation", 0, 1e3, 0);
+}
+
+void read_settings(JsonFields& fields, layer::Conv& conv) {
+  read_convolution(fields, conv);
+}
+
+void read_settings(JsonFields& fields, layer::ConvTranspose& conv) {
+  read_convolution(fields, conv);
+  if (const Json* extra = fields.find("output_padding")) {
+    conv.output_padding = read_extent(*extra, "output_padding", 0);
+  }
 }
 
 void read_settings(JsonFields& fields, layer::Dense& dense) {
@@ -131,6 +161,47 @@ void read_settings(JsonFields& fields, layer::Pad& pad) {
     refuse_value(value, "padding", "one number or [top, bottom, left, right]");
   }
   pad.margins = read_margins(value, -kMaxWindow);
+  read_choice(fields, "mode", kPadModes, pad.mode);
+}
+
+void read_settings(JsonFields& fields, layer::Resize& resize) {
+  const Json* size = fields.find("size");
+  const Json* scale = fields.find("scale");
+  if ((size == nullptr) == (scale == nullptr)) {
+    refuse("give either 'size' or 'scale'");
+  }
+  if (size != nullptr) {
+    resize.size = read_extent(*size, "size", 1, kMaxCount);
+  } else {
+    resize.scale = read_pair(*scale, "scale", [](const Json& factor) {
+      return number_value(factor, "scale", 1.0 / kMaxWindow, kMaxWindow);
+    });
+  }
+  read_choice(fields, "mode", kInterpolations, resize.mode);
+  read_choice(fields, "coordinates", kCoordinates, resize.coordinates);
+  if (resize.mode == Interpolation::kNearest) {
+    read_choice(fields, "rounding", kRoundings, resize.rounding);
+  }
+}
+
+template <class WithBlock>
+requires requires(WithBlock layer) {
+  layer.block;
+}
+void read_settings(JsonFields& fields, WithBlock& layer) {
+  layer.block = read_extent(fields.at("block"), "block");
+  read_choice(fields, "mode", kBlockOrders, layer.mode);
+}
+
+void read_settings(JsonFields& fields, layer::GroupNorm& norm) {
+  norm.groups = fields.whole("groups", 1, kMaxCount);
+  norm.epsilon = fields.number("epsilon", 1e-12, 1, norm.epsilon);
+  norm.affine = fields.truth("affine", norm.affine);
+}
+
+void read_settings(JsonFields& fields, layer::Prelu& prelu) {
+  prelu.initial = fields.number("initial", -1e6, 1e6, prelu.initial);
+  prelu.shared = fields.truth("shared", prelu.shared);
 }
 
 template <class LayerWithNoSettings>
@@ -158,11 +229,11 @@ LayerKind kind_named(const std::string& type) {
          join(names, ", "));
 }
 
-std::vector<LayerId> read_inputs(const Json& names, const Graph& graph) {
+std::vector<LayerId> read_layer_names(const Json& names, const char* key, const Graph& graph) {
   const auto is_text = [](const Json& name) { return name.is_string(); };
   if (!names.is_array() || names.empty() || names.size() > kMaxInputs ||
       !std::all_of(names.begin(), names.end(), is_text)) {
-    refuse_value(names, "inputs", fmt::format("a list of 1 to {} layer names", kMaxInputs));
+    refuse_value(names, key, fmt::format("a list of 1 to {} layer names", kMaxInputs));
   }
   std::vector<LayerId> inputs;
   for (const std::string name : names) {
@@ -189,7 +260,7 @@ void read_layer(const Json& object, Graph& graph) {
     layer.kind = kind_named(fields.text("type"));
     std::visit([&](auto& kind) { read_settings(fields, kind); }, layer.kind);
     if (const Json* inputs = fields.find("inputs")) {
-      layer.inputs = read_inputs(*inputs, graph);
+      layer.inputs = read_layer_names(*inputs, "inputs", graph);
     }
     fields.refuse_others();
   } catch (const Error& error) {
@@ -262,7 +333,11 @@ Model parse_model(const std::string& text) {
     model.learning_rate = read_schedule(*schedule);
   }
   model.graph = Graph(read_input(fields.at("input")));
-  const int classes = fields.whole("classes", 2, kMaxCount);
+  const Json* outputs = fields.find("outputs");
+  if (outputs != nullptr && fields.find("classes") != nullptr) {
+    refuse("give either 'classes' or 'outputs'");
+  }
+  const int classes = outputs == nullptr ? fields.whole("classes", 2, kMaxCount) : 0;
   const Json& layers = fields.at("layers");
   fields.refuse_others();
   if (!layers.is_array() || layers.empty() || layers.size() > kMaxLayers) {
@@ -271,7 +346,15 @@ Model parse_model(const std::string& text) {
   for (const Json& layer : layers) {
     read_layer(layer, model.graph);
   }
-  model.graph.require_classifier(classes);
+  if (outputs == nullptr) {
+    model.graph.end_with_classes(classes);
+    return model;
+  }
+  std::vector<GraphOutput> named;
+  for (const LayerId id : read_layer_names(*outputs, "outputs", model.graph)) {
+    named.push_back({id, model.graph[id].name});
+  }
+  model.graph.set_outputs(named);
   return model;
 }
 

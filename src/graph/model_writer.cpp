@@ -1,4 +1,3 @@
-
 #include "graph/model_file.h"
 #include "text/json_text.h"
 
@@ -33,7 +32,7 @@ Json with_deviation(Json settings, double weight_deviation) {
   return settings;
 }
 
-Json settings_json(const layer::Conv& conv) {
+Json convolution_json(const auto& conv) {
   Json settings = {{"filters", conv.filters}};
   settings.update(window_json(conv.window));
   if (conv.window.dilation != Extent{}) {
@@ -44,6 +43,16 @@ Json settings_json(const layer::Conv& conv) {
   }
   settings["bias"] = conv.bias;
   return with_deviation(settings, conv.weight_deviation);
+}
+
+Json settings_json(const layer::Conv& conv) {
+  return convolution_json(conv);
+}
+
+Json settings_json(const layer::ConvTranspose& conv) {
+  Json settings = convolution_json(conv);
+  settings["output_padding"] = extent_json(conv.output_padding);
+  return settings;
 }
 
 Json settings_json(const layer::Dense& dense) {
@@ -99,7 +108,39 @@ Json settings_json(const layer::ChannelShuffle& shuffle) {
 }
 
 Json settings_json(const layer::Pad& pad) {
-  return {{"padding", margins_json(pad.margins)}};
+  Json settings = {{"padding", margins_json(pad.margins)}};
+  if (pad.mode != PadMode::kZeros) {
+    settings["mode"] = kPadModes[static_cast<int>(pad.mode)];
+  }
+  return settings;
+}
+
+Json settings_json(const layer::Resize& resize) {
+  Json settings =
+      resize.has_size() ? Json{{"size", extent_json(resize.size)}} : Json{{"scale", resize.scale}};
+  settings["mode"] = kInterpolations[static_cast<int>(resize.mode)];
+  settings["coordinates"] = kCoordinates[static_cast<int>(resize.coordinates)];
+  if (resize.mode == Interpolation::kNearest) {
+    settings["rounding"] = kRoundings[static_cast<int>(resize.rounding)];
+  }
+  return settings;
+}
+
+template <class WithBlock>
+requires requires(WithBlock layer) {
+  layer.block;
+}
+Json settings_json(const WithBlock& layer) {
+  return {{"block", extent_json(layer.block)},
+          {"mode", kBlockOrders[static_cast<int>(layer.mode)]}};
+}
+
+Json settings_json(const layer::GroupNorm& norm) {
+  return {{"groups", norm.groups}, {"epsilon", norm.epsilon}, {"affine", norm.affine}};
+}
+
+Json settings_json(const layer::Prelu& prelu) {
+  return {{"initial", prelu.initial}, {"shared", prelu.shared}};
 }
 
 template <class LayerWithNoSettings>
@@ -143,8 +184,14 @@ std::string model_json(const Model& model) {
       {"data_name", model.data_name},
       {"default_batch_size", model.default_batch_size},
       {"learning_rate", schedule_json(model.learning_rate)},
-      {"input", flat ? Json(input.channels) : Json{input.height, input.width, input.channels}},
-      {"classes", model.classes()}};
+      {"input", flat ? Json(input.channels) : Json{input.height, input.width, input.channels}}};
+  if (const Graph& graph = model.graph; graph.is_classifier() && graph.outputs().size() == 1) {
+    document["classes"] = graph.classes();
+  } else {
+    for (const GraphOutput& output : graph.outputs()) {
+      document["outputs"].push_back(graph[output.layer].name);
+    }
+  }
   for (LayerId id = 1; id <= model.graph.last(); ++id) {
     document["layers"].push_back(layer_json(model.graph, id));
   }

@@ -229,7 +229,8 @@ class Run {
   bool is_tested() const {
     const ImageSourcePointer& validation = settings_.data.validation;
     const bool is_resident = validation && validation->resident_set() != nullptr &&
-                             std::holds_alternative<objective::Classify>(plan_.training.objective);
+                             model_.graph.is_classifier() &&
+                             std::holds_alternative<objective::Predict>(plan_.training.objective);
     return rank_.leads() && settings_.mode != Mode::kEvaluation && !has_reached_goal() &&
            (evaluation_ || is_resident);
   }

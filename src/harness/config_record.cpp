@@ -28,6 +28,7 @@ record::Config config_record(const Model& model, const BenchmarkSettings& settin
       .num_intra_threads = threads,
       .tf_random_seed = training.seed};
   config.image_size = model.image_size;
+  config.loss = model.graph.is_classifier() || !has_network(settings.mode) ? "" : "squared_error";
   if (training.replicas > 1) {
     config.num_devices = training.replicas;
     config.variable_update = settings.variable_update;

@@ -32,6 +32,16 @@ Workload loading_lrn_and_dropout(Training training) {
   return {"extra_layers", graph, training};
 }
 
+Workload upscaling(const Training& training) {
+  Graph graph({64, 64, 3});
+  graph.add("conv", layer::Conv{.filters = 64, .window = {.kernel = {3, 3}}});
+  graph.add("norm", layer::GroupNorm{8});
+  graph.add("prelu", layer::Prelu{});
+  graph.add("shuffle", layer::DepthToSpace{.mode = BlockOrder::kCrd});
+  graph.add("resize", layer::Resize{.mode = Interpolation::kBilinear});
+  return {"extra_upscaling", graph, training};
+}
+
 Workload autoencoder(Training training) {
   training.objective = objective::Pretrain{1};
   training.forward_only = false;
@@ -41,7 +51,7 @@ Workload autoencoder(Training training) {
 }  // namespace
 
 std::vector<Workload> extra_workloads(const Training& training) {
-  return {loading_lrn_and_dropout(training), autoencoder(training)};
+  return {loading_lrn_and_dropout(training), upscaling(training), autoencoder(training)};
 }
 
 }  // namespace cnnbench::micro

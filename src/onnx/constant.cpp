@@ -44,6 +44,16 @@ std::vector<float> Budget::spend(const Sizes& sizes) {
   return std::vector<float>(count);
 }
 
+std::vector<float> Budget::fill(const Sizes& sizes, float value) {
+  if (const auto count = static_cast<double>(count_of(sizes)); count <= fillable_) {
+    fillable_ -= count;
+    values_ += 3 * count;
+  }
+  std::vector<float> values = spend(sizes);
+  std::ranges::fill(values, value);
+  return values;
+}
+
 Sizes Constant::integers() const {
   if (values->size() > kMaxListItems) {
     refuse("a list of {} sizes or axes is too long", count());

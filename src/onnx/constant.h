@@ -28,8 +28,11 @@ class Budget {
   void earn(uint64_t file_bytes) { values_ += 2 * static_cast<double>(file_bytes); }
   // Returns zeros for a tensor of this shape.
   std::vector<float> spend(const Sizes& sizes);
+  // Returns weights that all have one value. They count as if the file held them, up to a limit.
+  std::vector<float> fill(const Sizes& sizes, float value);
 
  private:
+  double fillable_ = 1 << 28;
   double values_ = 1 << 26;
 };
 

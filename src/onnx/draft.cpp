@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <numeric>
 
 #include "error/error.h"
 #include "text/words.h"
@@ -11,11 +12,11 @@ namespace cnnbench::onnx {
 namespace {
 
 bool* bias_flag(LayerKind& kind) {
-  if (auto* conv = std::get_if<layer::Conv>(&kind)) {
-    return &conv->bias;
-  }
-  auto* dense = std::get_if<layer::Dense>(&kind);
-  return dense != nullptr ? &dense->bias : nullptr;
+  return std::visit(Match{[](layer::Conv& conv) { return &conv.bias; },
+                          [](layer::ConvTranspose& conv) { return &conv.bias; },
+                          [](layer::Dense& dense) { return &dense.bias; },
+                          [](auto&) -> bool* { return nullptr; }},
+                    kind);
 }
 
 // PyTorch names a tensor after its module, as in "layer1.0.conv1.weight". That makes a better name
@@ -47,8 +48,11 @@ LayerId Draft::add(Entry entry) {
   for (const LayerId input : entry.inputs) {
     shapes.push_back(entries_[input].output);
     entry.learns |= entries_[input].learns;
+    entry.can_run &= entries_[input].can_run && !entry.is_placeholder;
   }
-  entry.learns |= entry.tensors.contains("weight") || entry.tensors.contains("beta");
+  for (const char* role : {"weight", "beta", "slope"}) {
+    entry.learns |= entry.tensors.contains(role);
+  }
   entry.output = output_shape(entry.kind, shapes);
   const auto [height, width, channels] = entry.output;
   if (channels > kMaxCount || count_of({height, width, channels}) > kMaxTensorValues) {
@@ -63,10 +67,12 @@ LayerId Draft::add(Entry entry) {
   return static_cast<LayerId>(entries_.size()) - 1;
 }
 
-std::vector<int> Draft::count_readers(LayerId output) const {
-  std::vector<int> readers(output + 1);
-  readers[output] = 1;
-  for (LayerId id = output; id > 0; --id) {
+std::vector<int> Draft::count_readers(std::span<const GraphOutput> outputs) const {
+  std::vector<int> readers(entries_.size());
+  for (const GraphOutput& output : outputs) {
+    readers[output.layer] = 1;
+  }
+  for (LayerId id = size() - 1; id > 0; --id) {
     for (const LayerId input : entries_[id].inputs) {
       readers[input] += readers[id] > 0 ? 1 : 0;
     }
@@ -74,26 +80,17 @@ std::vector<int> Draft::count_readers(LayerId output) const {
   return readers;
 }
 
-std::vector<std::string> Draft::objections(LayerId output) const {
-  const std::vector<int> readers = count_readers(output);
-  std::vector<std::string> found;
-  for (LayerId id = 1; id <= output; ++id) {
-    if (readers[id] > 0 && !entries_[id].objection.empty()) {
-      found.push_back(entries_[id].objection);
-    }
-  }
-  return found;
-}
-
-Graph Draft::finish(LayerId output) const {
-  const std::vector<int> readers = count_readers(output);
+Graph Draft::finish(std::vector<GraphOutput> outputs) const {
+  const std::vector<int> readers = count_readers(outputs);
+  const std::vector<int> for_first = count_readers(std::span(outputs).first(1));
+  std::vector<LayerId> order(entries_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](LayerId id) { return readers[id] == 0; });
+  std::ranges::stable_partition(order, [&](LayerId id) { return for_first[id] > 0; });
   std::vector<Entry> kept;
-  std::vector<LayerId> places(output + 1);
-  for (LayerId id = 0; id <= output; ++id) {
+  std::vector<LayerId> places(entries_.size());
+  for (const LayerId id : order) {
     Entry entry = entries_[id];
-    if (readers[id] == 0) {
-      continue;
-    }
     // An Add of a constant after a MatMul is that layer's bias.
     const auto* bias = std::get_if<layer::Bias>(&entry.kind);
     if (bias != nullptr && bias->trained && readers[entry.inputs[0]] == 1) {
@@ -124,6 +121,10 @@ Graph Draft::finish(LayerId output) const {
       graph.set_values(fmt::format("{}.{}", name, role), tensor.values);
     }
   }
+  for (GraphOutput& output : outputs) {
+    output.layer = places[output.layer];
+  }
+  graph.set_outputs(std::move(outputs));
   return graph;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "onnx/constant.h"
 
 namespace cnnbench::onnx {
@@ -12,10 +14,11 @@ class Draft {
     LayerKind kind;
     std::vector<LayerId> inputs{};
     std::map<std::string, Constant> tensors{};  // by role, such as "weight", in our layouts
-    // If set, this only stands for a part of some pattern, and the text says why it cannot run.
-    std::string objection{};
+    // If set, this only stands for a part of some pattern, and cannot run.
+    bool is_placeholder = false;
     Shape output{};
     bool learns = false;
+    bool can_run = true;  // whether no placeholder leads up to it
   };
 
   explicit Draft(const Shape& input) : entries_{{.kind = layer::Input{}, .output = input}} {}
@@ -23,13 +26,14 @@ class Draft {
   LayerId add(Entry entry);
   const Entry& operator[](LayerId id) const { return entries_[id]; }
 
-  // Returns the objections of the layers that `output` needs.
-  std::vector<std::string> objections(LayerId output) const;
-  // Returns the layers that `output` needs, with their names and values.
-  Graph finish(LayerId output) const;
+  LayerId size() const { return static_cast<LayerId>(entries_.size()); }
+
+  // Returns the layers that the outputs need, with their names and values. Those of the first
+  // output come first, so that they are the same as in a file with no other.
+  Graph finish(std::vector<GraphOutput> outputs) const;
 
  private:
-  std::vector<int> count_readers(LayerId output) const;
+  std::vector<int> count_readers(std::span<const GraphOutput> outputs) const;
 
   std::vector<Entry> entries_;
 };

@@ -6,7 +6,6 @@
 #include "error/error.h"
 #include "graph/exact_activations.h"
 #include "onnx/importer.h"
-#include "text/words.h"
 
 // Exporters spell one activation in many ways: GELU is one node, or five with Erf, or eight with
 // Tanh. So activations are recognised by their values and not by their nodes. Each elementwise
@@ -81,8 +80,7 @@ Activations apply(const Call& call, const Activations& x, const std::function<do
   if (const std::optional<layer::Activate> activate = match_activation(mapped(probes(), f))) {
     entry.kind = *activate;
   } else {
-    entry.objection = fmt::format("{} {}: it is not part of a known activation",
-                                  printable(call.node.type), quote(call.node.name));
+    entry.is_placeholder = true;
   }
   return simplified(call, x, call.add(entry, x.view), mapped(curve_of(x), f));
 }
@@ -157,8 +155,41 @@ Activations scaled(const Call& call, const Activations& x, const Constant& facto
   return add_constant_layer<layer::Scale>(call, x, factors, "gamma");
 }
 
-Activations with_constant(const Call& call, const Activations& x, const Constant& constant,
+// PyTorch writes a group norm's factor and offset as a Mul and an Add after it.
+Activations joined_to_group_norm(const Call& call, const Activations& x) {
+  const Draft::Entry& bias = call.draft[x.layer];
+  const Draft::Entry& scale = call.draft[bias.inputs[0]];
+  const auto* factor = std::get_if<layer::Scale>(&scale.kind);
+  if (factor == nullptr || !factor->trained || !std::get<layer::Bias>(bias.kind).trained) {
+    return x;
+  }
+  Draft::Entry entry = call.draft[scale.inputs[0]];
+  auto* norm = std::get_if<layer::GroupNorm>(&entry.kind);
+  if (norm == nullptr || norm->affine) {
+    return x;
+  }
+  norm->affine = true;
+  entry.tensors = {{"gamma", scale.tensors.at("gamma")}, {"beta", bias.tensors.at("bias")}};
+  return call.add(entry, x.view);
+}
+
+// After a Flatten, a constant may have a number for each value of the image.
+Activations facing(const Call& call, const Activations& x, const Constant& constant) {
+  return constant.count() > 1 ? with_real_features(call.draft, x) : x;
+}
+
+Values prelu(const Call& call) {
+  const Constant& slope = call.constant(1);
+  const Activations x = facing(call, call.activations(0), slope);
+  const Constant slopes = along_channels(call, slope, x.view);
+  const bool shared = slope.count() == 1;
+  return {call.add(
+      {layer::Prelu{.shared = shared}, {x.layer}, {{"slope", shared ? slope : slopes}}}, x.view)};
+}
+
+Activations with_constant(const Call& call, const Activations& given, const Constant& constant,
                           bool comes_first, Combine combine) {
+  const Activations x = facing(call, given, constant);
   const std::string_view type = call.node.type;
   const auto in_order = [&](double own, double other) {
     return comes_first ? combine(other, own) : combine(own, other);
@@ -177,6 +208,7 @@ Activations with_constant(const Call& call, const Activations& x, const Constant
     result = add_constant_layer<layer::Bias>(call,
                                              negates ? scaled(call, x, make_constant({}, {-1})) : x,
                                              type == "Add" ? constant : at(0), "bias");
+    result = joined_to_group_norm(call, result);
   } else {
     along_channels(call, constant, x.view);
     return apply(call, x, function);
@@ -191,13 +223,26 @@ bool is_gate_of(const View& gate, const View& x) {
          (x.shape().channels == 1 || gate.channel_axis() == x.channel_axis());
 }
 
-Activations with_activations(const Call& call, const Activations& a, Activations b,
-                             Combine combine) {
+// A product takes a gate as it is, even if the file has expanded it.
+LayerId unexpanded(const Draft& draft, LayerId id) {
+  const bool is_expanded = std::holds_alternative<layer::Resize>(draft[id].kind) &&
+                           draft[draft[id].inputs[0]].output.size() == draft[id].output.channels;
+  return is_expanded ? draft[id].inputs[0] : id;
+}
+
+Activations with_activations(const Call& call, Activations a, Activations b, Combine combine) {
   const std::string_view type = call.node.type;
-  if (type == "Mul" && a.view != b.view &&
-      (is_gate_of(a.view, b.view) || is_gate_of(b.view, a.view))) {
-    return call.add({layer::Mul{}, {a.layer, b.layer}},
-                    is_gate_of(a.view, b.view) ? b.view : a.view);
+  if (a.view != b.view && (is_gate_of(a.view, b.view) || is_gate_of(b.view, a.view))) {
+    const View image = is_gate_of(a.view, b.view) ? b.view : a.view;
+    if (type == "Mul") {
+      return call.add({layer::Mul{}, {a.layer, b.layer}}, image);
+    }
+    Activations& gate = a.view == image ? b : a;
+    gate = spread_over(call, gate, image);
+  }
+  if (type == "Mul" && a.view == b.view) {
+    Activations& gate = unexpanded(call.draft, a.layer) != a.layer ? a : b;
+    gate.layer = unexpanded(call.draft, gate.layer);
   }
   if (a.view != b.view) {
     refuse("its inputs of shapes {} and {} do not have the same axes", a.view.sizes(call.batch),
@@ -205,10 +250,7 @@ Activations with_activations(const Call& call, const Activations& a, Activations
   }
   const LayerId second = type == "Sub" ? scaled(call, b, make_constant({}, {-1})).layer : b.layer;
   Draft::Entry entry{type == "Mul" ? LayerKind(layer::Mul{}) : layer::Add{}, {a.layer, second}};
-  if (type != "Mul" && type != "Add" && type != "Sub" && type != "Sum") {
-    entry.objection =
-        fmt::format("{} {}: it is not part of a known activation", type, quote(call.node.name));
-  }
+  entry.is_placeholder = type != "Mul" && type != "Add" && type != "Sub" && type != "Sum";
   Activations result = call.add(entry, a.view);
   if (a.base != b.base) {
     return result;
@@ -304,11 +346,13 @@ Operators elementwise_operators() {
           {"Gelu", gelu},
           {"Swish", swish},
           {"LeakyRelu", leaky_relu},
+          {"PRelu", prelu},
           {"HardSigmoid", hard_sigmoid},
           {"Clip", clip},
           {"Erf", [](C call) { return unary(call, [](double x) { return std::erf(x); }); }},
           {"Sqrt", [](C call) { return unary(call, [](double x) { return std::sqrt(x); }); }},
           {"Floor", [](C call) { return unary(call, [](double x) { return std::floor(x); }); }},
+          {"Ceil", [](C call) { return unary(call, [](double x) { return std::ceil(x); }); }},
           {"Reciprocal", [](C call) { return unary(call, [](double x) { return 1 / x; }); }},
           {"Neg", [](C call) { return unary(call, std::negate()); }},
           {"Add", arithmetic<std::plus<>>},

@@ -6,8 +6,8 @@
 #include "onnx/tensor_reader.h"
 #include "onnx/view.h"
 
-// The importer walks the nodes once, and gives each named tensor a Value. Each operator is a
-// function from a Call to values, in one of the *_operators.cpp files.
+// The importer walks the nodes once (walk.h), and gives each named tensor a Value. Each operator is
+// a function from a Call to values, in one of the *_operators.cpp files.
 namespace cnnbench::onnx {
 
 // A tensor that depends on the images.
@@ -19,7 +19,7 @@ struct Activations {
   LayerId base = kInputLayer;
   std::shared_ptr<const std::vector<double>> curve{};
   bool hides_batch = false;        // the batch was flattened into the only axis
-  bool are_probabilities = false;  // a softmax was taken, which only the last node may do
+  bool are_probabilities = false;  // a softmax was taken, and only reshapes may follow
 };
 
 // Random numbers on their way to becoming the mask of a drop path.
@@ -52,14 +52,16 @@ struct Call {
   const Value& value(size_t i) const;
   const Constant& constant(size_t i) const;
   const Activations& activations(size_t i) const;
-  // The input must be in ONNX's usual layout: batch, channels, rows, columns.
-  const Activations& images(size_t i) const;
+  // The same, but it may be the result of a softmax.
+  const Activations& reshapable(size_t i) const;
+  // Returns the input in ONNX's usual layout: batch, channels, and one or two spatial axes.
+  Activations images(size_t i) const;
 
   Sizes sizes(size_t i) const;
   // Later opsets take from an input what earlier ones took from an attribute.
   Sizes list(size_t i, std::string_view attribute, const Sizes& fallback = {}) const;
 
-  // Adds a layer. Its output has the given view, or else the usual layout.
+  // Adds a layer. Its output has the given view, or else the usual layout of the first input.
   Activations add(Draft::Entry entry, const View& view) const;
   Activations add(Draft::Entry entry) const;
 };
@@ -68,8 +70,28 @@ using Operator = Values (*)(const Call&);
 using Operators = std::map<std::string_view, Operator>;
 
 Operators layer_operators();
+Operators norm_operators();
+Operators pixel_operators();
 Operators elementwise_operators();
 Operators shape_operators();
+
+// These add the layer that makes a view's axes real: they flatten an image whose view has one axis,
+// or spread channels over pixels. They return any other value as it is.
+Activations with_real_features(Draft& draft, const Activations& x);
+Activations with_real_pixels(Draft& draft, const Activations& x);
+
+// Pads or crops the rows, the columns or the channels.
+Activations padded(const Call& call, const Activations& x, int axis, int64_t before, int64_t after,
+                   PadMode mode = PadMode::kZeros);
+
+// Repeats the value of each image and channel over the pixels of `like`.
+Activations spread_over(const Call& call, const Activations& gate, const View& like);
+
+// Returns a vector with a value for each channel. One value stands for all.
+Constant per_channel(const Call& call, const Constant& vector, int64_t channels);
+
+// Returns an attribute, or refuses one outside the limits.
+double setting_of(const Node& node, const char* name, double fallback, double low, double high);
 
 // Refuses a number outside the limits.
 int within(int64_t number, int low, int high, const char* what);

@@ -10,42 +10,35 @@
 namespace cnnbench::onnx {
 namespace {
 
-Extent extent_of(const Sizes& list, const char* what) {
-  if (list.size() != 2) {
-    refuse("it works in {} dimensions, and only 2 are supported", list.size());
-  }
-  return {within(list[0], 1, kMaxWindow, what), within(list[1], 1, kMaxWindow, what)};
+// A list for one spatial axis is that of the width. `height` then stands in for the height.
+Extent extent_of(const Sizes& list, const char* what, int height = 1, int max = kMaxWindow) {
+  within(std::ssize(list), 1, 2, "count of spatial axes");
+  const auto side = [&](int64_t size) { return within(size, height, max, what); };
+  return {list.size() == 1 ? height : side(list[0]), side(list.back())};
 }
 
 Window window_of(const Node& node, const Sizes& kernel, const Shape& input) {
-  Window window{extent_of(kernel, "kernel"), extent_of(node.integers("strides", {1, 1}), "stride"),
-                kValid, extent_of(node.integers("dilations", {1, 1}), "dilation")};
+  Window window{extent_of(kernel, "kernel"), extent_of(node.integers("strides", {1}), "stride"),
+                kValid, extent_of(node.integers("dilations", {1}), "dilation")};
   const std::string_view rule = node.text("auto_pad", "NOTSET");
   if (rule.starts_with("SAME")) {
     window.padding = kSame;
     if (const Margins same = margins(window, input); rule == "SAME_LOWER") {
       window.padding = Margins{same.bottom, same.top, same.right, same.left};
     }
-  } else if (const Sizes pads = node.integers("pads", {0, 0, 0, 0}); rule != "VALID") {
-    within(std::ssize(pads), 4, 4, "count of pads");
-    const auto side = [&](int i) { return within(pads[i], 0, kMaxWindow, "padding"); };
-    window.padding = Margins{side(0), side(2), side(1), side(3)};
+  } else if (const Sizes pads = node.integers("pads", {0, 0}); rule != "VALID") {
+    const auto middle = pads.begin() + std::ssize(pads) / 2;
+    const Extent before = extent_of({pads.begin(), middle}, "padding", 0);
+    const Extent after = extent_of({middle, pads.end()}, "padding", 0);
+    window.padding = Margins{before.height, after.height, before.width, after.width};
   }
   return window;
-}
-
-// A vector with a value for each channel. One value stands for all.
-Constant per_channel(const Call& call, const Constant& vector, int64_t channels) {
-  if (vector.count() != channels && vector.count() != 1) {
-    refuse("it has {} values for {} channels", vector.count(), channels);
-  }
-  return strided(vector, {channels}, {vector.count() > 1 ? 1 : 0}, 0, call.budget);
 }
 
 // Keras pads in a node of its own. The convolution does that for free, if the margins fit.
 void absorb_padding(const Draft& draft, LayerId& input, Window& window) {
   const auto* pad = std::get_if<layer::Pad>(&draft[input].kind);
-  if (pad == nullptr || window.padding != kValid) {
+  if (pad == nullptr || pad->mode != PadMode::kZeros || window.padding != kValid) {
     return;
   }
   const auto [top, bottom, left, right] = pad->margins;
@@ -56,12 +49,42 @@ void absorb_padding(const Draft& draft, LayerId& input, Window& window) {
   }
 }
 
+// Padding as wide as the kernel gives outputs that see no input. It becomes a layer of its own.
+void separate_padding(Draft& draft, LayerId& input, Window& window) {
+  const Margins pad = margins(window, draft[input].output);
+  if (std::max(pad.top, pad.bottom) >= window.span().height ||
+      std::max(pad.left, pad.right) >= window.span().width) {
+    input = draft.add({layer::Pad{pad}, {input}});
+    window.padding = kValid;
+  }
+}
+
+// Returns a convolution's weights with two spatial axes.
+Constant filters_of(const Call& call) {
+  Constant w = call.constant(1);
+  if (w.rank() != std::ssize(call.sizes(0)) || w.rank() < 3) {
+    refuse("its weights of shape {} do not fit an input of shape {}", w.sizes, call.sizes(0));
+  }
+  w.sizes.insert(w.sizes.begin() + 2, w.rank() == 3 ? 1 : 0, 1);
+  return w;
+}
+
+Values add_convolution(const Call& call, const auto& conv, LayerId input, const Constant& w) {
+  Draft::Entry entry{conv, {input}, {{"weight", transposed(w, {0, 2, 3, 1}, call.budget)}}};
+  if (conv.bias) {
+    entry.tensors["bias"] = per_channel(call, call.constant(2), conv.filters);
+  }
+  return {call.add(entry)};
+}
+
 Values conv(const Call& call) {
-  const Constant& w = call.constant(1);
-  if (w.rank() != 4) {
-    refuse("it works in {} dimensions, and only 2 are supported", w.rank() - 2);
+  const Activations& given = call.activations(0);
+  if (std::holds_alternative<layer::GlobalAvgPool>(call.draft[given.layer].kind) &&
+      given.view.letters() == "1C") {
+    refuse("a convolution along the channels, as in ECA, is not supported");
   }
   LayerId input = call.images(0).layer;
+  const Constant w = filters_of(call);
   const Shape shape = call.draft[input].output;
   layer::Conv conv{within(w.sizes[0], 1, kMaxCount, "filters"),
                    window_of(call.node, {w.sizes[2], w.sizes[3]}, shape),
@@ -70,11 +93,49 @@ Values conv(const Call& call) {
     refuse("its weights of shape {} do not fit {} channels", w.sizes, shape.channels);
   }
   absorb_padding(call.draft, input, conv.window);
-  Draft::Entry entry{conv, {input}, {{"weight", transposed(w, {0, 2, 3, 1}, call.budget)}}};
-  if (conv.bias) {
-    entry.tensors["bias"] = per_channel(call, call.constant(2), conv.filters);
+  separate_padding(call.draft, input, conv.window);
+  return add_convolution(call, conv, input, w);
+}
+
+// Returns the rows or columns that a transposed convolution crops before and after its output. A
+// negative count after it is output padding.
+std::pair<int, int> cropped_by(const Node& node, const Window& window, const Shape& input,
+                               bool is_height) {
+  const auto own = [&](Extent extent) { return is_height ? extent.height : extent.width; };
+  const int extra = own(extent_of(node.integers("output_padding", {0}), "output_padding", 0));
+  const std::string_view rule = node.text("auto_pad", "NOTSET");
+  Sizes wanted = node.integers("output_shape");
+  if (wanted.empty() && !rule.starts_with("SAME")) {
+    const Margins pad = std::get<Margins>(window.padding);
+    return {is_height ? pad.top : pad.left, (is_height ? pad.bottom : pad.right) - extra};
   }
-  return {call.add(entry)};
+  wanted.erase(wanted.begin(), wanted.begin() + (wanted.size() > 2 ? 2 : 0));
+  const int64_t size = is_height ? input.height : input.width;
+  const int64_t outputs = wanted.empty() ? size * own(window.stride)
+                                         : own(extent_of(wanted, "output_shape", 1, kMaxCount));
+  const int total = within((size - 1) * own(window.stride) + own(window.span()) - outputs,
+                           -kMaxWindow, kMaxWindow, "padding");
+  const int before = (std::max(total + extra, 0) + (rule == "SAME_UPPER" ? 0 : 1)) / 2;
+  return {before, total - before};
+}
+
+Values conv_transpose(const Call& call) {
+  const LayerId input = call.images(0).layer;
+  const Constant w = filters_of(call);
+  const Shape shape = call.draft[input].output;
+  const int groups = within(call.node.integer("group", 1), 1, kMaxCount, "groups");
+  if (w.sizes[0] != shape.channels) {
+    refuse("its weights of shape {} do not fit {} channels", w.sizes, shape.channels);
+  }
+  layer::ConvTranspose conv{within(int64_t{within(w.sizes[1], 1, kMaxCount, "filters")} * groups, 1,
+                                   kMaxCount, "filters"),
+                            window_of(call.node, {w.sizes[2], w.sizes[3]}, shape), groups,
+                            call.has(2)};
+  const auto [top, bottom] = cropped_by(call.node, conv.window, shape, true);
+  const auto [left, right] = cropped_by(call.node, conv.window, shape, false);
+  conv.window.padding = Margins{top, std::max(bottom, 0), left, std::max(right, 0)};
+  conv.output_padding = {std::max(-bottom, 0), std::max(-right, 0)};
+  return add_convolution(call, conv, input, w);
 }
 
 // `w` is [units, features]. The features are all of an image, or the channels of each pixel.
@@ -125,68 +186,27 @@ Values matmul(const Call& call) {
 Values gemm(const Call& call) {
   const Node& node = call.node;
   within(std::ssize(call.sizes(0)), 2, 2, "input's count of axes");
-  if (node.number("transA", 0) != 0 || node.number("alpha", 1) != 1 ||
-      (call.has(2) && node.number("beta", 1) != 1)) {
-    refuse("transA, alpha and beta must have their defaults");
+  if (node.number("transA", 0) != 0) {
+    refuse("it moves the batch away from the first axis");
   }
-  return {product(call, units_first(call, node.number("transB", 0) != 0),
-                  call.has(2) ? std::optional(call.constant(2)) : std::nullopt)};
-}
-
-double setting_of(const Node& node, const char* name, double fallback, double low, double high) {
-  const double value = as_written(node.number(name, fallback));
-  if (!(value >= low && value <= high)) {
-    refuse("its {} must be from {:g} to {:g}, not {:g}", name, low, high, value);
-  }
-  return value;
-}
-
-Values batch_norm(const Call& call) {
-  const Activations& x = call.activations(0);
-  const int64_t channels = x.view.shape().channels;
-  Draft::Entry entry{layer::BatchNorm{setting_of(call.node, "epsilon", 1e-5, 1e-12, 1),
-                                      setting_of(call.node, "momentum", 0.9, 0, 1)},
-                     {x.layer}};
-  size_t input = 0;
-  for (const char* role : {"gamma", "beta", "running_mean", "running_variance"}) {
-    entry.tensors[role] = per_channel(call, call.constant(++input), channels);
-  }
-  return {call.add(entry, x.view.with_channels(axis_of(1, x.view.rank()), channels))};
-}
-
-Values layer_norm(const Call& call) {
-  const Activations& x = call.activations(0);
-  const int64_t channels = x.view.shape().channels;
-  const Sizes sizes = call.sizes(0);
-  const int first = axis_of(call.node.integer("axis", -1), sizes.size());
-  if (x.view.channel_axis() < first || first == 0 ||
-      count_of({sizes.begin() + first, sizes.end()}) != channels) {
-    refuse("it must normalise over the channels alone");
-  }
-  const Constant beta = call.has(2) ? call.constant(2) : make_constant({}, {0});
-  return {call.add({layer::LayerNorm{setting_of(call.node, "epsilon", 1e-5, 1e-12, 1)},
-                    {x.layer},
-                    {{"gamma", per_channel(call, call.constant(1), channels)},
-                     {"beta", per_channel(call, beta, channels)}}},
-                   x.view)};
-}
-
-Values lrn(const Call& call) {
-  const int size = within(call.node.integer("size", 0), 1, 129, "size");
-  if (size % 2 == 0) {
-    refuse("its size must be odd");
-  }
-  return {call.add({layer::Lrn{size / 2, setting_of(call.node, "bias", 1, 1e-12, 1e6),
-                               setting_of(call.node, "alpha", 1e-4, 0, 1e6) / size,
-                               setting_of(call.node, "beta", 0.75, 0, 16)},
-                    {call.images(0).layer}})};
+  const auto times = [&](const char* name, Constant tensor) {
+    const auto factor = static_cast<float>(node.number(name, 1));
+    if (factor != 1) {
+      std::vector<float> values = call.budget.spend(tensor.sizes);
+      std::ranges::transform(*tensor.values, values.begin(), [&](float x) { return x * factor; });
+      tensor.values = make_constant(tensor.sizes, std::move(values)).values;
+    }
+    return tensor;
+  };
+  return {product(call, times("alpha", units_first(call, node.number("transB", 0) != 0)),
+                  call.has(2) ? std::optional(times("beta", call.constant(2))) : std::nullopt)};
 }
 
 // Our pools leave their padding out. So padding that counts becomes a layer of its own, and
 // rounding the output's size up becomes more padding, which is right for any size of image.
 template <Pooling kPooling>
 Values pool(const Call& call) {
-  const Activations& x = call.images(0);
+  const Activations x = call.images(0);
   Window window = window_of(call.node, call.node.integers("kernel_shape"), x.view.shape());
   if (window.dilation != Extent{}) {
     refuse("a pool may not be dilated");
@@ -215,15 +235,42 @@ Values pool(const Call& call) {
 }
 
 LayerKind whole_pool(Pooling pooling, const Shape& input) {
-  const Extent whole = extent_of({input.height, input.width}, "image size");
-  return pooling == Pooling::kAverage ? LayerKind(layer::GlobalAvgPool{})
-                                      : layer::Pool{pooling, {whole, {}, kValid}};
+  if (pooling == Pooling::kAverage) {
+    return layer::GlobalAvgPool{};
+  }
+  return layer::Pool{pooling, {extent_of({input.height, input.width}, "image size"), {}, kValid}};
 }
 
 template <Pooling kPooling>
 Values global_pool(const Call& call) {
-  const Activations& x = call.images(0);
+  const Activations x = call.images(0);
   return {call.add({whole_pool(kPooling, x.view.shape()), {x.layer}})};
+}
+
+// Reduces the rows alone, or the columns alone.
+Activations reduce_one_side(const Call& call, Pooling pooling, int axis) {
+  const Activations& x = call.activations(0);
+  const Shape shape = x.view.shape();
+  std::string layout = x.view.letters();
+  const bool is_height = layout[axis - 1] == 'H';
+  const Extent kernel =
+      extent_of({is_height ? shape.height : 1, is_height ? 1 : shape.width}, "image size");
+  layout.replace(axis - 1, 1, call.node.number("keepdims", 1) != 0 ? "1" : "");
+  const LayerId pool = call.draft.add({layer::Pool{pooling, {kernel, {}, kValid}}, {x.layer}});
+  return {pool, View(call.draft[pool].output, layout), pool};
+}
+
+// If a layer only reduced one side of its input, a reduction of the other may start from there.
+LayerId before_one_side(const Draft& draft, LayerId id, Pooling pooling) {
+  const auto* pool = std::get_if<layer::Pool>(&draft[id].kind);
+  if (pool == nullptr || pool->pooling != Pooling::kAverage || pooling != Pooling::kAverage) {
+    return id;
+  }
+  const Shape& input = draft[draft[id].inputs[0]].output;
+  const auto is_side = [&](int64_t height, int64_t width) {
+    return pool->window == Window{{static_cast<int>(height), static_cast<int>(width)}, {}, kValid};
+  };
+  return is_side(input.height, 1) || is_side(1, input.width) ? draft[id].inputs[0] : id;
 }
 
 template <Pooling kPooling>
@@ -239,6 +286,10 @@ Values reduce(const Call& call) {
     reduced *= has_channels ? 0 : sizes[axis];
     sizes[axis] = call.node.number("keepdims", 1) != 0 ? 1 : 0;
   }
+  if (axes.size() == 1 && reduced > 1 && reduced < shape.height * shape.width &&
+      x.view.letters().find('?') == std::string::npos) {
+    return {reduce_one_side(call, kPooling, axis_of(axes[0], sizes.size()))};
+  }
   if (axes.empty() || reduced != shape.height * shape.width) {
     refuse(
         "it must reduce the height and the width. If it is part of a layer norm, export at opset "
@@ -246,7 +297,7 @@ Values reduce(const Call& call) {
   }
   std::erase(sizes, 0);
   return {
-      call.add({whole_pool(kPooling, shape), {x.layer}},
+      call.add({whole_pool(kPooling, shape), {before_one_side(call.draft, x.layer, kPooling)}},
                View({.channels = shape.channels}, "C").reshaped({sizes.begin() + 1, sizes.end()}))};
 }
 
@@ -270,7 +321,9 @@ Values softmax(const Call& call) {
   const Sizes sizes = call.sizes(0);
   const int axis = axis_of(call.node.integer("axis", call.opset < 13 ? 1 : -1), sizes.size());
   if (axis == 0 || sizes[axis] != x.view.shape().size()) {
-    refuse("it must be taken over the classes, at the end of the network");
+    refuse(
+        "it must be taken over the classes, at the end of the network, and not for attention or "
+        "over splits");
   }
   x.are_probabilities = true;
   return {x};
@@ -282,9 +335,7 @@ Operators layer_operators() {
   return {{"Conv", conv},
           {"Gemm", gemm},
           {"MatMul", matmul},
-          {"BatchNormalization", batch_norm},
-          {"LayerNormalization", layer_norm},
-          {"LRN", lrn},
+          {"ConvTranspose", conv_transpose},
           {"MaxPool", pool<Pooling::kMax>},
           {"AveragePool", pool<Pooling::kAverage>},
           {"GlobalMaxPool", global_pool<Pooling::kMax>},

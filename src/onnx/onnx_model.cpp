@@ -6,7 +6,7 @@
 #include <set>
 
 #include "error/error.h"
-#include "onnx/importer.h"
+#include "onnx/ending.h"
 #include "os/files.h"
 #include "text/words.h"
 
@@ -19,177 +19,80 @@ constexpr int64_t kOldestOpset = 7;
 // use.
 constexpr int64_t kOpenBatch = 1009;
 
-struct ImageInput {
-  std::string_view name;
-  int64_t batch;
-  View view;
-  bool is_open;  // the file gives no height and width
-  bool is_integer;
-};
-
-// ONNX does not say which axis has the channels, so the sizes decide.
-const char* layout_of(const Sizes& sizes) {
-  if (sizes.size() < 4) {
-    return sizes.size() == 3 ? "HW" : "C";
-  }
-  const bool is_last = sizes[3] > 0 && sizes[3] != sizes[2] && (sizes[1] == 0 || sizes[1] > 4) &&
-                       (sizes[3] <= 4 || (sizes[1] == sizes[2] && sizes[3] < sizes[1]));
-  return is_last ? "HWC" : "CHW";
-}
-
-ImageInput image_input(const File& file, int image_size) {
+const Port& image_port(const File& file) {
   std::set<std::string_view> weights;
   std::ranges::transform(file.initializers, std::inserter(weights, weights.end()),
                          &StoredTensor::name);
-  std::vector<Port> ports = file.inputs;
-  std::erase_if(ports, [&](const Port& port) { return weights.contains(port.name); });
-  if (ports.size() != 1) {
+  const auto is_image = [&](const Port& port) { return !weights.contains(port.name); };
+  if (const auto count = std::ranges::count_if(file.inputs, is_image); count != 1) {
     refuse(
-        "it has {} inputs that are not weights, and a classifier has one. Export it with its "
+        "it has {} inputs that are not weights, and only one is supported. Export it with its "
         "weights",
-        ports.size());
+        count);
   }
-  const Sizes& sizes = ports[0].sizes;
-  if (sizes.size() < 2 || sizes.size() > 4) {
-    refuse("its input has the shape {}, which is no batch of images or of features", sizes);
+  const Port& port = *std::ranges::find_if(file.inputs, is_image);
+  if (port.sizes.size() < 2 || port.sizes.size() > 4) {
+    refuse("its input has the shape {}, which is no batch of images, signals or features{}",
+           port.sizes, port.sizes.size() == 5 ? ": 3-D convolution is not supported" : "");
   }
-  const std::string_view layout = layout_of(sizes);
+  return port;
+}
+
+// ONNX does not say which axis has the channels. These are the layouts that the sizes allow, the
+// likeliest first.
+std::vector<std::string_view> layouts_of(const Sizes& sizes) {
+  if (sizes.size() < 4) {
+    return sizes.size() == 3 ? std::vector<std::string_view>{"HW", "CW", "WC"}
+                             : std::vector<std::string_view>{"C"};
+  }
+  const bool is_last = sizes[3] > 0 && sizes[3] != sizes[2] && (sizes[1] == 0 || sizes[1] > 4) &&
+                       (sizes[3] <= 4 || (sizes[1] == sizes[2] && sizes[3] < sizes[1]));
+  return {is_last ? "HWC" : "CHW", is_last ? "CHW" : "HWC"};
+}
+
+ImageInput image_input(const Port& port, std::string_view layout, ImageSize size) {
   Shape shape;
-  bool is_open = false;
-  for (size_t axis = 1; axis < sizes.size(); ++axis) {
+  for (size_t axis = 1; axis < port.sizes.size(); ++axis) {
     const char letter = layout[axis - 1];
-    const bool is_side = letter != 'C';
-    is_open |= is_side && sizes[axis] == 0;
-    if (is_open && image_size == 0) {
+    const bool is_open = letter != 'C' && port.sizes[axis] == 0;
+    if (is_open && !size) {
       refuse("it leaves the size of its images open: give --image_size");
     }
-    (is_side ? (letter == 'H' ? shape.height : shape.width) : shape.channels) = within(
-        is_side && sizes[axis] == 0 ? image_size : sizes[axis], 1, kMaxCount, "input's size");
+    const int64_t given = is_open ? (letter == 'H' ? size.height : size.width) : port.sizes[axis];
+    (letter == 'C' ? shape.channels : (letter == 'H' ? shape.height : shape.width)) =
+        within(given, 1, kMaxCount, "input's size");
   }
   const Graph checked(shape);
-  const int batch = within(sizes[0], 0, kMaxBatchSize, "batch size");
-  // These are the types of whole numbers that can hold a byte.
-  constexpr std::array kIntegerTypes = {2, 4, 5, 6, 7, 12, 13};
-  return {ports[0].name, batch > 0 ? batch : kOpenBatch, View(shape, layout), is_open,
-          std::ranges::count(kIntegerTypes, ports[0].element_type) > 0};
+  const int batch = within(port.sizes[0], 0, kMaxBatchSize, "batch size");
+  return {port.name, batch > 0 ? batch : kOpenBatch, View(shape, layout)};
 }
 
-// Nodes that the first output does not need, such as an auxiliary classifier, are left out.
-std::vector<const Node*> needed_nodes(const File& file) {
-  std::set<std::string_view> needed = {file.outputs[0].name};
-  std::vector<const Node*> nodes;
-  for (auto node = file.nodes.rbegin(); node != file.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs,
-                            [&](auto name) { return !name.empty() && needed.contains(name); })) {
-      needed.insert(node->inputs.begin(), node->inputs.end());
-      nodes.push_back(&*node);
-    }
-  }
-  return {nodes.rbegin(), nodes.rend()};
-}
-
-class Importer {
- public:
-  Importer(const File& file, const ImageInput& input, const std::string& folder, size_t file_bytes)
-      : file_(file), batch_(input.batch), draft_(input.view.shape()), reader_(folder, budget_) {
-    budget_.earn(file_bytes);
-    for (const StoredTensor& tensor : file.initializers) {
-      values_[tensor.name] = reader_.read(tensor);
-    }
-    values_[input.name] = Activations{kInputLayer, input.view};
-    operators_.merge(elementwise_operators());
-    operators_.merge(shape_operators());
-  }
-
-  Graph run() {
-    std::ranges::for_each(needed_nodes(file_), [&](const Node* node) { visit(*node); });
-    refuse_problems();
-    const auto found = values_.find(file_.outputs[0].name);
-    const auto* output =
-        found != values_.end() ? std::get_if<Activations>(&found->second) : nullptr;
-    if (output == nullptr || output->view.shape().size() != output->view.shape().channels ||
-        output->view.shape().channels < 2 || output->hides_batch) {
-      refuse(
-          "it is no classifier: its first output must give each image a value for each of two or "
-          "more classes");
-    }
-    output->view.channel_axis();
-    objections_ = draft_.objections(output->layer);
-    refuse_problems();
-    Graph graph = draft_.finish(output->layer);
-    graph.require_classifier(output->view.shape().channels);
-    return graph;
-  }
-
-  std::vector<std::string> data_files() const { return reader_.paths(); }
-
- private:
-  void visit(const Node& node) {
-    const bool is_standard = node.domain.empty() || node.domain == "ai.onnx";
-    const auto found = is_standard ? operators_.find(node.type) : operators_.end();
-    if (found == operators_.end()) {
-      const std::string type =
-          is_standard ? std::string(node.type) : fmt::format("{}.{}", node.domain, node.type);
-      unknown_[printable(type.substr(0, 80))].push_back(node.name);
-      return;
-    }
+// Takes the first layout in which the nodes make sense. If there is none, the refusal is that of
+// the layout that got furthest.
+void import_graph(const File& file, size_t file_bytes, const std::string& folder, ImageSize size,
+                  Model& model) {
+  const Port& port = image_port(file);
+  std::exception_ptr refusal;
+  size_t most_values = 0;
+  for (const std::string_view layout : layouts_of(port.sizes)) {
+    size_t values = 0;
     try {
-      evaluate(node, found->second);
-    } catch (const Error& error) {
-      objections_.push_back(fmt::format("{} {}: {}", node.type, quote(node.name), error.what()));
-    }
-  }
-
-  // A node after one that failed is passed over, since its input is unknown.
-  void evaluate(const Node& node, Operator run_operator) {
-    Call call{node, {}, draft_, budget_, reader_, batch_, file_.opset};
-    for (const std::string_view name : node.inputs) {
-      const auto found = values_.find(name);
-      if (!name.empty() && found == values_.end()) {
-        if (unknown_.empty() && objections_.empty()) {
-          refuse("it reads {}, which is no supported output of an earlier node", quote(name));
-        }
-        return;
+      Walk walk = walk_nodes(file, file_bytes, folder, image_input(port, layout, size));
+      values = walk.values.size();
+      Ending ending = end_graph(file, walk);
+      model.graph = std::move(ending.graph);
+      model.notes.assign(ending.note.empty() ? 0 : 1, ending.note);
+      model.data_files = walk.data_files;
+      return;
+    } catch (const Error&) {
+      if (!refusal || values > most_values) {
+        refusal = std::current_exception();
+        most_values = values;
       }
-      call.inputs.push_back(name.empty() ? nullptr : &found->second);
-    }
-    Values results = run_operator(call);
-    for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
-      values_[node.outputs[i]] = std::move(results[i]);
     }
   }
-
-  void refuse_problems() const {
-    constexpr size_t kMaxNames = 8;
-    constexpr size_t kMaxLines = 200;
-    std::vector<std::string> lines;
-    for (const auto& [type, nodes] : unknown_) {
-      std::vector<std::string> names(std::min(nodes.size(), kMaxNames));
-      std::ranges::transform(std::span(nodes).first(names.size()), names.begin(), quote);
-      const size_t more = nodes.size() - names.size();
-      lines.push_back(fmt::format("{} is not supported: {}{}", type, join(names, ", "),
-                                  more > 0 ? fmt::format(" and {} more", more) : ""));
-    }
-    lines.insert(lines.end(), objections_.begin(), objections_.end());
-    if (const size_t count = lines.size(); count > kMaxLines) {
-      lines.resize(kMaxLines);
-      lines.push_back(fmt::format("and {} more", count - kMaxLines));
-    }
-    if (!lines.empty()) {
-      refuse("these nodes cannot be run:\n  {}", join(lines, "\n  "));
-    }
-  }
-
-  const File& file_;
-  int64_t batch_;
-  Draft draft_;
-  Budget budget_;
-  TensorReader reader_;
-  Operators operators_ = layer_operators();
-  std::map<std::string_view, Value> values_;
-  std::map<std::string, std::vector<std::string_view>> unknown_;  // node names by operator
-  std::vector<std::string> objections_;
-};
+  std::rethrow_exception(refusal);
+}
 
 // Each exporter marks the weights into which it has folded a batch norm.
 bool has_folded_norms(const File& file) {
@@ -206,7 +109,8 @@ bool is_cnn_without_norms(const Graph& graph) {
     return std::ranges::any_of(
         graph.layers(), [](const Layer& one) { return std::holds_alternative<Kind>(one.kind); });
   };
-  return has(layer::Conv{}) && !has(layer::BatchNorm{}) && !has(layer::LayerNorm{});
+  return has(layer::Conv{}) && !has(layer::BatchNorm{}) && !has(layer::LayerNorm{}) &&
+         !has(layer::GroupNorm{});
 }
 
 std::string folding_note(bool is_sure, bool is_from_pytorch) {
@@ -233,29 +137,33 @@ std::string model_name(const std::string& path) {
 }  // namespace
 }  // namespace onnx
 
-Model parse_onnx(std::string_view bytes, const std::string& path, int image_size) {
+Model parse_onnx(std::string_view bytes, const std::string& path, ImageSize image_size) {
   const onnx::File file = onnx::parse_file(bytes);
   if (file.opset < onnx::kOldestOpset) {
     refuse("it has opset {}, and the oldest that is read is {}", file.opset, onnx::kOldestOpset);
   }
-  const onnx::ImageInput input = onnx::image_input(file, image_size);
-  onnx::Importer importer(file, input, os::folder_of(path), bytes.size());
   // The rate changes no work. It is low because nothing is known of the weights.
   Model model{.name = onnx::model_name(path), .learning_rate = {.rates = {1e-6}}};
-  model.graph = importer.run();
-  model.data_name = model.classes() == 1000 || model.classes() == 1001 ? "imagenet" : "custom";
-  model.image_size = input.is_open ? image_size : 0;
+  onnx::import_graph(file, bytes.size(), os::folder_of(path), image_size, model);
+  const int64_t classes = model.graph.classes();
+  model.data_name = classes == 1000 || classes == 1001 ? "imagenet" : "custom";
+  const onnx::Port& port = onnx::image_port(file);
+  if (const Shape& image = model.graph[kInputLayer].output;
+      std::count(port.sizes.begin() + 1, port.sizes.end(), 0) > 0) {
+    model.image_size = {static_cast<int>(image.height), static_cast<int>(image.width)};
+  }
   model.is_from_pytorch = file.producer == "pytorch";
-  model.takes_bytes = input.is_integer;
-  model.data_files = importer.data_files();
+  // These are the types of whole numbers that can hold a byte.
+  constexpr std::array kIntegerTypes = {2, 4, 5, 6, 7, 12, 13};
+  model.takes_bytes = std::ranges::count(kIntegerTypes, port.element_type) > 0;
   if (const bool is_marked = onnx::has_folded_norms(file);
       is_marked || onnx::is_cnn_without_norms(model.graph)) {
-    model.notes.push_back(onnx::folding_note(is_marked, model.is_from_pytorch));
+    model.training_note = onnx::folding_note(is_marked, model.is_from_pytorch);
   }
   return model;
 }
 
-Model read_onnx_file(const std::string& path, int image_size) {
+Model read_onnx_file(const std::string& path, ImageSize image_size) {
   const os::InputFile file(path);
   try {
     if (file.size() > onnx::kMaxFileBytes) {

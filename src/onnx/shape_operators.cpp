@@ -41,14 +41,19 @@ Values constant_of_shape(const Call& call) {
   const auto found = call.node.attributes.find("value");
   const std::optional<StoredTensor> given =
       found != call.node.attributes.end() ? found->second.tensor : std::nullopt;
-  Constant one = given ? call.reader.read(*given) : make_constant({}, {0});
-  one.scalar();
-  one.sizes = {};
-  return {broadcast(one, call.constant(0).integers(), call.budget)};
+  const Constant one = given ? call.reader.read(*given) : make_constant({}, {0});
+  const Sizes sizes = call.constant(0).integers();
+  return {make_constant(sizes, call.budget.fill(sizes, static_cast<float>(one.scalar())),
+                        one.is_integer)};
 }
 
-Values expand(const Call& call) {
-  return {broadcast(call.constant(0), call.constant(1).integers(), call.budget)};
+Values reduce_product(const Call& call) {
+  const Constant& list = call.constant(0);
+  within(list.rank(), 1, 1, "input's count of axes");
+  const auto product = static_cast<float>(
+      std::accumulate(list.values->begin(), list.values->end(), 1.0, std::multiplies()));
+  return {make_constant(Sizes(call.node.number("keepdims", 1) != 0 ? 1 : 0, 1), {product},
+                        list.is_integer)};
 }
 
 Values shape_node(const Call& call) {
@@ -84,7 +89,7 @@ Value with_sizes(const Call& call, const Sizes& sizes) {
   if (const auto* from = call.get_if<Constant>(0)) {
     return Constant{sizes, from->values, from->is_integer, from->name};
   }
-  Activations x = call.activations(0);
+  Activations x = call.reshapable(0);
   if (sizes.size() == 1) {
     x.hides_batch = true;
     return x;
@@ -93,7 +98,7 @@ Value with_sizes(const Call& call, const Sizes& sizes) {
     refuse("the shape {} mixes the images of a batch", sizes);
   }
   x.view = x.view.reshaped({sizes.begin() + 1, sizes.end()});
-  const auto groups = static_cast<int>(x.view.unshuffle());
+  const auto groups = static_cast<int>(x.are_probabilities ? 0 : x.view.unshuffle());
   return groups > 0 ? call.add({layer::ChannelShuffle{groups}, {x.layer}}, x.view) : x;
 }
 
@@ -152,41 +157,6 @@ Values transpose(const Call& call) {
   return {x};
 }
 
-// Pads or crops the rows, the columns or the channels.
-Activations resized(const Call& call, const Activations& x, int axis, int64_t before,
-                    int64_t after) {
-  const int64_t size = x.view.sizes(call.batch)[axis];
-  if (before == 0 && after == 0) {
-    return x;
-  }
-  if (x.view.runs_over(axis, 'C')) {
-    const int count = within(size + before + after, 1, kMaxCount, "count of channels");
-    const int first = within(std::abs(before), 0, kMaxCount, "first channel");
-    const LayerKind kind = before <= 0 && after <= 0
-                               ? LayerKind(layer::SliceChannels{first, count})
-                               : layer::PadChannels{within(before, 0, kMaxCount, "padding"),
-                                                    within(after, 0, kMaxCount, "padding")};
-    return call.add({kind, {x.layer}}, x.view.with_channels(axis, count));
-  }
-  const char* layout = x.view.has_layout("CHW") ? "CHW" : "HWC";
-  if (axis == 0 || !x.view.has_layout(layout)) {
-    refuse("it works along axis {}, which is not the height, the width or the channels", axis);
-  }
-  // The rows and the columns share one layer.
-  const auto* earlier = std::get_if<layer::Pad>(&call.draft[x.layer].kind);
-  Margins margins = earlier != nullptr ? earlier->margins : Margins{};
-  const bool is_height = layout[axis - 1] == 'H';
-  const bool joins = earlier != nullptr && (is_height ? margins.top == 0 && margins.bottom == 0
-                                                      : margins.left == 0 && margins.right == 0);
-  margins = joins ? margins : Margins{};
-  (is_height ? margins.top : margins.left) = within(before, -kMaxWindow, kMaxWindow, "padding");
-  (is_height ? margins.bottom : margins.right) = within(after, -kMaxWindow, kMaxWindow, "padding");
-  Activations result =
-      call.add({layer::Pad{margins}, {joins ? call.draft[x.layer].inputs[0] : x.layer}});
-  result.view = View(result.view.shape(), layout);
-  return result;
-}
-
 Value part_along(const Call& call, const Value& from, int axis, Range range) {
   if (const auto* constant = std::get_if<Constant>(&from)) {
     return sliced(*constant, axis, range, call.budget);
@@ -196,8 +166,8 @@ Value part_along(const Call& call, const Value& from, int axis, Range range) {
   if (range.step != 1 || range.count == 0) {
     refuse("it must take a plain range, with a step of one");
   }
-  return resized(call, x, axis, -range.first,
-                 range.first + range.count - x.view.sizes(call.batch)[axis]);
+  return padded(call, x, axis, -range.first,
+                range.first + range.count - x.view.sizes(call.batch)[axis]);
 }
 
 Values slice(const Call& call) {
@@ -297,28 +267,13 @@ Values concat(const Call& call) {
   return {call.add(entry, first.with_channels(axis, channels))};
 }
 
-Values pad(const Call& call) {
-  Activations x = call.activations(0);
-  const Sizes pads = call.list(1, "pads");
-  const Sizes axes = call.list(3, "axes", counting(x.view.rank()));
-  const double value = call.has(2) ? call.constant(2).scalar() : call.node.number("value", 0);
-  if (call.node.text("mode", "constant") != "constant" || value != 0 ||
-      pads.size() != 2 * axes.size()) {
-    refuse("it must pad with zeros, on both sides of each axis");
-  }
-  for (size_t i = 0; i < axes.size(); ++i) {
-    x = resized(call, x, axis_of(axes[i], x.view.rank()), pads[i], pads[axes.size() + i]);
-  }
-  return {x};
-}
-
 }  // namespace
 
 Operators shape_operators() {
   return {{"Identity", identity},
           {"Constant", constant_node},
           {"ConstantOfShape", constant_of_shape},
-          {"Expand", expand},
+          {"ReduceProd", reduce_product},
           {"Shape", shape_node},
           {"Cast", cast},
           {"CastLike", cast},
@@ -330,8 +285,7 @@ Operators shape_operators() {
           {"Slice", slice},
           {"Split", split_node},
           {"Gather", gather},
-          {"Concat", concat},
-          {"Pad", pad}};
+          {"Concat", concat}};
 }
 
 }  // namespace cnnbench::onnx

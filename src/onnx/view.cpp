@@ -16,7 +16,7 @@ View::View(const Shape& shape, std::string_view layout) : shape_(shape) {
 View::Axis View::whole(char letter) const {
   const int64_t size =
       letter == 'C' ? shape_.channels : (letter == 'H' ? shape_.height : shape_.width);
-  return size > 1 ? Axis{{letter, size, 1}} : Axis{};
+  return size > 1 && letter != '1' ? Axis{{letter, size, 1}} : Axis{};
 }
 
 void View::append(Axis& axis, Run run) {
@@ -41,6 +41,32 @@ Sizes View::sizes(int64_t batch) const {
 
 bool View::runs_over(int axis, char letter) const {
   return axis > 0 && axes_[axis - 1] == whole(letter);
+}
+
+std::string_view View::image_layout() const {
+  for (const std::string_view layout : {"CHW", "HWC", "CW", "WC"}) {
+    if (has_layout(layout)) {
+      return layout;
+    }
+  }
+  return "";
+}
+
+std::string View::letters() const {
+  std::string layout;
+  for (const Axis& axis : axes_) {
+    layout += axis.empty() ? '1' : (axis == whole(axis[0].letter) ? axis[0].letter : '?');
+  }
+  return layout;
+}
+
+bool View::starts_with_groups() const {
+  if (axes_.size() < 2) {
+    return false;
+  }
+  const Axis& axis = axes_[0];
+  return axis.empty() || (axis.size() == 1 && axis[0].letter == 'C' &&
+                          axis[0].size * axis[0].stride == shape_.channels);
 }
 
 int View::channel_axis() const {

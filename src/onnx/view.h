@@ -11,8 +11,8 @@ namespace cnnbench::onnx {
 class View {
  public:
   View() = default;
-  // `layout` has a letter for each axis after the batch: "CHW", "HWC" or "C". Sizes that it leaves
-  // out must be one.
+  // `layout` has a letter for each axis after the batch: "CHW", "HWC", "CW", "C" and so on. Sizes
+  // that it leaves out must be one, and a '1' is an axis of size one.
   View(const Shape& shape, std::string_view layout);
 
   const Shape& shape() const { return shape_; }
@@ -20,6 +20,12 @@ class View {
   Sizes sizes(int64_t batch) const;
 
   bool has_layout(std::string_view layout) const { return axes_ == View(shape_, layout).axes_; }
+  // Returns "CHW", "HWC", "CW" or "WC", or "" if the view is none of those.
+  std::string_view image_layout() const;
+  // Returns the view's layout, with a '?' for each axis that is not all of one letter.
+  std::string letters() const;
+  // Whether the axis after the batch runs over groups of neighbouring channels.
+  bool starts_with_groups() const;
   // Whether this axis runs over all the rows ('H'), columns ('W') or channels ('C'), in order.
   bool runs_over(int axis, char letter) const;
   // Returns the axis that runs over the channels, or refuses.

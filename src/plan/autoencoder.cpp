@@ -100,8 +100,9 @@ std::vector<LayerId> pretrainable_layers(const Graph& graph) {
     }
     layers.push_back(id);
   }
-  return std::holds_alternative<layer::Dense>(graph[graph.last()].kind) ? layers
-                                                                        : std::vector<LayerId>{};
+  const bool ends_in_scores = std::holds_alternative<layer::Dense>(graph[graph.last()].kind) &&
+                              graph.is_classifier() && graph.outputs().size() == 1;
+  return ends_in_scores ? layers : std::vector<LayerId>{};
 }
 
 void lower_autoencoder(PlanBuilder& builder, const Autoencoder& autoencoder, int loss_layer) {

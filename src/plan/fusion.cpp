@@ -65,7 +65,7 @@ class Fuser {
     ConvolutionChain chain{&convolution};
     if (convolution.pass == Pass::kFprop) {
       chain = fprop_chain(convolution);
-    } else if (convolution.pass == Pass::kDgrad) {
+    } else if (convolution.pass == Pass::kDgrad && plan_.ops[first_].phase == Phase::kBackward) {
       chain.folded = take_sum(convolution.x);
     }
     if (next_ > first_ + 1 && rules_.accepts && rules_.accepts(chain)) {

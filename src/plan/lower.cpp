@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "plan/autoencoder.h"
 #include "plan/plan_builder.h"
@@ -33,15 +34,22 @@ class Lowering {
         consumers_[input].push_back(id);
       }
     }
+    for (const GraphOutput& output : graph.outputs()) {
+      values_[output.layer].is_output = true;
+    }
   }
 
-  Plan plan_for(const objective::Classify&) {
+  Plan plan_for(const objective::Predict&) {
     const std::vector<Backward> rules = lower_forward(graph_.last());
     enter_loss();
-    Plan& plan = builder_.plan();
-    const TensorId logits = add_output(graph_.outputs()[0], "logits");
-    builder_.emit(op::Loss{logits, plan.labels, plan.loss, plan.metrics,
-                           output_gradient(graph_.outputs()[0])});
+    const std::vector<GraphOutput> outputs = graph_.outputs();
+    TensorId total = kNoTensor;
+    for (const GraphOutput& output : outputs) {
+      const TensorId sum = &output == &outputs.back()
+                               ? builder_.plan().loss
+                               : builder_.tensor("up_to." + output.name, Role::kStatistic, {});
+      add_loss(output, std::exchange(total, sum), sum);
+    }
     lower_backward(rules);
     return builder_.finish();
   }
@@ -56,7 +64,7 @@ class Lowering {
     const Autoencoder parts{
         id_,
         input().tensor,
-        builder_.tensor("weight", Role::kParameter, w_dims, initial_weights(w_dims, deviation)),
+        builder_.tensor("weight", Role::kParameter, w_dims, initial_weights(deviation)),
         builder_.tensor("bias", Role::kParameter, channel_dims()),
         std::get<layer::Activate>(graph_[id_ + 1].kind),
         random_key(training_, id_)};
@@ -67,7 +75,8 @@ class Lowering {
  private:
   struct Value {
     TensorId tensor = kNoTensor;
-    bool learns = false;              // whether it depends on a parameter and so needs a gradient
+    bool learns = false;  // whether it depends on a parameter and so needs a gradient
+    bool is_output = false;
     std::vector<TensorId> gradients;  // one per consumer, and finally their sum
   };
 
@@ -147,21 +156,31 @@ class Lowering {
     Plan& plan = builder_.plan();
     const int layer = builder_.add_layer("loss", "loss");
     builder_.enter(layer, Phase::kForward);
-    plan.classes = graph_[graph_.last()].output.channels;
+    plan.classes = std::max<int64_t>(graph_.classes(), 1);
     plan.labels = builder_.tensor("labels", Role::kLabels, {.n = training_.batch_size});
     plan.loss = builder_.tensor("", Role::kResult, {});
     plan.metrics = builder_.tensor("accuracy", Role::kResult, {.c = 2});
     return layer;
   }
 
-  TensorId add_output(LayerId layer, const std::string& name) {
-    return builder_.plan().outputs.emplace_back(PlanOutput{name, values_[layer].tensor}).tensor;
-  }
-
-  // Returns the gradient that an objective must write for an output. Inference has none.
-  TensorId output_gradient(LayerId layer) {
-    return values_[layer].gradients.emplace_back(
-        training_.forward_only ? kNoTensor : builder_.gradient_of(values_[layer].tensor));
+  // Emits sum = earlier + the output's loss.
+  void add_loss(const GraphOutput& output, TensorId earlier, TensorId sum) {
+    Plan& plan = builder_.plan();
+    Value& value = values_[output.layer];
+    const TensorId y = value.tensor;
+    const TensorId dy = value.gradients.emplace_back(
+        training_.forward_only || !value.learns ? kNoTensor : builder_.gradient_of(y));
+    if (graph_.is_classifier()) {
+      const bool is_first = earlier == kNoTensor;
+      plan.outputs.push_back({is_first ? "logits" : "output." + output.name, y});
+      builder_.emit(
+          op::Loss{y, plan.labels, sum, is_first ? plan.metrics : kNoTensor, dy, earlier});
+      return;
+    }
+    const TensorId target =
+        builder_.add({"target." + output.name, Role::kTarget, builder_.dims(y), {.deviation = 1}});
+    plan.outputs.push_back({"output." + output.name, y, target});
+    builder_.emit(op::SquaredError{y, target, sum, dy, earlier});
   }
 
   // An image that only dense layers read is flat, so that no back end pads its three channels.
@@ -180,7 +199,7 @@ class Lowering {
   // max pools and dropout amplify the signal until VGG and OverFeat diverge at their default
   // learning rates. A gain of 1.5 still keeps the gradients of a deep stack of convolutions within
   // the range of fp16. A third, for dense layers, is PyTorch's default.
-  Initial initial_weights(const Dims& dims, double deviation) const {
+  Initial initial_weights(double deviation) const {
     if (deviation > 0) {
       return {.deviation = deviation};
     }
@@ -190,34 +209,49 @@ class Lowering {
       return activate != nullptr && kernels::is_rectifier(activate->function);
     });
     const double gain = dense ? 1.0 / 3 : (rectified ? 1.5 : 1);
-    return {.deviation = std::sqrt(gain / (dims.pixels() * dims.c))};
+    const Layer& layer = graph_[id_];
+    const double fan_in = mac_count(layer.kind, input_shape(), layer.output) / layer.output.size();
+    return {.deviation = std::sqrt(gain / fan_in)};
   }
 
+  // `forward` is an fprop, or the dgrad of a transposed convolution. Its tensors are set here.
   Backward lower_convolution(const Dims& w_dims, op::Convolution forward, const auto& layer) {
-    const bool has_bias = layer.bias;
-    forward.x = input().tensor;
-    forward.w = builder_.tensor("weight", Role::kParameter, w_dims,
-                                initial_weights(w_dims, layer.weight_deviation));
-    forward.y = has_bias ? builder_.tensor("product", Role::kActivation, output_dims()) : output();
-    builder_.emit(forward);
+    const bool is_transposed = forward.pass == Pass::kDgrad;
+    const auto emit_pass = [=, this](Pass pass, TensorId from, TensorId w, TensorId to) {
+      builder_.emit(op::Convolution{pass, is_transposed ? to : from, w, is_transposed ? from : to,
+                                    forward.stride, forward.padding, forward.groups,
+                                    forward.dilation});
+    };
+    const TensorId x = input().tensor;
+    const TensorId w = builder_.tensor("weight", Role::kParameter, w_dims,
+                                       initial_weights(layer.weight_deviation));
+    const TensorId product =
+        layer.bias ? builder_.tensor("product", Role::kActivation, output_dims()) : output();
+    emit_pass(forward.pass, x, w, product);
     TensorId bias = kNoTensor;
-    if (has_bias) {
+    if (layer.bias) {
       bias = builder_.tensor("bias", Role::kParameter, channel_dims());
-      builder_.emit(op::Bias{forward.y, bias, output()});
+      builder_.emit(op::Bias{product, bias, output()});
     }
-    return [this, forward, bias](TensorId dy) {
-      const auto emit_pass = [&](Pass pass, TensorId x, TensorId w) {
-        builder_.emit(op::Convolution{pass, x, w, dy, forward.stride, forward.padding,
-                                      forward.groups, forward.dilation});
-      };
+    return [=, this](TensorId dy) {
       if (bias != kNoTensor) {
         builder_.emit(op::BiasGradient{dy, builder_.parameter_gradient(bias, true)});
       }
-      emit_pass(Pass::kWgrad, forward.x, builder_.parameter_gradient(forward.w, true));
+      emit_pass(Pass::kWgrad, x, builder_.parameter_gradient(w, true), dy);
       if (const TensorId dx = input_gradient(); dx != kNoTensor) {
-        emit_pass(Pass::kDgrad, dx, forward.w);
+        emit_pass(is_transposed ? Pass::kFprop : Pass::kDgrad, dx, w, dy);
       }
     };
+  }
+
+  Backward lower(const layer::ConvTranspose& conv) {
+    const Window& window = conv.window;
+    const Dims w_dims{input_shape().channels, window.kernel.height, window.kernel.width,
+                      conv.filters / conv.groups};
+    const Margins padding = margins(window, graph_[id_].output);
+    return lower_convolution(
+        w_dims, {Pass::kDgrad, 0, 0, 0, window.stride, padding, conv.groups, window.dilation},
+        conv);
   }
 
   Backward lower(const layer::Conv& conv) {
@@ -272,6 +306,29 @@ class Lowering {
     };
   }
 
+  Backward lower(const layer::GroupNorm& norm) {
+    const TensorId gamma = norm.affine ? per_channel("gamma", Role::kParameter, 1) : kNoTensor;
+    const TensorId beta = norm.affine ? per_channel("beta", Role::kParameter) : kNoTensor;
+    const op::GroupNorm forward{input().tensor, gamma, beta, output(), norm.groups, norm.epsilon};
+    builder_.emit(forward);
+    return [=, this](TensorId dy) {
+      builder_.emit(op::GroupNormGradient{forward, dy, input_gradient(),
+                                          builder_.parameter_gradient(gamma, false),
+                                          builder_.parameter_gradient(beta, false)});
+    };
+  }
+
+  // Weight decay would pull the slope towards a plain ReLU, so it has none.
+  Backward lower(const layer::Prelu& prelu) {
+    const TensorId slope = builder_.tensor("slope", Role::kParameter,
+                                           prelu.shared ? Dims{} : channel_dims(), {prelu.initial});
+    builder_.emit(op::Prelu{input().tensor, slope, output()});
+    return [=, this](TensorId dy) {
+      builder_.emit(op::PreluGradient{dy, input().tensor, slope, input_gradient(),
+                                      builder_.parameter_gradient(slope, false)});
+    };
+  }
+
   Backward lower(const layer::Scale& scale) {
     const TensorId x = input().tensor;
     const TensorId gamma =
@@ -301,7 +358,7 @@ class Lowering {
   bool runs_after_its_pool(LayerId id) const {
     const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
     if (activate == nullptr || !kernels::is_rectifier(activate->function) ||
-        consumers_[id].size() != 1) {
+        consumers_[id].size() != 1 || values_[id].is_output) {
       return false;
     }
     const auto* pool = std::get_if<layer::Pool>(&graph_[consumers_[id][0]].kind);
@@ -419,7 +476,29 @@ class Lowering {
     return [=, this](TensorId dy) { builder_.emit(op::Shuffle{dy, input_gradient(), group_size}); };
   }
 
+  Backward lower_resample(const auto& layer) {
+    const auto map =
+        std::make_shared<ImageMap>(image_map(layer, input_shape(), graph_[id_].output));
+    builder_.emit(op::Resample{input().tensor, output(), map});
+    return [=, this](TensorId dy) {
+      builder_.emit(op::Resample{dy, input_gradient(),
+                                 std::make_shared<ImageMap>(transposed(*map, input_shape()))});
+    };
+  }
+
+  Backward lower_blocks(BlockOrder order) {
+    builder_.emit(op::MoveBlocks{input().tensor, output(), order});
+    return [=, this](TensorId dy) { builder_.emit(op::MoveBlocks{dy, input_gradient(), order}); };
+  }
+
+  Backward lower(const layer::Resize& resize) { return lower_resample(resize); }
+  Backward lower(const layer::DepthToSpace& layer) { return lower_blocks(layer.mode); }
+  Backward lower(const layer::SpaceToDepth& layer) { return lower_blocks(layer.mode); }
+
   Backward lower(const layer::Pad& pad) {
+    if (pad.mode != PadMode::kZeros) {
+      return lower_resample(pad);
+    }
     const Margins margins = pad.margins;
     builder_.emit(op::Pad{input().tensor, output(), margins.top, margins.left});
     return [=, this](TensorId dy) {

@@ -5,8 +5,7 @@
 
 namespace cnnbench {
 
-// Lowers a graph to the forward, loss, backward and update ops of a classifier, or of one layer's
-// pre-training.
+// Lowers a graph to the forward, loss, backward and update ops of its objective.
 Plan lower(const Graph& graph, const Training& training);
 
 }  // namespace cnnbench

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/layer.h"
+#include "plan/axis_map.h"
 
 namespace cnnbench {
 
@@ -30,7 +31,7 @@ namespace op {
 
 // This op is one pass of y = x * w. Fprop writes `y`. Dgrad writes the gradient `x` and wgrad the
 // gradient `w`, and in both `y` is the output's gradient. A dense layer is the case in which `w`
-// covers the whole of `x`.
+// covers the whole of `x`. A transposed convolution runs dgrad forward, and fprop backward.
 struct Convolution {
   Pass pass;
   TensorId x, w, y;
@@ -109,6 +110,36 @@ struct LayerNormGradient {
   }
 };
 
+// `gamma` and `beta` may be absent.
+struct GroupNorm {
+  TensorId x, gamma, beta, y;
+  int groups;
+  double epsilon;
+  Signature signature() const { return {"group_norm", {x, gamma, beta}, {y}}; }
+};
+
+// `dx` may be absent, or else `dgamma` and `dbeta`. A back end may keep the moments that `forward`
+// found.
+struct GroupNormGradient {
+  GroupNorm forward;
+  TensorId dy, dx, dgamma, dbeta;
+  Signature signature() const {
+    return {"group_norm_gradient", {dy, forward.x, forward.gamma}, {dx, dgamma, dbeta}};
+  }
+};
+
+// `slope` has one value, or one for each channel.
+struct Prelu {
+  TensorId x, slope, y;
+  Signature signature() const { return {"prelu", {x, slope}, {y}}; }
+};
+
+// `dx` may be absent.
+struct PreluGradient {
+  TensorId dy, x, slope, dx, dslope;
+  Signature signature() const { return {"prelu_gradient", {dy, x, slope}, {dx, dslope}}; }
+};
+
 struct Activate {
   layer::Activate rule;
   TensorId x, y;
@@ -157,6 +188,20 @@ struct Pad {
   TensorId x, y;
   int top, left;
   Signature signature() const { return {"pad", {x}, {y}}; }
+};
+
+// Each channel of y is that of x, with its rows and its columns taken through the map.
+struct Resample {
+  TensorId x, y;
+  std::shared_ptr<const ImageMap> map;
+  Signature signature() const { return {"resample", {x}, {y}}; }
+};
+
+// If y has more pixels than x, this is layer::DepthToSpace, and otherwise its inverse.
+struct MoveBlocks {
+  TensorId x, y;
+  BlockOrder order;
+  Signature signature() const { return {"move_blocks", {x}, {y}}; }
 };
 
 struct Add {
@@ -240,10 +285,14 @@ struct LrnGradient {
   Signature signature() const { return {"lrn_gradient", {dy, x}, {dx}}; }
 };
 
-// Mean softmax cross-entropy. `accuracy` holds top-1 and top-5. `dlogits` may be absent.
+// Mean softmax cross-entropy, added to the `earlier` loss of other outputs. `accuracy` holds top-1
+// and top-5. `accuracy`, `dlogits` and `earlier` may be absent.
 struct Loss {
   TensorId logits, labels, loss, accuracy, dlogits;
-  Signature signature() const { return {"loss", {logits, labels}, {loss, accuracy, dlogits}}; }
+  TensorId earlier = kNoTensor;
+  Signature signature() const {
+    return {"loss", {logits, labels, earlier}, {loss, accuracy, dlogits}};
+  }
 };
 
 // This op loads the step's images and labels from Training::images. Each epoch's order is drawn
@@ -254,10 +303,12 @@ struct LoadBatch {
   Signature signature() const { return {"load_batch", {}, {input, labels}}; }
 };
 
-// The mean of (y - target)^2 over all values.
+// The mean of (y - target)^2 over all values, added to the `earlier` loss of other outputs. `dy`
+// and `earlier` may be absent.
 struct SquaredError {
   TensorId y, target, loss, dy;
-  Signature signature() const { return {"squared_error", {y, target}, {loss, dy}}; }
+  TensorId earlier = kNoTensor;
+  Signature signature() const { return {"squared_error", {y, target, earlier}, {loss, dy}}; }
 };
 
 // Tied weights are used twice, so their gradient is the sum of two partial gradients.
@@ -283,7 +334,8 @@ struct Update {
 using SingleOp = std::variant<op::Pool, op::Gather, op::Dropout, op::DropoutGradient, op::DrawPaths,
                               op::Lrn, op::LrnGradient, op::Loss, op::LoadBatch, op::SquaredError,
                               op::TiedGradient, op::LayerNorm, op::LayerNormGradient, op::Multiply,
-                              op::GateGradient, op::Shuffle, op::Pad>;
+                              op::GateGradient, op::Shuffle, op::Pad, op::Resample, op::MoveBlocks,
+                              op::GroupNorm, op::GroupNormGradient, op::Prelu, op::PreluGradient>;
 
 template <class... More, class... Ops>
 std::variant<More..., Ops...> extended(const std::variant<Ops...>&);

@@ -18,6 +18,11 @@ bool is_dense(const Plan& plan, const op::Convolution& convolution) {
   return x.h == w.h && x.w == w.w && convolution.groups == 1 && convolution.padding == Margins{};
 }
 
+bool convolves(const Plan& plan, const OpKind& kind, TensorId tensor) {
+  const auto* s = std::get_if<op::Convolution>(&kind);
+  return s != nullptr && s->x == tensor && s->groups == 1 && !is_dense(plan, *s);
+}
+
 bool is_depthwise(const Plan& plan, const op::Convolution& convolution) {
   const Dims& w = plan.dims(convolution.w);
   return convolution.groups > 1 && convolution.groups == w.n && w.c == 1;

@@ -26,6 +26,7 @@ struct Dims {
 enum class Role {
   kInput,
   kLabels,
+  kTarget,  // what an output that is no class scores should be
   kActivation,
   kGradient,  // the gradient of an activation
   kMask,
@@ -54,11 +55,14 @@ struct Tensor {
   TensorId parameter = kNoTensor;
 
   // A persistent tensor has a value before the first step and keeps one between steps.
-  bool persistent() const { return role == Role::kInput || role == Role::kLabels || is_learned(); }
+  bool persistent() const { return is_data() || is_learned(); }
+  bool is_data() const {
+    return role == Role::kInput || role == Role::kLabels || role == Role::kTarget;
+  }
   bool is_learned() const { return role == Role::kParameter || role == Role::kState; }
   bool holds_images() const {
     return role == Role::kInput || role == Role::kActivation || role == Role::kGradient ||
-           role == Role::kMask;
+           role == Role::kMask || role == Role::kTarget;
   }
 };
 
@@ -71,13 +75,14 @@ struct LayerLabel {
 struct PlanOutput {
   std::string name;
   TensorId tensor;
+  TensorId target = kNoTensor;  // a classifier has the labels instead
 };
 
 // A plan is one step of training or inference as a list of unfused ops. Apart from persistent
 // tensors, each tensor is written by exactly one op.
 struct Plan {
   Training training;
-  int64_t classes = 0;
+  int64_t classes = 1;             // synthetic labels are below this
   std::vector<LayerLabel> layers;  // the graph's layers, then the loss and the update
   std::vector<Tensor> tensors;
   std::vector<Op> ops;
@@ -96,6 +101,9 @@ std::vector<std::vector<int>> readers(const Plan& plan);
 
 // Whether the weights cover the whole input, which makes the convolution one GEMM.
 bool is_dense(const Plan& plan, const op::Convolution& convolution);
+
+// Whether the op is a convolution that has `tensor` as its x, with one group and a window.
+bool convolves(const Plan& plan, const OpKind& kind, TensorId tensor);
 
 // Whether each group of the convolution is one channel of its input and one of its output.
 bool is_depthwise(const Plan& plan, const op::Convolution& convolution);

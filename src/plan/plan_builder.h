@@ -19,6 +19,7 @@ class PlanBuilder {
   void enter(int layer, Phase phase);
   void emit(OpKind kind) { plan_.ops.push_back({std::move(kind), phase_, layer_}); }
 
+  TensorId add(Tensor tensor);
   // The tensor is named LAYER.suffix, or LAYER if the suffix is empty.
   TensorId tensor(const std::string& suffix, Role role, Dims dims, Initial initial = {});
   TensorId gradient_of(TensorId activation);
@@ -30,7 +31,6 @@ class PlanBuilder {
   Plan finish();
 
  private:
-  TensorId add(Tensor tensor);
   TensorId moment(TensorId parameter, const char* prefix, double initial);
 
   Plan plan_;

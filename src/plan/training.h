@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-
 #include <variant>
+
 #include "graph/schedule.h"
 #include "settings/settings.h"
 
@@ -62,8 +62,10 @@ struct Input {
 // the loss. Each has a function in plan/lower.cpp.
 namespace objective {
 
-// Softmax cross-entropy between the graph's output and the input's labels.
-struct Classify {
+// The loss is a sum over the graph's outputs. For a classifier, each term is the softmax
+// cross-entropy with the input's labels, and the first output gives the metrics. For any other
+// graph, it is the mean squared error from seeded targets, and the metrics are zero.
+struct Predict {
   enum Metric { kTop1, kTop5 };
 };
 
@@ -74,7 +76,7 @@ struct Pretrain {
 
 }  // namespace objective
 
-using Objective = std::variant<objective::Classify, objective::Pretrain>;
+using Objective = std::variant<objective::Predict, objective::Pretrain>;
 using Metrics = std::array<double, 2>;  // the objective names them
 
 // How far training has come. Together with the tensors, this is all that a checkpoint must hold.

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "settings/settings.h"
 
 // The result of one run. Members are named as their JSON keys; docs/records.md defines them. A new
@@ -38,7 +39,8 @@ struct Config {
 
   // Each of these is set only where it takes part in the run.
   double gpu_memory_frac_for_testing = 0;
-  int image_size = 0;  // set if it is not the model's own
+  ImageSize image_size{};  // set if it is not the model's own
+  std::string loss{};      // "squared_error" for a model that is no classifier
   std::string data_dir{};
   std::string data_kind{};
   std::string normalization{};

@@ -33,6 +33,8 @@ Json written(T& value) {
     return value;
   } else if constexpr (kIsOptional<T>) {
     return value ? written(*value) : Json();
+  } else if constexpr (std::is_same_v<T, ImageSize>) {
+    return value.height == value.width ? Json(value.width) : Json{value.height, value.width};
   } else if constexpr (std::is_same_v<T, NamedValues>) {
     return Json::object_t(value.begin(), value.end());
   } else if constexpr (kIsList<T>) {
@@ -86,6 +88,10 @@ void read_value(const Json& json, const std::string& path, T& value) {
     value = read_plain<T>(json, path);
   } else if constexpr (kIsOptional<T>) {
     read_value(json, path, value.emplace());
+  } else if constexpr (std::is_same_v<T, ImageSize>) {
+    const bool is_pair = json.is_array() && json.size() == 2;
+    value = {read_plain<int>(is_pair ? json[0] : json, path),
+             read_plain<int>(is_pair ? json[1] : json, path)};
   } else if constexpr (std::is_same_v<T, NamedValues>) {
     require(json.is_object(), json, path, "an object");
     for (const auto& [name, text] : json.items()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+
 #include "record/facets.h"
 #include "text/words.h"
 
@@ -73,8 +74,8 @@ void list_keys(Config& config, const auto& key) {
   key("data_name", config.data_name, kUsual,
       {kWork, "data set", config.data_name + (is_real ? " (real data)" : "")});
   key("image_size", config.image_size, kIfSet,
-      {kWork, "image size",
-       config.image_size > 0 ? std::to_string(config.image_size) : "the model's own"});
+      {kWork, "image size", config.image_size ? config.image_size.text() : "the model's own"});
+  key("loss", config.loss, kIfSet);
   key("data_dir", config.data_dir, kIfSet);
   key("data_kind", config.data_kind, kIfSet, {kInput, "kind of data"});
   key("normalization", config.normalization, kIfSet, {kTraining});

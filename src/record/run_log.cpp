@@ -172,7 +172,8 @@ class LogReader {
       logged.device_batch_size =
           static_cast<int64_t>(figure_in(start.substr(start.find_last_not_of("0123456789.") + 1)));
     } else if (const auto size = field("Image size:")) {
-      config.image_size = static_cast<int>(std::min(figure_in(*size), 1e9));
+      const auto side = [](Text text) { return static_cast<int>(std::min(figure_in(text), 1e9)); };
+      config.image_size = {side(*size), side(after(*size, "x").value_or(*size))};
     } else if (const auto batches = field("Num batches:")) {
       config.num_batches = static_cast<int64_t>(figure_in(*batches));
     } else if (const auto devices = field("Devices:")) {

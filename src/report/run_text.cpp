@@ -117,7 +117,7 @@ std::string header_text(const record::Record& record) {
     libraries.push_back(fmt::format("{} {}", name, version));
   }
   return line("cnnbench:", record.environment.cnnbench) + line("Model:", config.model) +
-         (config.image_size > 0 ? line("Image size:", std::to_string(config.image_size)) : "") +
+         (config.image_size ? line("Image size:", config.image_size.text()) : "") +
          line("Dataset:",
               config.data_name + (config.data_dir.empty()
                                       ? " (synthetic)"
@@ -134,6 +134,7 @@ std::string header_text(const record::Record& record) {
               ? ""
               : line("Precision:", config.arithmetic) + line("Data format:", config.data_format) +
                     line("Optimizer:", config.optimizer)) +
+         (config.loss.empty() ? "" : line("Loss:", "squared error against seeded targets")) +
          (config.variable_update.empty() ? "" : line("Variables:", config.variable_update));
 }
 

@@ -7,6 +7,19 @@
 // flag, which is also its key in a record. CONTRIBUTING.md says how to add one.
 namespace cnnbench {
 
+// The value of --image_size. Zero stands for the model's own size.
+struct ImageSize {
+  int height = 0;
+  int width = 0;
+
+  explicit operator bool() const { return height > 0; }
+  // Returns "224" for a square, and otherwise "240x320".
+  std::string text() const {
+    return (height == width ? "" : std::to_string(height) + "x") + std::to_string(width);
+  }
+  bool operator==(const ImageSize&) const = default;
+};
+
 // What the timed steps are.
 enum class Mode {
   kBenchmark,  // training, or inference with --forward_only

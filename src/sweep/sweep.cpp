@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "analysis/series.h"
 #include "analysis/statistics.h"
@@ -36,6 +37,11 @@ Words operator+(Words words, const Words& more) {
 
 struct SweepInterrupted {};
 
+struct SizedModel {
+  Words flags;
+  Model model;
+};
+
 // One configuration, and its runs so far.
 struct Entry {
   Words flags;       // all flags except the batch size and the number of devices
@@ -63,21 +69,6 @@ record::Failure failure_of(const os::ProcessResult& result) {
                                   : fmt::format("ended with status {}", result.exit_status)};
 }
 
-std::string file_stem(const Record& blank) {
-  const record::Config& config = blank.config;
-  std::string stem =
-      fmt::format("{:.80}_b{}_{}_{}{}{}", config.model,
-                  config.largest_batch ? "max" : std::to_string(config.device_batch_size()),
-                  config.precision.empty() ? "default" : config.precision, blank.device.kind,
-                  blank.device.is_gpu() ? std::to_string(blank.device.index) : "",
-                  config.num_devices > 1 ? fmt::format("_x{}", config.num_devices) : "");
-  const auto unsafe = [](unsigned char letter) {
-    return std::isalnum(letter) == 0 && letter != '.' && letter != '-';
-  };
-  std::ranges::replace_if(stem, unsafe, '_');
-  return stem.starts_with('.') ? "_" + stem : stem;
-}
-
 Record on_devices(Record blank, int count) {
   if (count > 1) {
     blank.config.num_devices = count;
@@ -101,7 +92,7 @@ class Sweep {
       : settings_(settings), watcher_(watcher) {}
 
   std::vector<Record> run() {
-    const std::vector<Model> models = find_models();
+    const std::vector<SizedModel> models = find_models();
     open_folder();
     try {
       list_entries(models);
@@ -120,16 +111,36 @@ class Sweep {
   }
 
  private:
-  std::vector<Model> find_models() const {
-    std::vector<Model> models;
+  // Two sizes that give the same graph, such as 0 and the model's own, run once.
+  std::vector<SizedModel> find_models() const {
+    std::vector<SizedModel> models;
+    std::set<std::string> names;
     for (const std::string& name : settings_.models) {
-      Model model = zoo::find_model(name, settings_.shared.data_name, settings_.shared.image_size);
-      if (std::ranges::count(models, model.name, &Model::name) > 0) {
-        refuse("two of the models are named {}, so their runs would be mixed", quote(model.name));
+      for (const ImageSize size : settings_.image_sizes) {
+        const Model model = zoo::find_model(name, settings_.shared.data_name, size);
+        models.push_back({{"--model=" + name, "--image_size=" + size.text()}, model});
       }
-      models.push_back(std::move(model));
+      if (const std::string& own = models.back().model.name; !names.insert(own).second) {
+        refuse("two of the models are named {}, so their runs would be mixed", quote(own));
+      }
     }
     return models;
+  }
+
+  std::string file_stem(const Record& blank) const {
+    const record::Config& config = blank.config;
+    const bool shows_size = settings_.image_sizes.size() > 1 && config.image_size;
+    std::string stem = fmt::format(
+        "{:.80}{}_b{}_{}_{}{}{}", config.model, shows_size ? "_" + config.image_size.text() : "",
+        config.largest_batch ? "max" : std::to_string(config.device_batch_size()),
+        config.precision.empty() ? "default" : config.precision, blank.device.kind,
+        blank.device.is_gpu() ? std::to_string(blank.device.index) : "",
+        config.num_devices > 1 ? fmt::format("_x{}", config.num_devices) : "");
+    const auto unsafe = [](unsigned char letter) {
+      return std::isalnum(letter) == 0 && letter != '.' && letter != '-';
+    };
+    std::ranges::replace_if(stem, unsafe, '_');
+    return stem.starts_with('.') ? "_" + stem : stem;
   }
 
   // Flags that the files' names do not show must not change between the starts of one sweep.
@@ -143,7 +154,8 @@ class Sweep {
              quote(settings_.folder));
     }
     const std::string path = os::joined(settings_.folder, ".flags");
-    const std::string flags = join(settings_.job_flags + settings_.run_flags, " ");
+    const std::string flags =
+        join(settings_.job_flags + settings_.size_flags + settings_.run_flags, " ");
     const std::string earlier = os::exists(path) ? read_text_file(path, 1 << 20) : flags;
     const bool has_records =
         std::ranges::any_of(os::names_in(settings_.folder),
@@ -189,7 +201,7 @@ class Sweep {
     return blank;
   }
 
-  void list_entries(const std::vector<Model>& models) {
+  void list_entries(const std::vector<SizedModel>& models) {
     for (const std::string& device : settings_.devices) {
       const Record opened = ask_device(device, {"--device=" + device});
       if (parse_device(device).kind == Kind::kAuto && opened.device.kind == "cpu") {
@@ -211,10 +223,9 @@ class Sweep {
           watcher_.say(fmt::format("Left out: {}.", blank.failure->message));
           continue;
         }
-        for (size_t i = 0; i < models.size(); ++i) {
+        for (const SizedModel& sized : models) {
           for (const int count : settings_.device_counts) {
-            add_entries(models[i], flags + Words{"--model=" + settings_.models[i]},
-                        on_devices(blank, count));
+            add_entries(sized.model, flags + sized.flags, on_devices(blank, count));
           }
         }
       }

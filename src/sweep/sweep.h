@@ -14,6 +14,7 @@ constexpr int64_t kLargestBatch = -1;
 
 struct SweepSettings {
   std::vector<std::string> models;
+  std::vector<ImageSize> image_sizes{{}};
   std::vector<int64_t> batch_sizes;
   std::vector<std::string> precisions;  // an empty one is the device's default
   std::vector<std::string> devices;
@@ -26,7 +27,8 @@ struct SweepSettings {
   // The data set, mode, optimizer, threads and --variable_update that the flags ask for. The
   // records of failed runs take their configuration from this.
   record::Config shared{};
-  std::vector<std::string> job_flags{};  // the flags that `plan` takes too
+  std::vector<std::string> job_flags{};   // the flags that `plan` takes too
+  std::vector<std::string> size_flags{};  // --image_size as it was given
   std::vector<std::string> run_flags{};
   std::vector<std::string> cpu_run_flags{};  // added on a CPU
 };

@@ -50,6 +50,12 @@ TEST(CpuRandomGraphs, AgreeWithTheReference) {
   }
 }
 
+TEST(CpuRandomGraphs, AgreeWithTheReferenceWhenTheyMovePixels) {
+  for (uint64_t seed = support::kFirstPixelSeed; seed < support::kFirstPixelSeed + 20; ++seed) {
+    expect_right_on_the_cpu(support::random_case(seed));
+  }
+}
+
 TEST(CpuRandomGraphs, AgreeWithTheReferenceOnNarrowImages) {
   const auto backend = open_cpu_backend(2);
   for (uint64_t seed = support::kFirstNarrowSeed; seed < support::kFirstNarrowSeed + 40; ++seed) {

@@ -34,7 +34,9 @@ def attribute(name, value):
 
 
 def node(kind, inputs, output, **attributes):
-    parts = [text(1, name) for name in inputs.split()] + [text(2, output), text(3, f"n_{output}")]
+    """An input called - is absent."""
+    parts = [text(1, name.strip("-")) for name in inputs.split()]
+    parts += [text(2, output), text(3, f"n_{output}")]
     parts += [field(5, attribute(name, value)) for name, value in attributes.items()]
     return b"".join(parts) + text(4, kind)
 
@@ -44,12 +46,11 @@ def port(name, sizes, kind=1):
     return text(1, name) + field(2, field(1, number(1, kind) + field(2, b"".join(axes))))
 
 
-def onnx_model(nodes, tensors=(), sizes=("batch", 3, 2, 2), producer="pytorch", opset=17, kind=1):
-    """The input is called x, with the element type `kind`, and the output y."""
+def onnx_model(
+    nodes, tensors=(), sizes=("batch", 3, 2, 2), producer="pytorch", opset=17, kind=1, outputs="y"
+):
+    """The input is called x, and has the element type `kind`."""
     graph = b"".join(field(1, x) for x in nodes) + b"".join(field(5, x) for x in tensors)
-    graph += (
-        text(2, "g")
-        + field(11, port("x", sizes, kind))
-        + field(12, port("y", ("batch", "classes")))
-    )
+    graph += text(2, "g") + field(11, port("x", sizes, kind))
+    graph += b"".join(field(12, text(1, name)) for name in outputs.split())
     return number(1, 8) + text(2, producer) + field(7, graph) + field(8, number(2, opset))

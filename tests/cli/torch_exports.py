@@ -49,23 +49,30 @@ WAYS = {
 }
 
 
-def build(family):
-    """A model in which every parameter and running statistic bears on the logits."""
-    make, size = FAMILIES[family]
+def _batch_of(count, size):
+    """`size` is the side of a square colour image, or the shape of one example."""
+    return torch.randn(count, *((3, size, size) if isinstance(size, int) else size))
+
+
+def build(family, networks=FAMILIES):
+    """A model in which every parameter and running statistic bears on the outputs."""
+    make, size = networks[family]
     torch.manual_seed(1)
     model = make()
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             if name.endswith("bias"):
                 parameter.normal_(0, 0.1)
-            elif parameter.squeeze().dim() == 1:
+            elif parameter.squeeze().dim() <= 1:
                 parameter.uniform_(0.5, 1)
             else:
                 parameter.normal_(0, (1.5 / parameter[0].numel()) ** 0.5)
-        norms = [x for x in model.modules() if isinstance(x, torch.nn.BatchNorm2d)]
+        norms = [
+            x for x in model.modules() if isinstance(x, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d)
+        ]
         for norm in norms:
             norm.momentum = 1.0
-        model(torch.randn(8, 3, size, size))
+        model(_batch_of(8, size))
         # A training export runs the model once, which must not move these statistics.
         for norm in norms:
             norm.momentum = 0.0
@@ -74,5 +81,5 @@ def build(family):
 
 def export(model, size, path, way, opset=20):
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        example = (torch.randn(2, 3, size, size),)
+        example = (_batch_of(2, size),)
         torch.onnx.export(copy.deepcopy(model), example, path, opset_version=opset, **WAYS[way])

@@ -70,6 +70,12 @@ TEST_F(SlowStandinRandom, GraphsAgreeWithTheReference) {
   }
 }
 
+TEST_F(SlowStandinRandom, GraphsThatMovePixelsAgreeWithTheReference) {
+  for (uint64_t seed = support::kFirstPixelSeed; seed < support::kFirstPixelSeed + 22; ++seed) {
+    expect_right_in_way(support::random_case(seed), seed);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, StandinCases, testing::ValuesIn(quick_cases()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, SlowStandinCases, testing::ValuesIn(support::cases()),

@@ -17,7 +17,6 @@ BUILD = Path(os.environ.get("CNNBENCH", TOP / "build" / "cnnbench")).parent
 # these. So a new kernel is held to the rule until someone says here why it need not be.
 NOT_STREAMING = {
     "loss": "one short row an image",
-    "squared_error": "as loss",
     "lrn": "a window over the channels",
     "shuffle": "gathers single channels",
     "draw_paths": "one value an image and channel",

@@ -114,29 +114,67 @@ std::string model_with_many_operators() {
   return file.finish({2, 1, 5, 5});
 }
 
-TEST(OnnxReader, TurnsPatternsOfNodesIntoSingleLayers) {
-  const Model model = parse_onnx(model_with_many_operators(), "m.onnx", 0);
+std::string upscaler_with_a_tail() {
+  OnnxWriter file;
+  file.weights("w", {2, 8, 2, 3}, 96);
+  file.weights("v", {8, 1, 1}, 8);
+  file.weights("g", {2}, 2);
+  file.list("p", {0, 0, 1, 0, 0, 0, 0, 1});
+  file.list("groups", {0, 2, -1});
+  file.list("size", {2, 2, 7, 9});
+  file.node("Pad a x p");
+  file.node("ConvTranspose b a w", {{"strides", {2, 2}}, {"output_padding", {1, 0}}});
+  file.node("Shape s b");
+  file.node("Reshape c b groups");
+  file.node("InstanceNormalization d c g g");
+  file.node("Reshape e d s");
+  file.node("PRelu f e v");
+  file.node("DepthToSpace h f", {{"blocksize", {2}}});
+  file.node("Resize i h   size");  // two inputs are absent
+  file.node("GlobalAveragePool j i");
+  file.node("Add k i j");
+  file.node("Reshape l k groups");
+  file.node("Concat m l l", {{"axis", {2}}});
+  file.node("Softmax y m");
+  return file.finish({2, 2, 15, 15});
+}
+
+std::string types_of(const std::string& bytes) {
+  const Model model = parse_onnx(bytes, "m.onnx", {});
   std::vector<std::string> types;
   std::ranges::transform(model.graph.layers(), std::back_inserter(types),
                          [](const Layer& layer) { return type_name(layer.kind); });
+  return join(types, " ");
+}
+
+TEST(OnnxReader, TurnsPatternsOfNodesIntoSingleLayers) {
   EXPECT_EQ(
-      join(types, " "),
+      types_of(model_with_many_operators()),
       "input pad conv batch_norm silu channel_shuffle avg_pool global_avg_pool mul layer_norm "
       "conv scale slice_channels concat max_pool dense");
 }
 
 // Whatever is accepted must be a model that the rest of the program can rely on.
-TEST(OnnxReader, RefusesMutationsOrGivesAWholeModel) {
-  support::fuzz(model_with_many_operators(), [](const std::string& bytes) {
-    const Model model = parse_onnx(bytes, "m.onnx", 0);
-    EXPECT_NO_THROW(parse_model(model_json(model)));
-    for (const Tensor& tensor : lower(model.graph, {}).tensors) {
-      if (tensor.role == Role::kParameter) {
-        ASSERT_TRUE(tensor.initial.values) << tensor.name;
-        EXPECT_EQ(tensor.initial.values->size(), tensor.dims.size()) << tensor.name;
-      }
+void expect_whole_model(const std::string& bytes) {
+  const Model model = parse_onnx(bytes, "m.onnx", {});
+  EXPECT_NO_THROW(parse_model(model_json(model)));
+  for (const Tensor& tensor : lower(model.graph, {}).tensors) {
+    if (tensor.role == Role::kParameter) {
+      ASSERT_TRUE(tensor.initial.values) << tensor.name;
+      EXPECT_EQ(tensor.initial.values->size(), tensor.dims.size()) << tensor.name;
     }
-  });
+  }
+}
+
+TEST(OnnxReader, RefusesMutationsOrGivesAWholeModel) {
+  support::fuzz(model_with_many_operators(), expect_whole_model);
+}
+
+TEST(OnnxReader, RefusesMutationsOfAnUpscalerOrGivesAWholeModel) {
+  EXPECT_EQ(types_of(upscaler_with_a_tail()),
+            "input pad conv_transpose group_norm prelu depth_to_space resize global_avg_pool "
+            "resize add");
+  support::fuzz(upscaler_with_a_tail(), expect_whole_model);
 }
 
 }  // namespace

@@ -399,6 +399,7 @@ std::vector<Case> cases() {
   all.insert(all.end(), {small_inception(), small_densenet()});
   add_fused_norm_cases(all);
   add_modern_cases(all);
+  add_pixel_cases(all);
   return all;
 }
 

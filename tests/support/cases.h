@@ -23,6 +23,8 @@ std::vector<Case> cases();
 
 // Odd sizes, one-sided padding, strides, groups, fan-out and every layer type, by chance.
 Case random_case(uint64_t seed);
+// From this seed on, the networks also move pixels, and most are no classifiers.
+constexpr uint64_t kFirstPixelSeed = 500;
 // From this seed on, the images are narrower than the first kernel or its stride.
 constexpr uint64_t kFirstNarrowSeed = 1000;
 
@@ -38,5 +40,6 @@ Training training_at(int64_t batch_size);
 zoo::Net stem(int height, int width, int channels);
 Case finish(std::string name, zoo::Net& net, int64_t batch_size, int classes = 7);
 void add_modern_cases(std::vector<Case>& all);
+void add_pixel_cases(std::vector<Case>& all);
 
 }  // namespace cnnbench::support

@@ -28,6 +28,9 @@ class RandomNetwork {
       if (seed_ % 2 == 1 && between(0, 2) > 0) {
         add_modern_block();
       }
+      if (seed_ >= kFirstPixelSeed && !is_narrow()) {
+        add_pixel_block();
+      }
     }
     if (between(0, 2) == 0) {
       net_.add(layer::GlobalAvgPool{});
@@ -35,7 +38,7 @@ class RandomNetwork {
     if (between(0, 2) == 0) {
       net_.add(layer::Dense{channels(), between(0, 1) == 0});
     }
-    Case c{fmt::format("random_{}", seed_), net_.classify(between(2, 12)), training_at(batch_)};
+    Case c{fmt::format("random_{}", seed_), end(), training_at(batch_)};
     c.training.seed = seed_;
     c.training.optimizer.method = static_cast<UpdateMethod>(between(0, 3));
     c.training.forward_only = between(0, 7) == 0;
@@ -157,6 +160,48 @@ class RandomNetwork {
     }
   }
 
+  // A large image only shrinks.
+  void add_pixel_block() {
+    const bool may_grow = shape().height * shape().width < 60;
+    const int choice = between(may_grow ? 0 : 3, 6);
+    const auto order = static_cast<BlockOrder>(between(0, 1));
+    if (choice == 0) {
+      const Window window{{between(2, 4), between(1, 3)}, {between(1, 2), between(1, 3)}, kSame};
+      net_.add(layer::ConvTranspose{channels(), window, 1, between(0, 1) == 0});
+    } else if (choice == 1) {
+      net_.conv(4 * between(1, 9), square(1));
+      net_.add(layer::DepthToSpace{{2, between(1, 2)}, order});
+    } else if (choice == 2) {
+      const int most = static_cast<int>(std::min(shape().height, shape().width)) - 1;
+      net_.add(layer::Pad{{between(0, most), 0, between(0, most), between(0, most)},
+                          static_cast<PadMode>(between(1, 2))});
+    } else if (choice == 3) {
+      net_.add(layer::Resize{{between(2, 9), between(2, 9)},
+                             {},
+                             static_cast<Interpolation>(between(0, 1)),
+                             static_cast<Coordinates>(between(0, 5)),
+                             static_cast<Rounding>(between(0, 3))});
+    } else if (choice == 4 && shape().height * shape().width >= 16) {
+      net_.add(layer::GroupNorm{divisor_of_channels(), 0.01, between(0, 2) > 0});
+    } else if (choice == 5 && shape().height % 2 == 0) {
+      net_.add(layer::SpaceToDepth{{2, 1}, order});
+    } else {
+      net_.add(layer::Prelu{0.25, between(0, 1) == 0});
+    }
+    if (between(0, 2) == 0) {
+      outputs_.push_back(net_.top());
+    }
+  }
+
+  Graph end() {
+    if (outputs_.empty()) {
+      return net_.classify(between(2, 12));
+    }
+    outputs_.push_back(net_.conv(channels(), square(1)));
+    return net_.end_with(outputs_);
+  }
+
+  std::vector<LayerId> outputs_;
   uint64_t seed_;
   uint64_t draws_ = 0;
   int batch_ = std::max(between(0, 5), 1);

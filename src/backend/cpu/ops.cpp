@@ -135,7 +135,8 @@ void describe_single(Program& program, const op::Loss& s) {
                                             .labels = map.labels(s.labels),
                                             .dlogits = map.write(s.dlogits),
                                             .loss = map.floats(s.loss),
-                                            .accuracy = map.floats(s.accuracy)});
+                                            .accuracy = map.floats(s.accuracy),
+                                            .earlier = map.floats(s.earlier)});
 }
 
 // The kernel reads the data set or the streamed batch in place, with no copy in the arena.
@@ -164,7 +165,8 @@ void describe_single(Program& program, const op::SquaredError& s) {
                                                      .y = map.read(s.y),
                                                      .target = map.read(s.target),
                                                      .dy = map.write(s.dy),
-                                                     .loss = map.floats(s.loss)});
+                                                     .loss = map.floats(s.loss),
+                                                     .earlier = map.floats(s.earlier)});
 }
 
 void describe_single(Program& program, const op::TiedGradient& s) {

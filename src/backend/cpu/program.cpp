@@ -13,9 +13,7 @@ Storage blocked(DataType type, const Dims& dims, int64_t c_block) {
 bool input_stays_planar(const Plan& plan, int lanes) {
   const std::vector<int> ops = readers(plan)[plan.input];
   return plan.dims(plan.input).c < lanes && std::ranges::all_of(ops, [&](int i) {
-           const auto* convolution = std::get_if<op::Convolution>(&plan.ops[i].kind);
-           return convolution != nullptr && convolution->groups == 1 &&
-                  !is_dense(plan, *convolution);
+           return convolves(plan, plan.ops[i].kind, plan.input);
          });
 }
 
@@ -49,7 +47,7 @@ std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
     storages[plan.input] = blocked(images_type, plan.dims(plan.input), 1);
   }
   for (const Op& op : plan.ops) {
-    if (const auto* s = std::get_if<op::Convolution>(&op.kind); s && s->pass == Pass::kFprop) {
+    if (const auto* s = std::get_if<op::Convolution>(&op.kind); s && op.phase == Phase::kForward) {
       storages[s->w] = weight_storage(plan, *s, storages[s->x], lanes);
     }
   }

@@ -43,6 +43,12 @@ struct Program {
     add_kernel(kernels.shared, arguments);
   }
 
+  // Returns where a kernel finds these values, which belong to the plan.
+  template <class T>
+  const T* table(const char* /*name*/, const std::vector<T>& values) const {
+    return values.data();
+  }
+
   Images images(TensorId id) const {
     const Dims& dims = plan.dims(id);
     return {dims.n, static_cast<int>(dims.h), static_cast<int>(dims.w), static_cast<int>(dims.c)};
@@ -67,6 +73,14 @@ kernels::cpu::Pool declare_pool(Program& program, const op::PoolWindow& window, 
                                 TensorId y, TensorId forward_y, float* planes = nullptr);
 // The workspace in which a pool sums a 16-bit gradient `dx`.
 float* gradient_planes(Program& program, TensorId dx);
+
+// These launch the kernels whose arguments backend/shared_ops.h has filled in.
+inline void add_prelu(Program& program, const kernels::Prelu<Program::Images>& prelu) {
+  program.add_kernel(program.kernels.prelu, prelu);
+}
+inline void add_group_norm(Program& program, const kernels::GroupNorm<Program::Images>& norm) {
+  program.add_kernel(program.kernels.group_norm, norm);
+}
 
 void describe_dense(Program& program, const op::Convolution& s);
 

@@ -90,6 +90,59 @@ struct Elementwise {
     });
   }
 
+  void evaluate(const op::Resample& s) {
+    const Dims& in = plan.dims(s.x);
+    const auto taps_of = [](const AxisMap& map, int64_t at) {
+      return std::span(map.taps).subspan(map.starts[at], map.starts[at + 1] - map.starts[at]);
+    };
+    set_each(fresh(s.y), [&](int64_t i) {
+      const Dims at = position(i, plan.dims(s.y));
+      double sum = 0;
+      for (const kernels::Tap& row : taps_of(s.map->rows, at.h)) {
+        for (const kernels::Tap& column : taps_of(s.map->columns, at.w)) {
+          const int64_t pixel = (at.n * in.h + row.source) * in.w + column.source;
+          sum += values[s.x][pixel * in.c + at.c] * row.weight * column.weight;
+        }
+      }
+      return sum;
+    });
+  }
+
+  void evaluate(const op::MoveBlocks& s) {
+    const bool to_space = plan.dims(s.y).pixels() > plan.dims(s.x).pixels();
+    const Dims& deep = plan.dims(to_space ? s.x : s.y);
+    const Dims& wide = plan.dims(to_space ? s.y : s.x);
+    const int64_t height = wide.h / deep.h;
+    const int64_t width = wide.w / deep.w;
+    Values& y = fresh(s.y);
+    for (int64_t i = 0; i < wide.size(); ++i) {
+      const Dims at = position(i, wide);
+      const int64_t place = at.h % height * width + at.w % width;
+      const int64_t c =
+          s.order == BlockOrder::kDcr ? place * wide.c + at.c : at.c * height * width + place;
+      const int64_t j = ((at.n * deep.h + at.h / height) * deep.w + at.w / width) * deep.c + c;
+      y[to_space ? i : j] = values[s.x][to_space ? j : i];
+    }
+  }
+
+  double slope_at(TensorId x, TensorId slope, size_t i) {
+    return values[x][i] > 0 ? 1 : values[slope][i % values[slope].size()];
+  }
+
+  void evaluate(const op::Prelu& s) {
+    set_each(fresh(s.y), [&](size_t i) { return values[s.x][i] * slope_at(s.x, s.slope, i); });
+  }
+
+  void evaluate(const op::PreluGradient& s) {
+    Values& dslope = fresh(s.dslope);
+    for (size_t i = 0; i < values[s.x].size(); ++i) {
+      dslope[i % dslope.size()] += values[s.dy][i] * std::min(values[s.x][i], 0.0);
+    }
+    if (s.dx != kNoTensor) {
+      set_each(fresh(s.dx), [&](size_t i) { return values[s.dy][i] * slope_at(s.x, s.slope, i); });
+    }
+  }
+
   void evaluate(const op::TiedGradient& s) { evaluate(op::Add{s.a, s.b, s.dw}); }
 
   void evaluate(const op::LoadBatch& s) {

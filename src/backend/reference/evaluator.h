@@ -39,6 +39,8 @@ class Evaluator {
   void evaluate(const op::NormalizeGradient& s);
   void evaluate(const op::LayerNorm& s);
   void evaluate(const op::LayerNormGradient& s);
+  void evaluate(const op::GroupNorm& s);
+  void evaluate(const op::GroupNormGradient& s);
   void evaluate(const op::Pool& s);
   void evaluate(const op::PoolGradient& s);
   void evaluate(const op::Lrn& s);
@@ -47,6 +49,7 @@ class Evaluator {
   void evaluate(const op::SquaredError& s);
   void evaluate(const op::Update& s);
 
+  double& start_loss(TensorId loss, TensorId earlier);
   void scale_channels(TensorId x, TensorId gamma, TensorId result);
   void evaluate_layer_scale(const op::NormalizeGradient& s);
 

@@ -5,10 +5,14 @@
 
 namespace cnnbench::reference {
 
+double& Evaluator::start_loss(TensorId loss, TensorId earlier) {
+  return fresh(loss)[0] = earlier == kNoTensor ? 0 : values_[earlier][0];
+}
+
 void Evaluator::evaluate(const op::Loss& s) {
   const Dims& dims = plan_.dims(s.logits);
-  double& loss = fresh(s.loss)[0];
-  Values& accuracy = fresh(s.accuracy);
+  double& loss = start_loss(s.loss, s.earlier);
+  Values accuracy(2);
   Values dlogits(dims.size());
   for (int64_t n = 0; n < dims.n; ++n) {
     const std::span<const double> logits(&values_[s.logits][n * dims.c], dims.c);
@@ -32,6 +36,9 @@ void Evaluator::evaluate(const op::Loss& s) {
       dlogits[n * dims.c + c] = (probability - (c == label ? 1 : 0)) / dims.n;
     }
   }
+  if (s.accuracy != kNoTensor) {
+    values_[s.accuracy] = accuracy;
+  }
   if (s.dlogits != kNoTensor) {
     values_[s.dlogits] = std::move(dlogits);
   }
@@ -39,12 +46,15 @@ void Evaluator::evaluate(const op::Loss& s) {
 
 void Evaluator::evaluate(const op::SquaredError& s) {
   const int64_t count = plan_.dims(s.y).size();
-  double& loss = fresh(s.loss)[0];
-  Values& dy = fresh(s.dy);
+  double& loss = start_loss(s.loss, s.earlier);
+  Values dy(count);
   for (int64_t i = 0; i < count; ++i) {
     const double error = values_[s.y][i] - values_[s.target][i];
     loss += error * error / count;
     dy[i] = 2 * error / count;
+  }
+  if (s.dy != kNoTensor) {
+    values_[s.dy] = std::move(dy);
   }
 }
 

@@ -53,13 +53,13 @@ Values lrn_denominators(const layer::Lrn& rule, const Dims& dims, const Values& 
   return sums;
 }
 
-// One pixel's channels, with a mean of zero and a variance of one.
-struct NormalPixel {
-  NormalPixel(const double* x, int64_t channels, double epsilon) : values(x, x + channels) {
-    const double mean = std::reduce(values.begin(), values.end()) / channels;
+// A run of values, with a mean of zero and a variance of one.
+struct Normalised {
+  Normalised(const double* x, int64_t count, double epsilon) : values(x, x + count) {
+    const double mean = std::reduce(values.begin(), values.end()) / count;
     std::ranges::for_each(values, [&](double& value) { value -= mean; });
     const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
-    deviation = std::sqrt(squares / channels + epsilon);
+    deviation = std::sqrt(squares / count + epsilon);
     std::ranges::for_each(values, [&](double& value) { value /= deviation; });
   }
 
@@ -67,13 +67,75 @@ struct NormalPixel {
   double deviation;
 };
 
+// Calls body(elements, their normalised values) for each group of each image.
+template <class Body>
+void for_each_group(const op::GroupNorm& s, const Dims& dims, const Values& x, const Body& body) {
+  const int64_t size = dims.c / s.groups;
+  std::vector<int64_t> elements(dims.pixels() * size);
+  Values own(elements.size());
+  for (int64_t n = 0; n < dims.n; ++n) {
+    for (int64_t first = 0; first < dims.c; first += size) {
+      for (int64_t i = 0; i < std::ssize(own); ++i) {
+        elements[i] = (n * dims.pixels() + i / size) * dims.c + first + i % size;
+        own[i] = x[elements[i]];
+      }
+      body(elements, Normalised(own.data(), std::ssize(own), s.epsilon));
+    }
+  }
+}
+
 }  // namespace
+
+void Evaluator::evaluate(const op::GroupNorm& s) {
+  const Dims& dims = plan_.dims(s.x);
+  Values& y = fresh(s.y);
+  for_each_group(s, dims, values_[s.x], [&](const auto& elements, const Normalised& normal) {
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const int64_t c = elements[i] % dims.c;
+      y[elements[i]] = s.gamma == kNoTensor
+                           ? normal.values[i]
+                           : normal.values[i] * values_[s.gamma][c] + values_[s.beta][c];
+    }
+  });
+}
+
+void Evaluator::evaluate(const op::GroupNormGradient& s) {
+  const op::GroupNorm& norm = s.forward;
+  const Dims& dims = plan_.dims(norm.x);
+  const Values gamma = norm.gamma == kNoTensor ? Values(dims.c, 1) : values_[norm.gamma];
+  const Values& dy = values_[s.dy];
+  Values dx(dims.size());
+  Values dgamma(dims.c);
+  Values dbeta(dims.c);
+  for_each_group(norm, dims, values_[norm.x], [&](const auto& elements, const Normalised& normal) {
+    const auto count = static_cast<double>(elements.size());
+    double shift = 0;
+    double tilt = 0;
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const int64_t c = elements[i] % dims.c;
+      const double g = dy[elements[i]];
+      dbeta[c] += g;
+      dgamma[c] += g * normal.values[i];
+      shift += g * gamma[c] / count;
+      tilt += g * gamma[c] * normal.values[i] / count;
+    }
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const double g = dy[elements[i]] * gamma[elements[i] % dims.c];
+      dx[elements[i]] = (g - shift - normal.values[i] * tilt) / normal.deviation;
+    }
+  });
+  for (const auto& [id, result] : {std::pair{s.dx, &dx}, {s.dgamma, &dgamma}, {s.dbeta, &dbeta}}) {
+    if (id != kNoTensor) {
+      values_[id] = std::move(*result);
+    }
+  }
+}
 
 void Evaluator::evaluate(const op::LayerNorm& s) {
   const Dims& dims = plan_.dims(s.x);
   Values& y = fresh(s.y);
   for (int64_t first = 0; first < dims.size(); first += dims.c) {
-    const NormalPixel normal(&values_[s.x][first], dims.c, s.epsilon);
+    const Normalised normal(&values_[s.x][first], dims.c, s.epsilon);
     for (int64_t c = 0; c < dims.c; ++c) {
       y[first + c] = normal.values[c] * values_[s.gamma][c] + values_[s.beta][c];
     }
@@ -87,7 +149,7 @@ void Evaluator::evaluate(const op::LayerNormGradient& s) {
   Values& dbeta = fresh(s.dbeta);
   Values dx(dims.size());
   for (int64_t first = 0; first < dims.size(); first += dims.c) {
-    const NormalPixel normal(&values_[s.x][first], dims.c, s.epsilon);
+    const Normalised normal(&values_[s.x][first], dims.c, s.epsilon);
     const double* dy = &values_[s.dy][first];
     double shift = 0;
     double tilt = 0;

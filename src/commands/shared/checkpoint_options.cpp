@@ -15,7 +15,7 @@ Flags checkpoint_flags(CheckpointOptions& options) {
           any("max_ckpts_to_keep", options.kept, "default: as before, or 5; 0 keeps all")};
 }
 
-JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, const Job& job,
+JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, Job& job,
                                ProcessGroup& process_group, bool evaluates)
     : saves_checkpoints_(!options.train_dir.path.empty() && !job.training.forward_only),
       saves_(saves_checkpoints_ ? options.saves : SaveSchedule{}) {
@@ -30,6 +30,14 @@ JobCheckpoints::JobCheckpoints(const CheckpointOptions& options, const Job& job,
       refuse("--save_model_steps and --save_model_secs need a --train_dir to save into");
     }
     return;
+  }
+  const std::optional<Graph> first = job.model.graph.first_classifier();
+  if (process_group.any(process_group.rank() == 0 && first &&
+                        has_trained_only(folder, *first, job.model.graph))) {
+    job.model.graph = first.value();
+    job.model.notes.emplace_back(
+        "The checkpoints in --train_dir were trained with the model's first output alone, so only "
+        "that runs. With another --train_dir, all outputs do.");
   }
   if (process_group.rank() == 0) {
     train_dir_ = std::make_unique<TrainDir>(folder, job.model, job.training, options.kept);

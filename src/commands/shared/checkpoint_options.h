@@ -18,7 +18,7 @@ class JobCheckpoints {
  public:
   // All ranks must call this after read_model. Only rank 0 looks at the folder. `job` must outlive
   // the result. For an evaluation, it refuses unless the newest weights can be used.
-  JobCheckpoints(const CheckpointOptions& options, const Job& job, ProcessGroup& process_group,
+  JobCheckpoints(const CheckpointOptions& options, Job& job, ProcessGroup& process_group,
                  bool evaluates);
 
   // Refuses a folder with the trainings of several optimisers.

@@ -32,25 +32,41 @@ Flag offering_models(Flag flag) {
   return flag;
 }
 
-Flag image_size_flag(int& size) {
-  constexpr int kMaxImageSize = 16384;
-  return number_flag("image_size", size, 0, kMaxImageSize, "rescale a model that pools globally");
+ImageSize read_image_size(const std::string& text) {
+  constexpr int kMaxSide = 16384;
+  const Words sides = split(lower_case(text), 'x');
+  const auto side = [&](const std::string& part) {
+    return static_cast<int>(
+        cli::read_integer("image_size", part, sides.size() == 2 ? 1 : 0, kMaxSide));
+  };
+  if (sides.size() == 2 && cli::number_in(sides[0]) && cli::number_in(sides[1])) {
+    return {side(sides[0]), side(sides[1])};
+  }
+  if (!cli::number_in(text)) {
+    refuse("--image_size takes N or HEIGHTxWIDTH, such as 480x640, not {}", quote(text));
+  }
+  return {side(text), side(text)};
+}
+
+Flag image_size_flag(ImageSize& size) {
+  return cli::value_flag("image_size", size, "HxW", "or N for a square; default: the model's own",
+                         read_image_size);
 }
 
 Flags model_flags(JobOptions& options) {
   Training& training = options.training;
   const Flag data_name = text_flag("data_name", options.data_name, "NAME",
-                                   "imagenet, cifar10 or mnist, where a name has several");
+                                   "imagenet, cifar10, mnist or coco, where a name has several");
   return group(
       "Model",
       {offering_models(text_flag("model", options.model, "NAME",
                                  "a model of the zoo, FILE.json or FILE.onnx; default trivial")),
-       may_be_empty(offering({"imagenet", "cifar10", "mnist"}, data_name)),
+       may_be_empty(offering({"imagenet", "cifar10", "mnist", "coco"}, data_name)),
        number_flag("batch_size", training.batch_size, 0, kMaxBatchSize,
                    "images a device; default or 0: the model's own"),
        boolean_flag("forward_only", training.forward_only,
                     "inference, with running statistics and no dropout"),
-       rare(image_size_flag(options.image_size)),
+       image_size_flag(options.image_size),
        rare(choice_flag("normalization", options.scaling,
                         {kScalingNames.begin(), kScalingNames.end()},
                         "of decoded images; auto is torchvision for PyTorch's ONNX")),
@@ -107,11 +123,10 @@ int64_t timed_batches(const StepOptions& options, const Training& training, int6
 Job read_model(const JobOptions& options, const std::string& default_model) {
   // The members are not set in braces, because g++ 12 would destroy some twice on an exception.
   Job job;
-  std::optional<DataFolder>& folder = job.folder;
   std::string data_name = options.data_name;
   if (!options.data_dir.path.empty()) {
-    require_kept(folder.emplace(options.data_dir.path).files(), "the files of --data_dir");
-    if (const std::optional<DataSet>& resident = folder->resident();
+    require_kept(job.folder.emplace(options.data_dir.path).files(), "the files of --data_dir");
+    if (const std::optional<DataSet>& resident = job.folder->resident();
         resident && data_name.empty()) {
       data_name = resident->name;
     }
@@ -119,6 +134,9 @@ Job read_model(const JobOptions& options, const std::string& default_model) {
   job.model = zoo::find_model(options.model.empty() ? default_model : options.model, data_name,
                               options.image_size);
   require_kept(job.model.data_files, "the files of --model");
+  if (job.folder && job.model.graph.is_classifier()) {
+    job.folder->require_classes();
+  }
   job.training = read_training(options.training, job.model);
   job.training.forward_only |= times_validation_images(options.mode);
   return job;
@@ -159,7 +177,10 @@ void open_device(const JobOptions& options, ProcessGroup& process_group, Job& jo
 }
 
 Words model_notes(const Job& job) {
-  Words notes = job.training.forward_only ? Words() : job.model.notes;
+  Words notes = job.model.notes;
+  if (!job.training.forward_only && !job.model.training_note.empty()) {
+    notes.push_back(job.model.training_note);
+  }
   std::ranges::copy(job.data_notes, std::back_inserter(notes));
   const auto& [mean, deviation] = job.data.normalisation;
   if (job.training.input.is_real() &&

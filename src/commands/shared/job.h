@@ -20,7 +20,7 @@ enum class ImageScaling { kAuto, kSymmetric, kTorchvision, kBytes, kUnit };
 struct JobOptions {
   std::string model{};
   std::string data_name{};
-  int image_size = 0;
+  ImageSize image_size{};
   NamedPath data_dir{};
   NamedPath class_names{};
   ImageScaling scaling = ImageScaling::kAuto;
@@ -35,7 +35,9 @@ constexpr std::array kScalingNames = {"auto", "symmetric", "torchvision", "bytes
 // A shell offers the models of the zoo, and files, as the flag's value.
 Flag offering_models(Flag flag);
 
-Flag image_size_flag(int& size);
+// Reads "N" or "HxW".
+ImageSize read_image_size(const std::string& text);
+Flag image_size_flag(ImageSize& size);
 Flags model_flags(JobOptions& options);
 
 // The flags of the pipeline that streams real data.

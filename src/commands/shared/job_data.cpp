@@ -16,9 +16,9 @@ void require_data_suits(const DataSet& data, const Model& model) {
     refuse("model {} takes an input of {}, and the images in {} are {}", quote(model.name),
            to_string(input), quote(data.folder), to_string(image));
   }
-  if (data.classes > model.classes()) {
+  if (model.graph.is_classifier() && data.classes > model.graph.classes()) {
     refuse("model {} has {} classes, and the labels in {} go up to {}", quote(model.name),
-           model.classes(), quote(data.folder), data.classes - 1);
+           model.graph.classes(), quote(data.folder), data.classes - 1);
   }
 }
 
@@ -58,7 +58,8 @@ void set_normalisation(ImageScaling asked, const Checkpoint* start,
     }
   } else if (resident && scaling == ImageScaling::kAuto) {
     // A checkpoint of format 1 was trained with the data set's own.
-    if (model.graph.has_values() && (start == nullptr || !start->provenance.data.empty())) {
+    if (model.graph.has_values() && model.graph.is_classifier() &&
+        (start == nullptr || !start->provenance.data.empty())) {
       refuse(
           "an ONNX file does not say how its images were scaled: for {}, give --normalization=unit "
           "(byte / 255), bytes, symmetric or torchvision",
@@ -79,13 +80,16 @@ void set_normalisation(ImageScaling asked, const Checkpoint* start,
 ClassNames class_names_of(const JobOptions& options, const Checkpoint* start, Job& job) {
   const DataFolder& folder = job.folder.value();
   const Model& model = job.model;
+  if (!model.graph.is_classifier()) {
+    return {};
+  }
   ClassNames stored = start != nullptr ? start->provenance.class_names : ClassNames();
   if (const std::string& path = options.class_names.path; !path.empty()) {
     if (folder.class_folder().empty()) {
       refuse("--class_names names folders of images, and {} has its own labels",
              quote(folder.path()));
     }
-    ClassNames given = read_class_names(path, model.classes());
+    ClassNames given = read_class_names(path, model.graph.classes());
     if (!stored.empty() && stored != given) {
       refuse(
           "{} was trained with other classes than those of {}, and stores them: leave out "
@@ -106,13 +110,23 @@ ClassNames class_names_of(const JobOptions& options, const Checkpoint* start, Jo
                                             (start == nullptr || model.graph.has_values()));
   const ClassNames found = classes_in(folder.class_folder());
   if (job.training.forward_only && !gives_accuracy && !is_trained_here &&
-      std::ssize(found) != model.classes()) {
+      std::ssize(found) != model.graph.classes()) {
     job.data_notes.emplace_back(
         "The folders' labels are not known without --class_names, so the accuracy in the step "
         "lines means nothing.");
   }
-  return number_classes(found, folder.class_folder(), model.classes(),
+  return number_classes(found, folder.class_folder(), model.graph.classes(),
                         gives_accuracy && !is_trained_here);
+}
+
+void require_no_accuracy(const JobOptions& options, const Model& model) {
+  const bool evaluates =
+      times_validation_images(options.mode) || options.mode == Mode::kTrainingWithEvaluation;
+  if (evaluates || !options.class_names.path.empty()) {
+    refuse("model {} is no classifier, so it has no {}", quote(model.name),
+           evaluates ? "accuracy to evaluate: --forward_only times its inference"
+                     : "use for --class_names");
+  }
 }
 
 // Format 1 shows real data only by its place in a stream.
@@ -139,6 +153,10 @@ void require_same_data(const Checkpoint& start, const std::string& kind, const J
 
 // A small data set stays on the device, unless the host must distort it or take it in order.
 void attach_data(const JobOptions& options, const Checkpoint* start, Job& job) {
+  const bool is_classifier = job.model.graph.is_classifier();
+  if (!is_classifier) {
+    require_no_accuracy(options, job.model);
+  }
   job.provenance.data = job.folder ? job.folder->kind() : kSynthetic;
   if (start != nullptr) {
     require_same_data(*start, job.provenance.data, options, job.training);
@@ -173,14 +191,14 @@ void attach_data(const JobOptions& options, const Checkpoint* start, Job& job) {
                     data.normalisation_name, data.normalisation};
 
   const auto open = [&](Split split) {
-    OpenedSplit opened = folder.open(split, job.model.classes(), job.provenance.class_names);
+    OpenedSplit opened = folder.open(split, job.model.graph.classes(), job.provenance.class_names);
     if (!opened.note.empty()) {
       job.data_notes.push_back(opened.note);
     }
     return opened;
   };
   const bool evaluates = times_validation_images(options.mode);
-  if (resident || evaluates || options.mode == Mode::kTrainingWithEvaluation) {
+  if ((resident && is_classifier) || evaluates || options.mode == Mode::kTrainingWithEvaluation) {
     const OpenedSplit validation = open(Split::kValidation);
     data.validation = validation.source;
     data.unread_validation_images = validation.unread_images;

@@ -1,8 +1,8 @@
 #include "data/streamed/data_folder.h"
 
 #include <algorithm>
-
 #include <set>
+
 #include "error/error.h"
 #include "os/files.h"
 #include "text/words.h"
@@ -66,6 +66,14 @@ const char* foreign_contents(const std::string& folder) {
   return mentions("data_batch_") ? "CIFAR-10's Matlab version" : "no data set";
 }
 
+[[noreturn]] void refuse_contents(const std::string& folder) {
+  refuse(
+      "{} holds {}. --data_dir reads TFRecord shards (train-*-of-* and validation-*-of-*), "
+      "folders of images (train/CLASS/* and val/CLASS/*), CIFAR-10 (data_batch_1 and five more) "
+      "and MNIST's format (train-images-idx3-ubyte and three more)",
+      quote(folder), foreign_contents(folder));
+}
+
 }  // namespace
 
 DataFolder::DataFolder(const std::string& folder)
@@ -90,14 +98,19 @@ DataFolder::DataFolder(const std::string& folder)
     return;
   }
   parts_[0].folder = parts_[1].folder = folder;
-  // Folders with classes of their own are splits under other names.
-  const ClassNames classes = classes_in(folder);
-  if (classes.size() < 2 || classes_in(os::joined(folder, classes[0])).size() > 1) {
-    refuse(
-        "{} holds {}. --data_dir reads TFRecord shards (train-*-of-* and validation-*-of-*), "
-        "folders of images (train/CLASS/* and val/CLASS/*), CIFAR-10 (data_batch_1 and five more) "
-        "and MNIST's format (train-images-idx3-ubyte and three more)",
-        quote(folder), foreign_contents(folder));
+  if (!holds_images(folder)) {
+    refuse_contents(folder);
+  }
+}
+
+// Folders with classes of their own are splits under other names.
+void DataFolder::require_classes() const {
+  if (!is_one_split()) {
+    return;
+  }
+  const ClassNames classes = classes_in(path_);
+  if (classes.size() < 2 || classes_in(os::joined(path_, classes[0])).size() > 1) {
+    refuse_contents(path_);
   }
 }
 
@@ -122,7 +135,7 @@ OpenedSplit DataFolder::open(Split split, int64_t outputs, const ClassNames& nam
     if (!trains && !gap.empty()) {
       refuse("an accuracy must count each image once, and {}", gap);
     }
-    return {.source = shard_source(part.shards, split, outputs),
+    return {.source = shard_source(part.shards, split, outputs > 0 ? outputs : INT32_MAX),
             .note = gap.empty() ? "" : "In the training data, " + gap + "."};
   }
   if (part.folder.empty()) {
@@ -130,7 +143,7 @@ OpenedSplit DataFolder::open(Split split, int64_t outputs, const ClassNames& nam
            trains ? "training images, as train-*-of-* or train/CLASS/*; it serves only --eval"
                   : "validation images, as validation-*-of-* or val/CLASS/*");
   }
-  return folder_source(part.folder, names, split);
+  return outputs > 0 ? folder_source(part.folder, names, split) : unlabelled_source(part.folder);
 }
 
 }  // namespace cnnbench

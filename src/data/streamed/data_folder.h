@@ -14,6 +14,9 @@ class DataFolder {
   // Refuses a folder with no data set, and says what it holds instead.
   explicit DataFolder(const std::string& folder);
 
+  // Refuses images that are not sorted into classes.
+  void require_classes() const;
+
   const std::string& path() const { return path_; }
   const std::optional<DataSet>& resident() const { return resident_; }
   // Lists the files of the data set, except for those in folders of images.
@@ -31,7 +34,7 @@ class DataFolder {
   bool has_training_folder() const { return !parts_[0].folder.empty() && !is_one_split(); }
 
   // Refuses a split that the folder lacks. The model has `outputs` classes, with these names if the
-  // images are in folders.
+  // images are in folders. With no classes, any image in the folder counts.
   OpenedSplit open(Split split, int64_t outputs, const ClassNames& names) const;
 
  private:

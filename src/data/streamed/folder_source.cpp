@@ -49,14 +49,6 @@ std::vector<os::FolderEntry> visible_entries(const std::string& folder) {
   return std::move(listing.entries);
 }
 
-bool holds_images(const std::string& folder, int depth = 1) {
-  return std::ranges::any_of(visible_entries(folder), [&](const os::FolderEntry& entry) {
-    return entry.kind == os::FileKind::kFolder
-               ? depth < kMaxFolderDepth && holds_images(os::joined(folder, entry.name), depth + 1)
-               : image_kind(folder, entry.name) != ImageKind::kNone;
-  });
-}
-
 // What lies among the images and is not read.
 struct Unread {
   static constexpr size_t kMaxNamed = 5;
@@ -130,6 +122,14 @@ class ImageFiles : public ImageGroup {
 
 }  // namespace
 
+bool holds_images(const std::string& folder, int depth) {
+  return std::ranges::any_of(visible_entries(folder), [&](const os::FolderEntry& entry) {
+    return entry.kind == os::FileKind::kFolder
+               ? depth < kMaxFolderDepth && holds_images(os::joined(folder, entry.name), depth + 1)
+               : image_kind(folder, entry.name) != ImageKind::kNone;
+  });
+}
+
 bool is_image_file(const std::string& path) {
   return starts_as_image(path) || (os::exists(path) && image_kind("", path) != ImageKind::kNone);
 }
@@ -142,6 +142,20 @@ ClassNames classes_in(const std::string& folder) {
     }
   }
   return names;
+}
+
+OpenedSplit unlabelled_source(const std::string& folder) {
+  auto files = std::make_shared<ImageFiles>();
+  Unread unread;
+  files->add(folder, 0, unread);
+  if (files->count() == 0) {
+    refuse("{} holds no .jpg, .jpeg or .png files", quote(folder));
+  }
+  return {source_of_one_group(std::move(files)), unread.images,
+          unread.names.empty() ? ""
+                               : fmt::format("{} files and folders in {} are not read, such as {}.",
+                                             with_commas(unread.images + unread.folders),
+                                             quote(folder), join(unread.names, ", "))};
 }
 
 OpenedSplit folder_source(const std::string& folder, const ClassNames& classes, Split split) {

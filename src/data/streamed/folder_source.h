@@ -26,4 +26,10 @@ OpenedSplit folder_source(const std::string& folder, const ClassNames& classes, 
 // An accuracy may leave out this share of the images, and no more.
 constexpr double kMaxUnreadShare = 0.01;
 
+// Returns all images in the folder and below it, each with the label zero.
+OpenedSplit unlabelled_source(const std::string& folder);
+
+// Whether there is an image in the folder or below it. `depth` is that of the folder itself.
+bool holds_images(const std::string& folder, int depth = 1);
+
 }  // namespace cnnbench

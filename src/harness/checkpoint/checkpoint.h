@@ -44,6 +44,7 @@ class CheckpointFile {
   const std::string& path() const { return head_.path; }
   int64_t step() const { return head_.state.step; }
   const Provenance& provenance() const { return head_.provenance; }
+  const Graph& graph() const { return model_.graph; }
   UpdateMethod optimizer() const { return optimizer_; }
   // Returns why this training cannot start from the file, or "". Inference takes any optimiser's.
   std::string mismatch(const Model& model, const Training& training) const;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <set>
+
 #include "os/files.h"
 #include "os/output_file.h"
 #include "text/words.h"
@@ -22,7 +22,36 @@ bool are_finite(const Weights& tensors) {
   });
 }
 
+// Returns the paths of the folder's files, or the path itself if that is a file.
+std::vector<std::string> paths_in(const std::string& folder) {
+  if (os::file_status(folder).kind == os::FileKind::kFile) {
+    return {folder};
+  }
+  std::vector<std::string> paths = os::names_in(folder);
+  for (std::string& name : paths) {
+    name = os::joined(folder, name);
+  }
+  return paths;
+}
+
+// A file that cannot be read is of no graph, and load_newest reports it.
+bool is_checkpoint_of(const std::string& path, const Graph& graph) {
+  try {
+    return is_checkpoint_file(path) && CheckpointFile(path).graph() == graph;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+bool has_trained_only(const std::string& folder, const Graph& part, const Graph& whole) {
+  const auto has = [&](const Graph& graph) {
+    return std::ranges::any_of(
+        paths_in(folder), [&](const std::string& path) { return is_checkpoint_of(path, graph); });
+  };
+  return part != whole && has(part) && !has(whole);
+}
 
 bool is_checkpoint_file(const std::string& path) {
   if (os::name_of(path).starts_with(kCheckpointPrefix) && path.ends_with(kCheckpointSuffix)) {
@@ -113,13 +142,11 @@ std::optional<Checkpoint> TrainDir::load_newest() {
       damaged = because(path, error.what());
     }
   };
-  const bool is_one_file = os::file_status(folder_).kind == os::FileKind::kFile;
-  for (const std::string& name :
-       is_one_file ? std::vector{os::name_of(folder_)} : os::names_in(folder_)) {
-    const std::string path = is_one_file ? folder_ : os::joined(folder_, name);
+  for (const std::string& path : paths_in(folder_)) {
+    const std::string name = os::name_of(path);
     if (name == "checkpoint" || name.starts_with("model.ckpt")) {
       foreign = foreign.empty() ? "the checkpoints of TensorFlow cannot be read" : foreign;
-    } else if (is_one_file || (name.ends_with(kCheckpointSuffix) && !name.starts_with('.'))) {
+    } else if (path == folder_ || (name.ends_with(kCheckpointSuffix) && !name.starts_with('.'))) {
       try {
         const CheckpointFile file(path);
         if (const std::string cause = mismatch(file); !cause.empty()) {

@@ -7,6 +7,10 @@ namespace cnnbench {
 // Whether a path has the name of a checkpoint, or leads to one.
 bool is_checkpoint_file(const std::string& path);
 
+// Whether the folder, or the one file, has checkpoints of `part` and none of `whole`. Release
+// d1e4553 ran only the first output of an ONNX file, and so left such checkpoints.
+bool has_trained_only(const std::string& folder, const Graph& part, const Graph& whole);
+
 // The folder of --train_dir, or for inference one checkpoint's file. It changes no file that
 // another model, optimiser or program wrote.
 class TrainDir {

@@ -27,8 +27,8 @@ Training inference_of(const Training& training, const RealData& data, int64_t as
 void Accuracy::add(const StepResult& step, int64_t batch_size) {
   is_finite = is_finite && std::isfinite(step.loss);
   images += step.images;
-  top_1 += std::llround(step.metrics[objective::Classify::kTop1] * static_cast<double>(batch_size));
-  top_5 += std::llround(step.metrics[objective::Classify::kTop5] * static_cast<double>(batch_size));
+  top_1 += std::llround(step.metrics[objective::Predict::kTop1] * static_cast<double>(batch_size));
+  top_5 += std::llround(step.metrics[objective::Predict::kTop5] * static_cast<double>(batch_size));
 }
 
 void Accuracy::add_ranks(ProcessGroup& process_group) {

@@ -70,8 +70,7 @@ std::vector<float> initial_values(const Plan& plan, TensorId tensor) {
     stream = stream * 1000003 + letter;
   }
   const uint64_t seed = plan.training.seed;
-  const bool is_data = role == Role::kInput || role == Role::kLabels;
-  const int64_t first = is_data ? plan.training.replica * dims.size() : 0;
+  const int64_t first = plan.tensors[tensor].is_data() ? plan.training.replica * dims.size() : 0;
   return role == Role::kLabels ? synthetic_labels(seed, stream, dims.size(), plan.classes, first)
                                : synthetic_values(seed, stream, dims.size(), initial.constant,
                                                   initial.deviation, first);

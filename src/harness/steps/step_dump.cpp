@@ -6,6 +6,7 @@
 #include "graph/model_file.h"
 #include "harness/steps/safetensors.h"
 #include "harness/steps/setup.h"
+#include "text/json_text.h"
 #include "text/words.h"
 
 namespace cnnbench {
@@ -35,10 +36,15 @@ std::vector<Entry> entries(const Graph& graph, const Plan& plan) {
   const int64_t batch = plan.training.batch_size;
   std::vector<Entry> list = {
       {"input", image_sizes({batch, image.height, image.width, image.channels}), plan.input},
-      {"labels", {batch}, plan.labels},
       {"loss", {1}, plan.loss}};
-  for (const auto& [name, tensor] : plan.outputs) {
+  if (graph.is_classifier()) {
+    list.insert(list.begin() + 1, {"labels", {batch}, plan.labels});
+  }
+  for (const auto& [name, tensor, target] : plan.outputs) {
     list.push_back({name, image_sizes(plan.dims(tensor)), tensor});
+    if (target != kNoTensor) {
+      list.push_back({plan.tensors[target].name, image_sizes(plan.dims(target)), target});
+    }
   }
   for (TensorId id = 0; id < plan.tensor_count(); ++id) {
     const Tensor& tensor = plan.tensors[id];
@@ -59,7 +65,10 @@ std::vector<Entry> entries(const Graph& graph, const Plan& plan) {
 TextsByName metadata(const Model& model, const Training& training, const DeviceInfo& device) {
   const OptimizerSettings& settings = training.optimizer.settings;
   const auto text = [](double number) { return fmt::format("{}", number); };
+  Json outputs;
+  std::ranges::transform(model.graph.outputs(), std::back_inserter(outputs), &GraphOutput::name);
   return {{"model", model_json(model)},
+          {"outputs", outputs.dump()},
           {"device", to_string(device.kind)},
           {"precision", to_string(training.precision)},
           {"optimizer", to_string(training.optimizer.method)},

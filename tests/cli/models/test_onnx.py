@@ -105,10 +105,10 @@ class Reading(OnnxTest):
 class Refusals(OnnxTest):
     def test_all_unsupported_nodes_are_listed_at_once(self):
         nodes = [node("Elu", "x", "a"), node("Erf", "x", "b"), node("Elu", "b", "c")]
-        nodes += [node("Resize\x1b", "c", "d"), node("Pad", "x", "e", mode="reflect")]
+        nodes += [node("Resize\x1b", "c", "d"), node("Pad", "x", "e", mode="wrap")]
         self.write([*nodes, node("Sum", "a d e", "z"), *HEAD], [FC])
         listed = "Elu is not supported: 'n_a', 'n_c'", "Resize\\x1b is not supported: 'n_d'"
-        self.assert_bad(*listed, "Pad 'n_e': it must pad with zeros")
+        self.assert_bad(*listed, "Pad 'n_e': its mode 'wrap'", "Erf 'n_b': it is not part of")
 
     def test_what_would_compute_something_else_is_refused(self):
         shape = tensor("shape", [2], [-1, 6])
@@ -120,7 +120,7 @@ class Refusals(OnnxTest):
             ([node("Concat", "x x", "z", axis=2), *HEAD], "not that of the channels"),
             ([node("ReduceMean", "x", "z", axes=[1]), *HEAD], "the height and the width"),
             ([node("Softmax", "x", "z", axis=1), *HEAD], "over the classes"),
-            ([node("Relu", "x", "y")], "no classifier"),
+            ([node("Relu", "x", "y")], "no parameters"),
             ([node("Relu", "later", "z"), *HEAD], "it reads 'later'"),
         ):
             self.write(nodes, [FC, shape])
@@ -143,7 +143,7 @@ class Refusals(OnnxTest):
         self.write(RELU, [tensor("fc.weight", [10**6, 10**6], WEIGHTS)])
         self.assert_bad("far more than the file holds")
         nodes = [node("ConstantOfShape", "shape", "fc.weight"), *RELU]
-        self.write(nodes, [tensor("shape", [2], [10**7, 12])])
+        self.write(nodes, [tensor("shape", [2], [10**8, 12])])
         self.assert_bad("far more than the file holds")
         self.write([node("Relu", "x", "z")] * 100_001)
         self.assert_bad("limit of 100,000 nodes")

@@ -7,6 +7,8 @@ ONE_OF_EACH_FAMILY = {
     "resnext50_32x4d regnet_y_1_6gf mobilenet_v3_large efficientnet_b0 convnext_tiny",
     "cifar10": "alexnet resnet20 resnet20_v2 densenet40_k12 nasnet",
     "mnist": "mlp",
+    "custom": "unet",
+    "coco": "ssd300",
 }
 
 REPEATED_IN_PYTORCH = [

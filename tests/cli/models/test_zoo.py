@@ -34,6 +34,8 @@ TORCHVISION = {
 
 def original_schedule(name, data_name):
     imagenet = {"boundary_epochs": [30, 60, 80, 90], "reference_batch_size": 256}
+    if name == "ssd300":
+        return {"rates": [1e-3], "reference_batch_size": 32}
     if name.startswith("official_resnet"):
         return {"rates": [0.1, 0.01, 0.001, 1e-4, 1e-5], **imagenet}
     if name.startswith("resnet") and data_name == "imagenet":
@@ -99,13 +101,22 @@ class Zoo(ProgramTest):
             row = listed[name, "imagenet"]
             self.assertEqual((row["parameters"], row["forward_macs"]), counts, name)
 
+    def test_unet_and_ssd300_have_their_counts(self):
+        unet, ssd = (self.listed()[key] for key in (("unet", "custom"), ("ssd300", "coco")))
+        self.assertEqual((unet["parameters"], unet["default_batch_size"]), (31_037_698, 8))
+        counts = ssd["parameters"], ssd["forward_macs"], ssd["default_batch_size"]
+        self.assertEqual(counts, (19_972_534, 15_862_078_720, 32))
+        model = self.export("ssd300", "coco")
+        types = Counter(layer["type"] for layer in model["layers"])
+        self.assertEqual((types["conv"], types["batch_norm"], len(model["outputs"])), (51, 29, 12))
+
     def test_the_small_resnets_have_their_usual_names_too(self):
         for name in "resnet18", "resnet34":
             self.assertEqual(self.export(name), self.export(f"official_{name}"))
 
     def test_image_size_rescales_every_model_that_pools_globally(self):
         for name, data_name in self.listed():
-            size = 64 if data_name == "cifar10" else 160
+            size = {"cifar10": 64, "coco": 512}.get(data_name, 160)
             flags = [f"--export={name}", f"--data_name={data_name}", f"--image_size={size}"]
             with self.subTest(name, data_name=data_name):
                 if name.startswith(("trivial", "lenet", "alexnet", "overfeat", "vgg", "mlp")):
@@ -174,5 +185,5 @@ class Zoo(ProgramTest):
         self.assert_refused(["--model=vgg16", "--data_name=cifar10"], "made for imagenet")
 
     def test_the_originals_other_models_are_refused_by_name(self):
-        for name in "ssd300", "ncf", "deepspeech2":
+        for name in "ncf", "deepspeech2":
             self.assert_refused([f"--model={name}", "--data_name=coco"], name, "not supported")

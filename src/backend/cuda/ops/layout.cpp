@@ -30,7 +30,12 @@ void follow_images(const Plan& plan, const OpKind& kind, Layout& layout) {
     storages[s->w] =
         with_channels(DataType::kFloat, plan.dims(s->w), channels, layout.channels_last);
     storages[s->w].padded.n = storages[s->y].padded.c;
+  } else if (const auto* prelu = std::get_if<op::Prelu>(&kind)) {
+    if (plan.dims(prelu->slope).c > 1) {
+      storages[prelu->slope].padded.c = storages[prelu->x].padded.c;
+    }
   } else if (std::holds_alternative<op::Bias>(kind) ||
+             std::holds_alternative<op::GroupNorm>(kind) ||
              std::holds_alternative<op::Statistics>(kind) ||
              std::holds_alternative<op::Normalize>(kind) ||
              std::holds_alternative<op::LayerNorm>(kind)) {
@@ -61,9 +66,8 @@ bool may_have_slim_input(const Plan& plan, const Layout& layout) {
   return layout.channels_last && plan.dims(plan.input).c <= kSlimChannels &&
          layout.storages[plan.input].padded.c > kSlimChannels &&
          std::ranges::none_of(plan.ops, [&](const Op& op) {
-           const auto* s = std::get_if<op::Convolution>(&op.kind);
-           const bool touches = std::ranges::count(inputs(op.kind), plan.input) > 0;
-           return touches && (s == nullptr || s->groups > 1 || is_dense(plan, *s));
+           return std::ranges::count(inputs(op.kind), plan.input) > 0 &&
+                  !convolves(plan, op.kind, plan.input);
          });
 }
 

@@ -59,15 +59,8 @@ void add_image_sums(Program& program, TensorId a, TensorId b, const gpu::PerImag
 // The whole data set lies on the device, so a step never waits for the host.
 kernels::ByteImages declare_data_set(Program& program) {
   const ImageSet& set = *program.plan.training.input.images;
-  const auto on_device = [&](const char* name, const std::vector<uint8_t>& bytes) {
-    auto* copy = program.map.at<uint8_t>(program.map.persistent_buffer(name, bytes.size()));
-    program.initialisers.emplace_back([copy, &bytes](const StreamContext& context) {
-      upload(copy, bytes.data(), bytes.size(), context.stream());
-    });
-    return copy;
-  };
-  return kernel_images(program.plan.training, on_device("the data set's images", set.bytes),
-                       on_device("the data set's labels", set.labels));
+  return kernel_images(program.plan.training, program.table("the data set's images", set.bytes),
+                       program.table("the data set's labels", set.labels));
 }
 
 // The kernel finds its batch from the step's number, so one graph serves all steps.
@@ -186,7 +179,8 @@ void describe_single(Program& program, const op::Loss& s) {
                        .dlogits = map.write(s.dlogits),
                        .loss = map.floats(s.loss),
                        .accuracy = map.floats(s.accuracy),
-                       .control = program.step_control()};
+                       .control = program.step_control(),
+                       .earlier = map.floats(s.earlier)};
   program.add_kernel(gpu::loss, loss, program.reduction(gpu::loss_partial_bytes(loss.images)));
 }
 
@@ -208,9 +202,10 @@ void describe_single(Program& program, const op::SquaredError& s) {
                                 .target = map.read(s.target),
                                 .dy = map.write(s.dy),
                                 .loss = map.floats(s.loss),
-                                .control = program.step_control()};
+                                .control = program.step_control(),
+                                .earlier = map.floats(s.earlier)};
   program.add_kernel(gpu::squared_error, error,
-                     program.reduction(gpu::loss_partial_bytes(error.images)));
+                     program.reduction(gpu::squared_error_partial_bytes(program.sm_count)));
 }
 
 void describe_single(Program& program, const op::TiedGradient& s) {
@@ -227,6 +222,18 @@ void describe_single(Program& program, const op::TiedGradient& s) {
 
 void describe(Program& program, const SingleOp& op) {
   std::visit([&](const auto& s) { describe_single(program, s); }, op);
+}
+
+void add_prelu(Program& program, const kernels::Prelu<gpu::Images>& prelu) {
+  program.add_kernel(gpu::prelu, prelu,
+                     program.reduction(gpu::prelu_partial_bytes(prelu, program.sm_count)));
+}
+
+void add_group_norm(Program& program, const kernels::GroupNorm<gpu::Images>& norm) {
+  program.add_kernel(gpu::group_norm_sums, norm,
+                     program.reduction(gpu::image_partial_bytes(norm.images, program.sm_count)));
+  program.add_kernel(gpu::group_norm_finish, norm);
+  program.add_kernel(gpu::group_norm_write, norm);
 }
 
 gpu::Pool declare_pool(Program& program, const op::PoolWindow& window, TensorId x, TensorId y,

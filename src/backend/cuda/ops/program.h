@@ -58,6 +58,16 @@ struct Program {
   gpu::Reduction reduction(size_t bytes) {
     return {.partials = map.at(map.workspace(bytes)), .tickets = map.at<unsigned>(tickets)};
   }
+  // Returns the device's copy of these values, which must outlive the program.
+  template <class T>
+  const T* table(const char* name, const std::vector<T>& values) {
+    const size_t bytes = values.size() * sizeof(T);
+    T* copy = map.at<T>(map.persistent_buffer(name, bytes));
+    initialisers.emplace_back([=, first = values.data()](const StreamContext& context) {
+      upload(copy, first, bytes, context.stream());
+    });
+    return copy;
+  }
   EngineChooser::NormChoice choose_norm(TensorId x, bool is_gradient, bool has_shortcut,
                                         int norms = 1) const;
 
@@ -100,6 +110,10 @@ void describe(Program& program, const BackwardChain& chain);
 void describe(Program& program, const Updates& updates);
 void describe(Program& program, const PoolGradientChain& chain);
 void describe(Program& program, const SingleOp& op);
+
+// These launch the kernels whose arguments backend/shared_ops.h has filled in.
+void add_prelu(Program& program, const kernels::Prelu<gpu::Images>& prelu);
+void add_group_norm(Program& program, const kernels::GroupNorm<gpu::Images>& norm);
 
 // `id` has one pixel, or is absent.
 gpu::PerImage declare_per_image(Program& program, TensorId id, double factor = 1);
