@@ -242,6 +242,16 @@ struct Winograd {
   float* scratch;
 };
 
+// The pixels whose rows and columns are alike modulo the dilation form a *phase*. This kernel
+// splits each image into one image for each phase, with zeros past its edge, or joins them again.
+struct Phases {
+  Images whole, parts;
+  int dilation_height, dilation_width;
+  bool joins;
+  void* whole_values;
+  void* part_values;
+};
+
 // The kernels for one instruction set and one type of activation.
 struct Kernels {
   int lanes;
@@ -265,6 +275,7 @@ struct Kernels {
   void (*prelu)(const Prelu<Images>&);
   size_t (*depthwise_scratch_bytes)(const Depthwise&);
   void (*depthwise)(const Depthwise&);
+  void (*phases)(const Phases&);
   void (*lrn)(const Lrn&);
   void (*loss)(const Loss&);
   void (*thin_dense)(const ThinDense&);

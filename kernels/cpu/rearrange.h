@@ -45,6 +45,28 @@ void run(const Pad<Images>& a) {
   });
 }
 
+template <class T>
+void phases(const Phases& arguments) {
+  for_each_plane(arguments.parts, [a = arguments](int64_t image, int64_t block) {
+    const int count = a.dilation_height * a.dilation_width;
+    const auto phase = static_cast<int>(image % count);
+    T* plane = static_cast<T*>(a.whole_values) + vector_at(a.whole, image / count, block, 0);
+    T* part = static_cast<T*>(a.part_values) + vector_at(a.parts, image, block, 0);
+    for (int64_t i = 0; i < a.parts.height; ++i) {
+      const int64_t h = i * a.dilation_height + phase / a.dilation_width;
+      for (int64_t j = 0; j < a.parts.width; ++j, part += kLanes) {
+        const int64_t w = j * a.dilation_width + phase % a.dilation_width;
+        if (h < a.whole.height && w < a.whole.width) {
+          T* own = plane + (h * a.whole.width + w) * kLanes;
+          std::memcpy(a.joins ? own : part, a.joins ? part : own, kLanes * sizeof(T));
+        } else if (!a.joins) {
+          store(part, Floats{});
+        }
+      }
+    }
+  });
+}
+
 // This makes a vector whose lanes come from up to kLanes other vectors, at fixed distances.
 class LaneGather {
  public:

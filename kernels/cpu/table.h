@@ -51,6 +51,7 @@ Kernels kernels_for() {
           .prelu = prelu<T>,
           .depthwise_scratch_bytes = depthwise::scratch_bytes,
           .depthwise = depthwise::run<T>,
+          .phases = phases<T>,
           .lrn = lrn<T>,
           .loss = loss<T>,
           .thin_dense = thin_dense,

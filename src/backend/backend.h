@@ -70,6 +70,9 @@ struct StepResult {
   std::optional<double> exchange_seconds{};
   double input_wait_seconds = 0;  // the part of `seconds` in which the device waited for its batch
   int64_t images = 0;             // those of the batch that count; the harness sets this
+  // With Training::latency, these are the parts of `seconds` that the two copies took.
+  double copy_in_seconds = 0;
+  double copy_out_seconds = 0;
 };
 
 // A long set-up calls this before each activity. It may throw to cancel the set-up.

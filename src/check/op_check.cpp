@@ -202,6 +202,10 @@ class FusedOpCheck {
                 const double terms = 1.0 * plan_.dims(s.x).size() / plan_.dims(s.slope).c;
                 return output == s.dx ? 0 : size_of(s.dy) * size_of(s.x) * std::sqrt(terms);
               },
+              [&](const op::Pool& s) {
+                const double taps = 1.0 * s.window.kernel.height * s.window.kernel.width;
+                return s.window.pooling == Pooling::kAverage ? size_of(s.x) / std::sqrt(taps) : 0;
+              },
               [&](const op::GateGradient& s) {
                 return size_of(s.dy) * size_of(s.x) * std::sqrt(plan_.dims(s.x).pixels());
               },

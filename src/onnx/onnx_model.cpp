@@ -68,26 +68,28 @@ ImageInput image_input(const Port& port, std::string_view layout, ImageSize size
 }
 
 // Takes the first layout in which the nodes make sense. If there is none, the refusal is that of
-// the layout that got furthest.
+// the layout in which the most weights fitted.
 void import_graph(const File& file, size_t file_bytes, const std::string& folder, ImageSize size,
                   Model& model) {
   const Port& port = image_port(file);
   std::exception_ptr refusal;
-  size_t most_values = 0;
+  size_t most_fitted = 0;
   for (const std::string_view layout : layouts_of(port.sizes)) {
-    size_t values = 0;
+    size_t fitted = 0;
     try {
       Walk walk = walk_nodes(file, file_bytes, folder, image_input(port, layout, size));
-      values = walk.values.size();
+      for (LayerId id = 0; id < walk.draft.size(); ++id) {
+        fitted += walk.draft[id].tensors.count("weight");
+      }
       Ending ending = end_graph(file, walk);
       model.graph = std::move(ending.graph);
       model.notes.assign(ending.note.empty() ? 0 : 1, ending.note);
       model.data_files = walk.data_files;
       return;
     } catch (const Error&) {
-      if (!refusal || values > most_values) {
+      if (!refusal || fitted > most_fitted) {
         refusal = std::current_exception();
-        most_values = values;
+        most_fitted = fitted;
       }
     }
   }

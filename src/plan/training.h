@@ -99,6 +99,9 @@ struct Training {
   Input input{};
   Objective objective{};
   TrainingState start{};
+  // In inference, each step then copies its batch of bytes from the host and its outputs back, and
+  // ends before the next begins. The batch is the one that was fed, or else noise.
+  bool latency = false;
 
   // Each replica takes `batch_size` images of a step's global batch. `replica` is the index of this
   // replica's share.

@@ -45,6 +45,8 @@ struct Config {
   std::string data_kind{};
   std::string normalization{};
   StreamSettings stream{};
+  bool latency = false;
+  double duration_seconds = 0;  // of --duration; `num_batches` is then the number that fitted
   bool input_only = false;
   bool eval = false;
   bool eval_during_training = false;
@@ -172,6 +174,8 @@ struct Record {
   std::optional<double> peak_share{};     // the FLOP/s as a fraction of the cards' peak
   int64_t first_step = 0;                 // the step of the checkpoint that the run started from
   std::optional<double> input_wait_seconds{};  // per step; set if the input was streamed
+  std::optional<double> copy_in_seconds{};     // per step; set with --latency
+  std::optional<double> copy_out_seconds{};
   int64_t skipped_images = 0;
   uint64_t spilled_bytes = 0;  // what Windows kept in system memory instead of on the card
   // These are not stored. They say what a log left open, and how it was read.

@@ -68,7 +68,8 @@ void list_keys(Config& config, const auto& key) {
   using enum Presence;
   using enum Aspect;
   const bool is_real = !config.data_dir.empty();
-  const char* direction = config.forward_only ? "forward only" : "training";
+  const char* direction =
+      config.latency ? "latency" : (config.forward_only ? "forward only" : "training");
   StreamSettings& stream = config.stream;
   key("model", config.model, kRequired, {kWork, "model", quote(config.model)});
   key("data_name", config.data_name, kUsual,
@@ -83,6 +84,7 @@ void list_keys(Config& config, const auto& key) {
   key("datasets_repeat_cached_sample", stream.datasets_repeat_cached_sample, kIfSet,
       {kInput, "one sample"});
   key("datasets_use_caching", stream.datasets_use_caching, kIfSet, {kInput, "cached"});
+  key("latency", config.latency, kIfSet);
   key("input_only", config.input_only, kIfSet);
   key("eval", config.eval, kIfSet,
       {kInput, "validation images", config.eval && is_real ? "true" : "false"});
@@ -95,8 +97,12 @@ void list_keys(Config& config, const auto& key) {
   key("variable_update", config.variable_update, kIfSet,
       {kMethod, nullptr, config.is_independent() ? "independent" : "joined", 4});
   key("largest_batch", config.largest_batch, kIfSet, {.aspect = kHardware, .rank = 2});
-  key("num_batches", config.num_batches, kUsual, {kLength});
+  key("num_batches", config.num_batches, kUsual,
+      {kLength, nullptr,
+       config.duration_seconds > 0 ? fmt::format("{:g} s", config.duration_seconds)
+                                   : std::to_string(config.num_batches)});
   key("num_warmup_batches", config.num_warmup_batches, kUsual, {kLength});
+  key("duration_seconds", config.duration_seconds, kIfSet);
   key("num_epochs", config.num_epochs);
   key("forward_only", config.forward_only, kUsual,
       {kWork, "mode", config.input_only ? "input only" : direction});
@@ -198,6 +204,8 @@ void list_keys(Record& record, const auto& key) {
   key("test_images", record.test_images, Presence::kIfSet);
   key("first_step", record.first_step, Presence::kIfSet);
   key("input_wait_seconds", record.input_wait_seconds, Presence::kIfSet);
+  key("copy_in_seconds", record.copy_in_seconds, Presence::kIfSet);
+  key("copy_out_seconds", record.copy_out_seconds, Presence::kIfSet);
   key("skipped_images", record.skipped_images, Presence::kIfSet);
   key("step_flops", record.step_flops);
   key("setup_seconds", record.setup_seconds);

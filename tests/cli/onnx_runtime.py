@@ -6,6 +6,8 @@ import onnxruntime
 from program import ProgramTest
 from safetensors.numpy import load_file
 
+onnxruntime.set_default_logger_severity(3)
+
 ONE_STEP = ["--num_batches=1", "--num_warmup_batches=0", "--dump_step=dump"]
 
 

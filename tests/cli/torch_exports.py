@@ -67,6 +67,11 @@ def build(family, networks=FAMILIES):
                 parameter.uniform_(0.5, 1)
             else:
                 parameter.normal_(0, (1.5 / parameter[0].numel()) ** 0.5)
+        # With full-size branches, a deep random ResNet magnifies rounding a thousandfold, in ONNX
+        # Runtime too. Training leaves the branches small.
+        for block in model.modules():
+            if isinstance(block, Bottleneck):
+                block.bn3.weight *= 0.25
         norms = [
             x for x in model.modules() if isinstance(x, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d)
         ]

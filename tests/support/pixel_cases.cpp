@@ -83,6 +83,15 @@ void add_transposed_cases(std::vector<Case>& all) {
   all.push_back(regress("transposed_from_one_pixel", generator, 4));
 }
 
+// The CPU takes these phase by phase, and the sizes leave some phases shorter than others.
+Case dilated_by_phase() {
+  Net net = stem(13, 11, 32);
+  net.add(layer::Conv{32, {{3, 3}, {}, kSame, {2, 1}}});
+  net.relu();
+  net.add(layer::Conv{32, {{5, 5}, {}, Margins{4, 2, 6, 3}, {2, 3}}, 32});
+  return regress("dilated_by_phase", net, 1);
+}
+
 Case small_unet() {
   Net net({8, 12, 3});
   net.set_norm(kResNetNorm);
@@ -126,6 +135,7 @@ void add_pixel_cases(std::vector<Case>& all) {
   add_pixel_layer_cases(all);
   add_transposed_cases(all);
   add_output_cases(all);
+  all.push_back(dilated_by_phase());
   Case unet = small_unet();
   all.push_back(unet);
   unet.name += "_forward_only";
