@@ -3,18 +3,17 @@
 
 import argparse
 import importlib.util
-import math
 import os
 import platform
 import shlex
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from peer import program, results
 from peer.error import BAD_INPUT, FAILED, UNAVAILABLE, PeerError
+from peer.flags import BUILT, add_timing_flags, exit_status, positive, publish, require_writable
 from peer.job import Job, variants
 from peer.model import Json
 from peer.rounds import OURS, TRIAL, Contender, alternate
@@ -32,39 +31,26 @@ _SHARED_FLAGS = (
 _say = partial(print, file=sys.stderr)
 
 
-def _positive(kind: type[float]) -> Callable[[str], float]:
-    def positive_number(text: str) -> float:
-        if not 0 < kind(text) < math.inf:
-            raise ValueError(text)
-        return kind(text)
-
-    return positive_number
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, dest="command")
-    built = Path(__file__).resolve().parent.parent / "build" / "cnnbench"
 
     add = commands.add_parser("repeat", help="repeat a --dump_step file in fp64").add_argument
     add("dump", type=Path)
-    add("--tolerance", type=_positive(float), default=1e-5, help="default 1e-5")
+    add("--tolerance", type=positive(float), default=1e-5, help="default 1e-5")
     add("--device", choices=("cpu", "gpu"), default="cpu", help="where PyTorch runs")
-    add("--cnnbench", type=Path, default=built, help="unused: a dump holds its model")
+    add("--cnnbench", type=Path, default=BUILT, help="unused: a dump holds its model")
 
-    add = commands.add_parser("time", help="time both sides in alternating rounds").add_argument
+    timing = commands.add_parser("time", help="time both sides in alternating rounds")
+    add = timing.add_argument
     add("--model", required=True, help="a zoo model, a JSON file or an ONNX file")
     add("--data_name")
     add("--image_size")
-    add("--batch_size", type=_positive(int), required=True)
     add("--device", choices=("cpu", "gpu"), required=True)
     add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: cnnbench's")
     add("--optimizer", choices=("sgd", "momentum"), default="sgd")
-    add("--rounds", type=_positive(int), default=5, help="default 5")
-    add("--seconds", type=_positive(float), default=4.0, help="for each turn, default 4")
     add("--variants", help=f"some of {', '.join(variants('gpu'))}; captured needs a GPU")
-    add("--json", help="a file for the result; - is standard output")
-    add("--cnnbench", type=Path, default=built, help="default build/cnnbench")
+    add_timing_flags(timing)
     return parser
 
 
@@ -83,11 +69,6 @@ def _chosen_variants(flags: argparse.Namespace) -> list[str]:
         message = f"no variant '{unknown[0]}' on the {flags.device}; there are {', '.join(known)}"
         raise PeerError(BAD_INPUT, message)
     return chosen
-
-
-def _require_writable(path: Path) -> None:
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PeerError(BAD_INPUT, f"cannot write {path}")
 
 
 def _compare_speed(flags: argparse.Namespace) -> Json:
@@ -115,32 +96,20 @@ def _compare_speed(flags: argparse.Namespace) -> Json:
 
 
 def _time(flags: argparse.Namespace) -> bool:
-    if flags.json not in (None, "-"):
-        _require_writable(Path(flags.json))
+    require_writable(flags.json)
     result = _compare_speed(flags)
     lines = results.table(result)
     if flags.device == "cpu" and "GLIBC_TUNABLES" not in os.environ:
         lines.append("PyTorch's malloc trades memory for speed; GLIBC_TUNABLES= turns that off.")
-    print(*lines, sep="\n", file=sys.stderr if flags.json == "-" else sys.stdout)
-    if flags.json == "-":
-        sys.stdout.write(results.json_text(result))
-    elif flags.json is not None:
-        Path(flags.json).write_text(results.json_text(result))
+    publish(result, lines, flags.json)
     return result["best"] is not None
 
 
-def main() -> int:
-    flags = _parser().parse_args()
-    try:
-        if importlib.util.find_spec("torch") is None:
-            raise PeerError(UNAVAILABLE, f"{sys.executable} has no PyTorch: pip install torch")
-        return 0 if (_repeat if flags.command == "repeat" else _time)(flags) else FAILED
-    except (PeerError, OSError) as error:
-        _say(f"peer_torch: {error}")
-        return error.status if isinstance(error, PeerError) else BAD_INPUT
-    except KeyboardInterrupt:
-        return 130
+def _judge(flags: argparse.Namespace) -> int:
+    if importlib.util.find_spec("torch") is None:
+        raise PeerError(UNAVAILABLE, f"{sys.executable} has no PyTorch: pip install torch")
+    return 0 if (_repeat if flags.command == "repeat" else _time)(flags) else FAILED
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_status("peer_torch", partial(_judge, _parser().parse_args())))

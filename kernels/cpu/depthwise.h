@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/lanes.h"
+#include "kernels/cpu/epilogue.h"
 
 // These kernels are the three passes of a convolution whose groups lie within one vector of
 // channels. Each plane is then a convolution of its own. In a depthwise convolution all arithmetic
@@ -153,20 +153,19 @@ class Passes {
     }
   }
 
-  void fprop_plane(Ring<T>& ring, int64_t image, int64_t block) const {
+  void fprop_band(Ring<T>& ring, int64_t image, int64_t block, Span band) const {
     ring.start(plane(a_.x, a_.in, image, block));
-    T* y = plane(a_.y, a_.out, image, block);
+    int64_t y = vector_at(a_.out, image, block, int64_t{band.first} * a_.out.width);
     const Floats* weights = weights_of(block);
-    const Floats bias = load_or(a_.bias, block * kLanes, 0);
-    const Floats least = splat(a_.rectifies ? 0 : -INFINITY);
+    const Finisher<T> finisher(a_.epilogue, a_.out, a_.y, block);
     const int64_t width = a_.out.width;
-    for (int h = 0; h < a_.out.height; ++h, y += width * kLanes) {
+    for (int h = band.first; h < band.end; ++h, y += width * kLanes) {
       const Span span = rows_under(h);
       const int first_tap = first_tap_row(h, span);
       const Floats* rows[Depthwise::kMaxKernel];
       ring.fetch(span, rows);
       for (int64_t left = 0; left < width; left += kStrip) {
-        Floats sums[kStrip] = {bias, bias, bias, bias, bias, bias, bias};
+        Floats sums[kStrip] = {};
         for (int i = 0; i < span.size(); ++i) {
           for (int channel = 0; channel < channels(); ++channel) {
             Floats taps[kWidth];
@@ -179,23 +178,31 @@ class Passes {
 #pragma GCC unroll 8
         for (int i = 0; i < kStrip; ++i) {
           if (left + i < width) {
-            prefetch_after(y + (left + i) * kLanes);
-            store(y + (left + i) * kLanes, sums[i] < least ? least : sums[i]);
+            prefetch_after(static_cast<T*>(a_.y) + y + (left + i) * kLanes);
+            finisher.put(y + (left + i) * kLanes, sums[i]);
           }
         }
       }
+      finisher.end_run(y, width);
     }
   }
 
+  // One large image is divided into bands of rows, as it is by the pointwise convolutions before
+  // and after. Each thread then finds most of its inputs in its own cache.
   void fprop() const {
+    const bool has_bands = a_.in.count == 1 && a_.in.pixels() >= 2 * a_.in.channels;
+    const int bands = has_bands ? std::clamp<int>(a_.out.height / 8, 1, a_.threads) : 1;
 #pragma omp parallel
     {
       const Passes own = *this;
       Ring<T> ring(a_, a_.in, a_.window.left);
-#pragma omp for schedule(static) collapse(2) nowait
-      for (int64_t block = 0; block < block_count(a_.in); ++block) {
-        for (int64_t image = 0; image < a_.in.count; ++image) {
-          own.fprop_plane(ring, image, block);
+#pragma omp for schedule(static) collapse(3) nowait
+      for (int band = 0; band < bands; ++band) {
+        for (int64_t block = 0; block < block_count(a_.in); ++block) {
+          for (int64_t image = 0; image < a_.in.count; ++image) {
+            own.fprop_band(ring, image, block,
+                           {a_.out.height * band / bands, a_.out.height * (band + 1) / bands});
+          }
         }
       }
     }

@@ -203,6 +203,31 @@ struct ThinDense {
 
 enum class ConvolutionPass { kFprop, kDgrad, kWgrad };
 
+// An fprop ends with y = function(sum + bias + residual).
+struct Epilogue {
+  const float* bias;
+  const void* residual;
+  Function function;
+};
+
+// A convolution of one group from `x` to `y`. It reads `panels`, which another kernel writes from
+// `w`. Those are stored as [filter block][channel block][height][width][channel][filter]. If it is
+// turned, it is the dgrad of the convolution that has these weights.
+struct Direct {
+  Images in, out;
+  PoolWindow window;
+  int dilation_height, dilation_width;
+  Span live_rows, live_columns;  // the other taps of the window meet nothing but padding
+  bool is_turned;
+  int64_t threads;
+  const void* x;
+  const float* w;
+  void* panels;
+  void* y;
+  Epilogue epilogue;
+  void* scratch;
+};
+
 // A convolution with as many filters as channels, whose groups divide a vector. Its kernel is 3, 5
 // or 7 wide, or 3 for groups of several channels, and both its strides are one or two. Weights are
 // stored as [block][height][width][channel of a group][lane]. The tensors are as in
@@ -215,16 +240,15 @@ struct Depthwise {
   PoolWindow window;
   int group_channels;
   int64_t threads;
-  bool rectifies;
   void* x;
   float* w;
   void* y;
-  const float* bias;
+  Epilogue epilogue;
   void* scratch;
 };
 
-// A 3 x 3 convolution of stride one from `x` to `y`, in fp32. Weights are stored as [filter
-// block][channel block][3][3][channel][filter].
+// A 3 x 3 convolution of stride one from `x` to `y`, with fp32 arithmetic. Weights are stored
+// as [filter block][channel block][3][3][channel][filter].
 // In dgrad, `x` is the output's gradient, `y` the input's, and `w` the forward weights. In wgrad,
 // `y` is the output's gradient, and `w` is written.
 struct Winograd {
@@ -234,11 +258,11 @@ struct Winograd {
   Images in, out;
   int top, left;  // rows and columns of zeros before `x`
   int64_t threads;
-  bool rectifies;
-  float* x;
+  void* x;
   float* w;
-  float* y;
-  const float* bias;
+  float* points;  // the transformed weights, if they are kept
+  void* y;
+  Epilogue epilogue;
   float* scratch;
 };
 
@@ -281,6 +305,12 @@ struct Kernels {
   void (*thin_dense)(const ThinDense&);
   void (*thin_dgrad)(const ThinDense&);
   void (*thin_wgrad)(const ThinDense&);
+  size_t (*direct_panel_bytes)(const Direct&);
+  void (*write_direct_panels)(const Direct&);
+  size_t (*direct_scratch_bytes)(const Direct&);
+  void (*direct)(const Direct&);
+  size_t (*winograd_point_bytes)(const Winograd&);
+  void (*write_winograd_points)(const Winograd&);
   size_t (*winograd_scratch_bytes)(const Winograd&);
   void (*winograd)(const Winograd&);
   void (*load_batch)(const LoadBatch&, uint64_t step);

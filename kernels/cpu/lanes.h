@@ -53,10 +53,43 @@ inline void store(float* address, Floats values) {
 
 // Rounds to nearest, ties to even. The NaNs that arithmetic produces stay NaN.
 inline void store(Bfloat16* address, Floats values) {
+#ifdef CNNBENCH_HAS_BF16
+  const __m256bh rounded = _mm512_cvtneps_pbh(values);
+#else
   const auto bits = reinterpret_cast<Words>(values);
   const auto rounded =
       __builtin_convertvector((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, HalfWords);
+#endif
   std::memcpy(address, &rounded, sizeof rounded);
+}
+
+// Each lane of `a` and `b` is one float, or two values in bf16. This adds their products.
+template <class T>
+CNNBENCH_PORTABLE Floats add_products(Floats sums, Floats a, Floats b) {
+  if constexpr (std::is_same_v<T, float>) {
+    sums += a * b;
+  } else {
+#ifdef CNNBENCH_HAS_BF16
+    sums = _mm512_dpbf16_ps(sums, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
+#else
+    const auto high = [](Floats pair, int shift) {
+      return reinterpret_cast<Floats>((reinterpret_cast<Words>(pair) << shift) & 0xFFFF0000U);
+    };
+    sums += high(a, 0) * high(b, 0) + high(a, 16) * high(b, 16);
+#endif
+  }
+  return sums;
+}
+
+// Makes such pairs from two vectors.
+CNNBENCH_PORTABLE Words interleaved(const Bfloat16* low, const Bfloat16* high) {
+  return __builtin_convertvector(load_as<HalfWords>(low), Words) |
+         __builtin_convertvector(load_as<HalfWords>(high), Words) << 16;
+}
+
+// Copies 32 bits to every lane, whatever they hold.
+CNNBENCH_PORTABLE Floats splat_word(const void* address) {
+  return splat(load_as<float>(address));
 }
 
 // One core reaches the memory's speed only with more loads in flight than the hardware starts by
@@ -114,11 +147,16 @@ CNNBENCH_PORTABLE Floats exponential(Floats x) {
   const Floats shifted = x * 1.44269504F + kRounder;
   const Floats k = shifted - kRounder;
   const Floats r = x - k * 0.693359375F + k * 2.12194440e-4F;
-  Floats series = splat(1.0F / 5040);
-  for (const float factor : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = series * r + factor;
-  }
+  // Estrin's scheme has half the latency of Horner's.
+  const Floats r2 = r * r;
+  const Floats low = 0.5F + r * (1.0F / 6);
+  const Floats high = (1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040));
+  const Floats series = (1 + r) + r2 * (low + r2 * high);
   return series * reinterpret_cast<Floats>((reinterpret_cast<Words>(shifted) + 127) << 23);
+}
+
+inline int64_t divide_up(int64_t count, int64_t divisor) {
+  return (count + divisor - 1) / divisor;
 }
 
 inline int64_t block_count(const Images& images) {

@@ -4,6 +4,7 @@
 // set's file includes this one before it enables its instructions, so that the linker can never
 // pick an AVX copy of a shared function.
 
+#include <immintrin.h>
 #include <omp.h>
 
 #include <algorithm>

@@ -6,6 +6,7 @@
 #include "kernels/cpu/batch_norm_pool.h"
 #include "kernels/cpu/copy_channels.h"
 #include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/direct.h"
 #include "kernels/cpu/dropout.h"
 #include "kernels/cpu/group_norm.h"
 #include "kernels/cpu/layer_norm.h"
@@ -57,8 +58,14 @@ Kernels kernels_for() {
           .thin_dense = thin_dense,
           .thin_dgrad = thin_dgrad,
           .thin_wgrad = thin_wgrad,
+          .direct_panel_bytes = direct::panel_bytes<T>,
+          .write_direct_panels = direct::write_panels<T>,
+          .direct_scratch_bytes = direct::scratch_bytes<T>,
+          .direct = direct::run<T>,
+          .winograd_point_bytes = winograd::point_bytes,
+          .write_winograd_points = winograd::write_points,
           .winograd_scratch_bytes = winograd::scratch_bytes,
-          .winograd = winograd::run,
+          .winograd = winograd::run<T>,
           .load_batch = load_batch<T>,
           .squared_error = squared_error<T>,
           .add_floats = add_floats,

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/winograd_transforms.h"
 
 // This is the CPU's Winograd convolution. A thread transforms a chunk of tiles for all channels.
-// Then, for one pair of filter vectors at a time, it does one GEMM at each of the 36 points. The
-// weights are transformed again for each chunk, which costs less than loading a transformed copy
-// that is four times as large. No thread waits for another.
+// Then, for one pair of filter vectors at a time, it does one GEMM at each of the 36 points. In
+// training, the weights are transformed again for each chunk, which costs less than writing and
+// loading a copy that is four times as large. Inference keeps that copy. No thread waits for
+// another.
 namespace cnnbench::kernels::cpu {
 namespace {
 namespace winograd {
@@ -17,10 +19,6 @@ constexpr int kLineFloats = 16;
 constexpr int64_t kMaxChunkTiles = 96;
 constexpr int64_t kTapFloats = int64_t{kLanes} * kLanes;
 constexpr int64_t kBlockFloats = kTapFloats * kTaps * kTaps;
-
-inline int64_t divide_up(int64_t count, int64_t divisor) {
-  return (count + divisor - 1) / divisor;
-}
 
 // Rows an odd number of cache lines apart fall into different sets of the cache.
 inline int64_t odd_lines(int64_t floats) {
@@ -72,15 +70,62 @@ inline int64_t weight_floats(const Winograd& a) {
   return block_count(a.out) * block_count(a.in) * kBlockFloats;
 }
 
+// Calls body(nine taps in `weights`, their 36 points) for each channel of each block of a pair.
+template <class Body>
+void for_each_filter(const Winograd& a, int64_t pair, float* weights, Square points,
+                     const Body& body) {
+  const int64_t blocks = block_count(a.in);
+  for (int64_t c = 0; c < blocks * kLanes; ++c) {
+    for (int64_t block = 2 * pair; block < std::min(2 * pair + 2, block_count(a.out)); ++block) {
+      float* taps = weights + (block * blocks + c / kLanes) * kBlockFloats;
+      body(Square{taps + c % kLanes * kLanes, kTaps * kTapFloats, kTapFloats},
+           Square{points.first + c * kPair + block % 2 * kLanes, points.row_stride,
+                  points.column_stride});
+    }
+  }
+}
+
+inline Square points_at(float* first, int64_t plane) {
+  return {first, kPatch * plane, plane};
+}
+
+inline void transform_filters(const Winograd& a, int64_t pair, float* weights, Square to) {
+  for_each_filter(a, pair, weights, to, [](Square taps, Square points) {
+    transform(spread_taps, taps, [=](int i, int j, Floats u) { store(points.at(i, j), u); });
+  });
+}
+
+// Transformed weights are kept as [pair][point][channel][filter].
+inline int64_t kept_plane(const Winograd& a) {
+  return block_count(a.in) * kLanes * kPair;
+}
+
+inline size_t point_bytes(const Winograd& a) {
+  return divide_up(block_count(a.out), 2) * kPoints * kept_plane(a) * sizeof(float);
+}
+
+inline void write_points(const Winograd& a) {
+#pragma omp parallel for schedule(static)
+  for (int64_t pair = 0; pair < divide_up(block_count(a.out), 2); ++pair) {
+    transform_filters(a, pair, a.w,
+                      points_at(a.points + pair * kPoints * kept_plane(a), kept_plane(a)));
+  }
+}
+
 // c[row] = the sum over k of a[row * row_stride + k * depth_stride] * b[k], in pairs of vectors.
+// With a step, it also prefetches ahead[k * ahead_step].
 [[gnu::always_inline]] inline void multiply(const float* a, int64_t row_stride,
                                             int64_t depth_stride, const float* b, int64_t depth,
-                                            float* c) {
+                                            float* c, const float* ahead = nullptr,
+                                            int64_t ahead_step = 0) {
   Floats sums[kRows][2] = {};
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k, a += depth_stride, b += kPair) {
     const Floats low = load(b);
     const Floats high = load(b + kLanes);
+    if (ahead_step != 0) {
+      __builtin_prefetch(ahead + k * ahead_step, 0, 2);
+    }
     if (row_stride == 1) {
       __builtin_prefetch(a + kLineFloats + kRows);
     }
@@ -100,6 +145,7 @@ inline int64_t weight_floats(const Winograd& a) {
 
 // This is one thread's work on one chunk of tiles. Past the last tile, channel or block of filters,
 // the GEMMs run on whatever the scratch memory holds, and those results are never read.
+template <class T>
 class Chunk {
  public:
   Chunk(const Winograd& a, const Split& split, float* scratch, int64_t first_tile, int64_t count)
@@ -119,15 +165,25 @@ class Chunk {
   }
 
   void convolve(int64_t pair, float* weights) const {
-    for_each_filter(pair, weights, [](Square taps, Square points) {
-      transform(spread_taps, taps, [=](int i, int j, Floats u) { store(points.at(i, j), u); });
-    });
     const int64_t row = split_.input_row();
+    const int64_t kept = kept_plane(a_);
+    // The GEMMs of one point share the prefetching of the next point's kept weights.
+    const int64_t step = std::max<int64_t>(divide_up(kPair, divide_up(count_, kRows)), 1);
+    if (a_.points == nullptr) {
+      transform_filters(a_, pair, weights, points_at(filters_, split_.filter_plane()));
+    }
     for (int point = 0; point < kPoints; ++point) {
       for (int64_t t = 0; t < count_; t += kRows) {
-        multiply(inputs_ + point * split_.input_plane() + t * row, row, 1,
-                 filters_ + point * split_.filter_plane(), split_.channels,
-                 outputs_ + point * split_.output_plane() + t * kPair);
+        const float* inputs = inputs_ + point * split_.input_plane() + t * row;
+        float* outputs = outputs_ + point * split_.output_plane() + t * kPair;
+        if (a_.points == nullptr) {
+          multiply(inputs, row, 1, filters_ + point * split_.filter_plane(), split_.channels,
+                   outputs);
+        } else {
+          const float* filters = a_.points + (pair * kPoints + point) * kept;
+          multiply(inputs, row, 1, filters, split_.channels, outputs,
+                   filters + kept + t / kRows * step * split_.channels, step);
+        }
       }
     }
     for_each_output(pair, [&](const Tile& tile, int64_t block, Square points) {
@@ -148,11 +204,12 @@ class Chunk {
                  filters_ + point * split_.filter_plane() + c * kPair);
       }
     }
-    for_each_filter(pair, sums, [=](Square taps, Square points) {
-      transform(collect_taps, points, [=](int i, int j, Floats dw) {
-        store(taps.at(i, j), is_first ? dw : dw + load(taps.at(i, j)));
-      });
-    });
+    for_each_filter(a_, pair, sums, points_at(filters_, split_.filter_plane()),
+                    [=](Square taps, Square points) {
+                      transform(collect_taps, points, [=](int i, int j, Floats dw) {
+                        store(taps.at(i, j), is_first ? dw : dw + load(taps.at(i, j)));
+                      });
+                    });
   }
 
  private:
@@ -161,30 +218,28 @@ class Chunk {
     int top, left;
   };
 
-  static Square points_at(float* first, int64_t plane) { return {first, kPatch * plane, plane}; }
-
-  static Square pixels_at(const Images& images, float* values, int64_t block, const Tile& corner) {
-    const int64_t pixel = int64_t{corner.top} * images.width + corner.left;
-    return {values + vector_at(images, corner.image, block, pixel), int64_t{images.width} * kLanes,
-            kLanes};
-  }
-
-  // Returns the square of pixels that starts at `corner`. It is read in place, except at the edge
-  // of the image, where it is copied into `spare` and padded with zeros.
+  // Returns the square of pixels that starts at `corner`. It is read in place, except in bf16 and
+  // at
+  // the edge of the image, where it is copied into `spare` and padded with zeros.
   template <int kSide>
-  static Square window(const Images& images, float* values, int64_t block, const Tile& corner,
+  static Square window(const Images& images, void* values, int64_t block, const Tile& corner,
                        Floats (&spare)[kSide][kSide]) {
     const auto holds = [&](int h, int w) {
       return h >= 0 && h < images.height && w >= 0 && w < images.width;
     };
     const auto [image, top, left] = corner;
-    if (holds(top, left) && holds(top + kSide - 1, left + kSide - 1)) {
-      return pixels_at(images, values, block, corner);
+    const int64_t row = int64_t{images.width} * kLanes;
+    const int64_t first = vector_at(images, image, block, int64_t{top} * images.width + left);
+    const bool is_inside = holds(top, left) && holds(top + kSide - 1, left + kSide - 1);
+    if (is_inside && std::is_same_v<T, float>) {
+      return {static_cast<float*>(values) + first, row, kLanes};
     }
-    const Square plane = pixels_at(images, values, block, {image, 0, 0});
     for (int i = 0; i < kSide; ++i) {
+#pragma GCC unroll 6
       for (int j = 0; j < kSide; ++j) {
-        spare[i][j] = holds(top + i, left + j) ? load(plane.at(top + i, left + j)) : Floats{};
+        spare[i][j] = is_inside || holds(top + i, left + j)
+                          ? load(static_cast<const T*>(values) + (first + i * row + j * kLanes))
+                          : Floats{};
       }
     }
     return {reinterpret_cast<float*>(spare), int64_t{kSide} * kLanes, kLanes};
@@ -208,18 +263,8 @@ class Chunk {
     }
   }
 
-  int64_t end_block(int64_t pair) const { return std::min(2 * pair + 2, block_count(a_.out)); }
-
-  // Calls body(nine taps in `weights`, their 36 points) for each channel of each block of a pair.
-  template <class Body>
-  void for_each_filter(int64_t pair, float* weights, const Body& body) const {
-    for (int64_t c = 0; c < split_.channels; ++c) {
-      for (int64_t block = 2 * pair; block < end_block(pair); ++block) {
-        float* taps = weights + (block * block_count(a_.in) + c / kLanes) * kBlockFloats;
-        body(Square{taps + c % kLanes * kLanes, kTaps * kTapFloats, kTapFloats},
-             points_at(filters_ + c * kPair + block % 2 * kLanes, split_.filter_plane()));
-      }
-    }
+  int64_t end_block(int64_t pair) const {
+    return std::min(2 * pair + 2, block_count(a_.out));
   }
 
   template <class Body>
@@ -233,14 +278,20 @@ class Chunk {
   }
 
   void store_tile(const Tile& tile, int64_t block, Square points) const {
-    transform(collect_outputs, points,
-              [y = pixels_at(a_.out, a_.y, block, tile), rows = a_.out.height - tile.top,
-               columns = a_.out.width - tile.left, bias = load_or(a_.bias, block * kLanes, 0),
-               least = splat(a_.rectifies ? 0 : -INFINITY)](int i, int j, Floats sum) {
-                if (i < rows && j < columns) {
-                  store(y.at(i, j), sum + bias < least ? least : sum + bias);
-                }
-              });
+    const Finisher<T> finisher(a_.epilogue, a_.out, a_.y, block);
+    const int64_t row = int64_t{a_.out.width} * kLanes;
+    const int64_t first =
+        vector_at(a_.out, tile.image, block, int64_t{tile.top} * a_.out.width + tile.left);
+    const int rows = std::min(a_.out.height - tile.top, kTile);
+    const int columns = std::min(a_.out.width - tile.left, kTile);
+    transform(collect_outputs, points, [&](int i, int j, Floats sum) CNNBENCH_INLINED {
+      if (i < rows && j < columns) {
+        finisher.put(first + i * row + j * kLanes, sum);
+      }
+    });
+    for (int i = 0; i < rows; ++i) {
+      finisher.end_run(first + i * row, columns);
+    }
   }
 
   const Winograd a_;
@@ -253,7 +304,7 @@ class Chunk {
 };
 
 // Calls body(chunk, pair, group, whether the chunk is its group's first).
-template <class Body>
+template <class T, class Body>
 void for_each_pair(const Winograd& a, const Split& split, const Body& body) {
 #pragma omp parallel for schedule(static)
   for (int64_t task = 0; task < split.groups * split.parts; ++task) {
@@ -262,8 +313,8 @@ void for_each_pair(const Winograd& a, const Split& split, const Body& body) {
     const int64_t first = split.tiles * group / split.groups;
     const int64_t end = split.tiles * (group + 1) / split.groups;
     for (int64_t tile = first; tile < end; tile += split.chunk_tiles) {
-      const Chunk chunk(a, split, a.scratch + task * split.task_floats(), tile,
-                        std::min(split.chunk_tiles, end - tile));
+      const Chunk<T> chunk(a, split, a.scratch + task * split.task_floats(), tile,
+                           std::min(split.chunk_tiles, end - tile));
       for (int64_t pair = split.pairs * part / split.parts;
            pair < split.pairs * (part + 1) / split.parts; ++pair) {
         body(chunk, pair, group, tile == first);
@@ -295,11 +346,13 @@ inline void turn_weights(const Winograd& a, float* turned) {
 
 // Each group of tiles has its own partial wgrad, and the first group's is `w` itself. This fixes
 // the order of the sums.
-inline void weight_gradient(const Winograd& a, const Split& split, float* others) {
+template <class T>
+void weight_gradient(const Winograd& a, const Split& split, float* others) {
   const int64_t floats = weight_floats(a);
-  for_each_pair(a, split, [&](const Chunk& chunk, int64_t pair, int64_t group, bool is_first) {
-    chunk.add_wgrad(pair, group == 0 ? a.w : others + (group - 1) * floats, is_first);
-  });
+  for_each_pair<T>(
+      a, split, [&](const Chunk<T>& chunk, int64_t pair, int64_t group, bool is_first) {
+        chunk.add_wgrad(pair, group == 0 ? a.w : others + (group - 1) * floats, is_first);
+      });
   if (split.groups == 1) {
     return;
   }
@@ -322,11 +375,12 @@ inline size_t scratch_bytes(const Winograd& a) {
          sizeof(float);
 }
 
-inline void run(const Winograd& a) {
+template <class T>
+void run(const Winograd& a) {
   const Split split = choose_split(a);
   float* copies = a.scratch + split.groups * split.parts * split.task_floats();
   if (a.pass == Winograd::Pass::kWgrad) {
-    weight_gradient(a, split, copies);
+    weight_gradient<T>(a, split, copies);
     return;
   }
   float* weights = a.w;
@@ -334,7 +388,7 @@ inline void run(const Winograd& a) {
     weights = copies;
     turn_weights(a, weights);
   }
-  for_each_pair(a, split, [&](const Chunk& chunk, int64_t pair, int64_t, bool) {
+  for_each_pair<T>(a, split, [&](const Chunk<T>& chunk, int64_t pair, int64_t, bool) {
     chunk.convolve(pair, weights);
   });
 }

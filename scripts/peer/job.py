@@ -1,6 +1,8 @@
 """What a timing asks of each side, and what each answers."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from peer.model import Json
@@ -23,6 +25,18 @@ class Job:
     precision: str
     optimizer: str
     threads: int  # 0 leaves the choice to PyTorch
+
+
+@dataclass(frozen=True)
+class InferenceJob:
+    path: str  # of an ONNX file
+    shape: list[int]  # of a batch, as that file takes it
+    precision: str
+    threads: int
+
+
+def peak_resident_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 class Sample(NamedTuple):

@@ -3,9 +3,10 @@
 import struct
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 Json = dict[str, Any]
+Setting = TypeVar("Setting", int, float)
 
 # The backward pass of these types does not read their output.
 _OUTPUT_UNUSED = {"conv", "conv_transpose", "dense", "batch_norm", "add", "concat"}
@@ -59,7 +60,7 @@ class Layer:
     place: int | None = None  # among the model's outputs
 
 
-def pair(value: Any) -> tuple[Any, Any]:
+def pair(value: Setting | list[Setting]) -> tuple[Setting, Setting]:
     """A setting for the height and the width."""
     return (value[0], value[1]) if isinstance(value, list) else (value, value)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from peer.error import BAD_INPUT, PeerError
-from peer.model import Layer, pair, window
+from peer.model import Json, Layer, pair, window
 
 _Operation = Callable[[Tensor], Tensor]
 
@@ -55,7 +55,7 @@ def resize(layer: Layer) -> _Operation:
         rule = "nearest", "asymmetric", "floor"
     if rule not in _INTERPOLATIONS:
         raise PeerError(BAD_INPUT, f"layer '{layer.name}' resizes as PyTorch cannot: {rule}")
-    target = (
+    target: Json = (
         {"size": layer.output[:2]} if "size" in settings else {"scale_factor": settings["scale"]}
     )
     return partial(functional.interpolate, **target, **_INTERPOLATIONS[rule])

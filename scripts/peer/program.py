@@ -29,7 +29,7 @@ def _spell(flags: Json) -> list[str]:
 
 
 def export_model(program: Path, flags: Json) -> Json:
-    chosen = {name: flags[name] for name in ("data_name", "image_size")}
+    chosen = {name: flags.get(name) for name in ("data_name", "image_size")}
     return _ask(program, ["models", *_spell({"export": flags["model"]} | chosen)])
 
 

@@ -2,10 +2,22 @@
 
 import json
 import re
+from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
 from peer.model import Json
 from peer.rounds import Contender
+
+
+class Peers(NamedTuple):
+    key: str  # of their rows in a result
+    title: str
+    one: str
+
+
+PYTORCH = Peers("pytorch", "PyTorch", "PyTorch variant")
+RUNTIMES = Peers("runtimes", "runtime", "runtime")
 
 
 def _row(contender: Contender) -> Json:
@@ -22,8 +34,10 @@ def _row(contender: Contender) -> Json:
     }
 
 
-def summarise(ours: Contender, peers: list[Contender]) -> Json:
-    """A ratio is our median over PyTorch's, so above 1 we are faster."""
+def summarise(
+    ours: Contender, peers: list[Contender], kind: Peers = PYTORCH, zoo: Sequence[Contender] = ()
+) -> Json:
+    """A ratio is our median over a peer's, so above 1 we are faster. `zoo` is no peer."""
     our_row, rows = _row(ours), [_row(peer) for peer in peers]
     finished = [row for row in rows if "error" not in row]
     for row in finished:
@@ -31,7 +45,8 @@ def summarise(ours: Contender, peers: list[Contender]) -> Json:
     best = min(finished, key=lambda row: row["ratio"]) if finished else {}
     return {
         "cnnbench": our_row,
-        "pytorch": rows,
+        **({"zoo": [_row(model) for model in zoo]} if zoo else {}),
+        kind.key: rows,
         "best": best.get("name"),
         "ratio_to_best": best.get("ratio"),
     }
@@ -50,17 +65,19 @@ def _line(row: Json) -> str:
     ).rstrip()
 
 
-def table(result: Json) -> list[str]:
+def table(result: Json, kind: Peers = PYTORCH) -> list[str]:
+    config = {"optimizer": "inference"} | result["config"]
     lines = [
-        "{model}, batch {batch_size}, {precision}, {optimizer}".format_map(result["config"])
+        "{model}, batch {batch_size}, {precision}, {optimizer}".format_map(config)
         + f", on {result['processor']}",
         f"{'':<23}{'images/sec':>12}{'range':>26}{'peak MB':>9}{'our ratio':>11}",
-        *(_line(row) for row in [result["cnnbench"], *result["pytorch"]]),
+        *(_line(row) for row in [result["cnnbench"], *result.get("zoo", []), *result[kind.key]]),
     ]
     if result["best"] is None:
-        return [*lines, "No PyTorch variant finished."]
-    verdict = f"cnnbench runs at {result['ratio_to_best']:.2f}x the best PyTorch, {result['best']}"
-    failed = sum("error" in row for row in result["pytorch"])
+        return [*lines, f"No {kind.one} finished."]
+    verdict = f"cnnbench runs at {result['ratio_to_best']:.2f}x the best {kind.title}, "
+    verdict += result["best"]
+    failed = sum("error" in row for row in result[kind.key])
     return [*lines, verdict + (f"; {failed} failed and might be faster." if failed else ".")]
 
 

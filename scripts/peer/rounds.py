@@ -9,12 +9,13 @@ from peer.job import Sample
 OURS = "cnnbench"
 # The timed batches and the warm-up batches of a first run, which only sizes the later ones.
 TRIAL = (3, 2)
+Measure = Callable[[int, int], Sample]
 
 
 @dataclass
 class Contender:
     name: str
-    measure: Callable[[int, int], Sample]
+    measure: Measure
     trial: Sample | None = None
     samples: list[Sample] = field(default_factory=list)
     error: str | None = None

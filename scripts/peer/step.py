@@ -1,16 +1,14 @@
 """PyTorch's training step, set up for speed."""
 
 import math
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from peer.error import FAILED, UNAVAILABLE, PeerError
-from peer.job import CHANNELS_LAST, Job, Sample
+from peer.job import CHANNELS_LAST, Job, Sample, peak_resident_bytes
 from peer.model import (
     Json,
     Shape,
@@ -186,7 +184,7 @@ class Trainer:
     def _peak_memory_bytes(self) -> int:
         if self._on_gpu:
             return torch.cuda.max_memory_reserved()
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+        return peak_resident_bytes()
 
     def _details(self) -> Json:
         details = {"torch": torch.__version__, "threads": torch.get_num_threads()}

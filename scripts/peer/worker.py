@@ -1,4 +1,4 @@
-"""One PyTorch variant in a process of its own, which answers a line of JSON with another."""
+"""One peer in a process of its own, which answers a line of JSON with another."""
 
 import importlib
 import json
@@ -10,7 +10,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from peer.error import FAILED, PeerError
-from peer.job import Job, Sample
+from peer.job import InferenceJob, Job, Sample
+from peer.model import Json
+from peer.rounds import Measure
 
 # By default glibc unmaps each large tensor when it is freed, and every step faults its pages in
 # again. These keep the memory, as tcmalloc would, and ask for transparent huge pages.
@@ -26,10 +28,10 @@ def allocator_settings() -> dict[str, str]:
 class Worker:
     """Idle between measurements. It sets up during the first."""
 
-    def __init__(self, job: Job, variant: str) -> None:
+    def __init__(self, job: Job | InferenceJob, variant: str) -> None:
         self._request = {"job": asdict(job), "variant": variant}
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "peer.worker"],
+            [sys.executable, "-m", "peer.worker", type(job).__name__],
             cwd=Path(__file__).parent.parent,
             env=os.environ | allocator_settings(),
             stdin=subprocess.PIPE,
@@ -57,22 +59,30 @@ class Worker:
             self._process.terminate()
 
 
-def _serve() -> None:
-    # Whatever PyTorch and its compilers print must stay out of the replies.
+def _set_up(is_training: bool, request: Json) -> Measure:
+    if is_training:
+        from peer.step import Trainer
+
+        return Trainer(Job(**request["job"]), request["variant"]).measure
+    from peer.runtimes import Runtime
+
+    return Runtime(InferenceJob(**request["job"]), request["variant"]).measure
+
+
+def _serve(is_training: bool) -> None:
+    # Whatever a peer and its compilers print must stay out of the replies.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    trainer = None
+    measure = None
     # All workers load PyTorch at once. What fails here fails again below, and is reported there.
     with suppress(Exception):
-        importlib.import_module("peer.step")
-        importlib.import_module("torch._dynamo")
+        for module in ("peer.step", "torch._dynamo") if is_training else ():
+            importlib.import_module(module)
     for line in sys.stdin:
         request = json.loads(line)
         try:
-            from peer.step import Trainer
-
-            trainer = trainer or Trainer(Job(**request["job"]), request["variant"])
-            reply = trainer.measure(*request["batches"])._asdict()
+            measure = measure or _set_up(is_training, request)
+            reply = measure(*request["batches"])._asdict()
         except Exception as error:
             print(error, file=sys.stderr)
             reply = {"error": f"{type(error).__name__}: {' '.join(str(error).split()):.200}"}
@@ -81,4 +91,4 @@ def _serve() -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        _serve()
+        _serve(sys.argv[1] == Job.__name__)

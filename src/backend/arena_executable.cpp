@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <utility>
+
+#include "backend/folding.h"
 
 namespace cnnbench {
 namespace {
@@ -20,12 +23,29 @@ ArenaExecutable::ArenaExecutable(const Plan& plan, MemoryMap map, Reuse reuse)
       choices_{.fused_ops = map_.fused_ops(), .memory_bytes = arena_.placement.arena_bytes} {}
 
 void ArenaExecutable::clear_arena() {
+  weights_are_prepared_ = false;
   if (reuse_ == Reuse::kOffWithGuards) {
     fill_bytes(arena_.base, arena_.placement.arena_bytes, kPoison);
   }
   for (int i = 0; i < std::ssize(map_.lifetimes()); ++i) {
     if (map_.is_persistent({i})) {
       fill_bytes(arena_.at<std::byte>({i}), map_.lifetimes()[i].bytes, 0);
+    }
+  }
+}
+
+void ArenaExecutable::prepare_weights() {
+  if (std::exchange(weights_are_prepared_, true)) {
+    return;
+  }
+  for (const PreparedWeights& prepared : map_.prepared_weights()) {
+    const FoldedParameters folded = fold(plan_, prepared.chain, *this);
+    store_bytes(arena_.at<std::byte>(prepared.weights),
+                map_.lifetimes()[prepared.weights.index].bytes,
+                [&](std::byte* bytes) { prepared.arrange(folded.weights, bytes); });
+    if (prepared.bias) {
+      store_bytes(arena_.at<std::byte>(prepared.bias), prepared.bias_storage.bytes(),
+                  [&](std::byte* bytes) { pack(prepared.bias_storage, folded.bias, bytes); });
     }
   }
 }
@@ -88,6 +108,7 @@ void ArenaExecutable::write(TensorId tensor, std::span<const float> values) {
     store_bytes(arena_.at<std::byte>(buffer), storage.bytes(),
                 [&](std::byte* bytes) { pack(storage, values, bytes); });
   };
+  weights_are_prepared_ = weights_are_prepared_ && !plan_.tensors[tensor].is_learned();
   store(map_.find(tensor), map_.storage(tensor));
   if (const Buffer copy = map_.find(tensor, Auxiliary::kNarrowCopy)) {
     store(copy, map_.storage(tensor).as(stored_type(plan_.training.precision)));

@@ -23,6 +23,9 @@ class ArenaExecutable : public Executable {
   // Zeroes the persistent buffers. With guards, it fills the rest with NaN.
   void clear_arena();
 
+  // Call this before any op runs. It does nothing unless a parameter has been written since.
+  void prepare_weights();
+
   // The program that is described with addresses must ask for the buffers that were placed.
   void require_same_buffers(const MemoryMap& bound) const;
 
@@ -54,6 +57,7 @@ class ArenaExecutable : public Executable {
   Reuse reuse_;
   Arena arena_;
   Choices choices_;
+  bool weights_are_prepared_ = false;
 };
 
 }  // namespace cnnbench

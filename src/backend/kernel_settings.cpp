@@ -42,7 +42,7 @@ kernels::ByteImages kernel_images(const Training& training, const uint8_t* bytes
 }
 
 kernels::ByteImages kernel_stream(const Plan& plan, const uint8_t* bytes, uint32_t batches) {
-  const auto [mean, deviation] = plan.training.input.stream.value_or(Normalisation{});
+  const auto [mean, deviation] = plan.training.input.host_normalisation();
   return {bytes,
           nullptr,
           batches,

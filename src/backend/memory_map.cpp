@@ -118,6 +118,18 @@ Buffer MemoryMap::persistent_buffer(const std::string& name, size_t bytes) {
   return add(name, bytes, true);
 }
 
+const PreparedWeights& MemoryMap::prepare(const ConvolutionChain& chain, size_t bytes,
+                                          PreparedWeights::Arrange arrange, DataType bias_type) {
+  const Storage& y = storages_[chain.convolution->y];
+  const Storage bias{bias_type, {.c = y.dims.c}, {.c = y.padded.c}};
+  const auto kept = [&](const char* part, size_t size) {
+    return use(persistent_buffer(part + plan_->tensors[chain.convolution->w].name, size), size);
+  };
+  return prepared_.emplace_back(
+      PreparedWeights{chain, std::move(arrange), bias, kept("the prepared ", bytes),
+                      chain.has_bias() ? kept("the bias folded with ", bias.bytes()) : Buffer{}});
+}
+
 Buffer MemoryMap::find(TensorId id, Auxiliary kind) const {
   const auto found = auxiliaries_.find({id, kind});
   return found == auxiliaries_.end() ? Buffer{} : found->second;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -45,6 +46,17 @@ struct Arena {
                         static_cast<void*>(base + placement.offsets[buffer.index] + buffer.offset))
                   : nullptr;
   }
+};
+
+// In inference, a convolution's weights are prepared once, as its kernel reads them. `arrange` gets
+// the folded weights (see folding.h), and writes them to the host's memory in that form.
+struct PreparedWeights {
+  using Arrange = std::function<void(std::span<const float> folded, std::byte* prepared)>;
+
+  ConvolutionChain chain;
+  Arrange arrange;
+  Storage bias_storage;
+  Buffer weights, bias;
 };
 
 // All buffers of a step live in one allocation, the arena, and the memory map decides which of them
@@ -104,6 +116,11 @@ class MemoryMap {
   // A persistent buffer lasts for the whole run and starts as zeros.
   Buffer persistent_buffer(const std::string& name, size_t bytes);
 
+  // Requests persistent buffers for a chain's prepared weights, of this size, and for its bias.
+  const PreparedWeights& prepare(const ConvolutionChain& chain, size_t bytes,
+                                 PreparedWeights::Arrange arrange, DataType bias_type);
+  const std::vector<PreparedWeights>& prepared_weights() const { return prepared_; }
+
   // Makes a tensor last from one step to the next. Call it before the tensor's first use.
   void keep_between_steps(TensorId id);
 
@@ -129,6 +146,7 @@ class MemoryMap {
   std::vector<Lifetime> lifetimes_;
   std::vector<std::string> names_;
   std::vector<FusedOp> fused_ops_;
+  std::vector<PreparedWeights> prepared_;
   int held_until_ = 0;
 };
 

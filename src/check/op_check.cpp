@@ -110,7 +110,7 @@ class FusedOpCheck {
   void compare_op(int op) {
     const OpKind& kind = plan_.ops[op].kind;
     evaluate(kind);
-    const double carried = std::exchange(carried_scale_, 0);
+    const double carried = std::exchange(carried_scale_, 0) * gain_of(kind);
     for (const TensorId id : outputs(kind)) {
       const double scale = std::max(carried, min_scale(kind, id));
       if (executable_.stores(id)) {
@@ -120,6 +120,17 @@ class FusedOpCheck {
             std::max(scale, root_mean_square(elements_.empty() ? reference_[id] : samples_));
       }
     }
+  }
+
+  // A batch norm scales the rounding errors of its input along with the values.
+  double gain_of(const OpKind& kind) {
+    const auto* norm = std::get_if<op::Normalize>(&kind);
+    const auto size_or_one = [&](TensorId id) {
+      return id != kNoTensor ? root_mean_square(reference_[id]) : 1;
+    };
+    return norm != nullptr
+               ? size_or_one(norm->gamma) / std::sqrt(size_or_one(norm->variance) + norm->epsilon)
+               : 1;
   }
 
   void evaluate(const OpKind& kind) {
@@ -141,10 +152,12 @@ class FusedOpCheck {
     }
   }
 
-  // The device multiplies by its 16-bit copy of the master weights.
+  // The device multiplies by its 16-bit copy of the master weights. In inference it rounds them
+  // after folding, and is held to the weights as they are.
   void round_weights(const op::Convolution& convolution) {
     const DataType type = stored_type(plan_.training.precision);
-    if (type != DataType::kFloat && convolution.pass != Pass::kWgrad) {
+    if (type != DataType::kFloat && convolution.pass != Pass::kWgrad &&
+        !plan_.training.forward_only) {
       for (float& weight : device_.at(convolution.w)) {
         weight = round_to(type, weight);
       }

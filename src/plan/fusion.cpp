@@ -63,6 +63,9 @@ class Fuser {
   Work start(const op::Convolution& convolution) {
     ++next_;
     ConvolutionChain chain{&convolution};
+    if (convolution.pass == Pass::kFprop && plan_.training.forward_only) {
+      return inference_chain(convolution);
+    }
     if (convolution.pass == Pass::kFprop) {
       chain = fprop_chain(convolution);
     } else if (convolution.pass == Pass::kDgrad && plan_.ops[first_].phase == Phase::kBackward) {
@@ -100,11 +103,35 @@ class Fuser {
       chain.bias = take<op::Bias>([&](const auto&) { return only_next_reads(convolution.y); });
     }
     if (chain.bias != nullptr) {
-      chain.relu = take<op::Activate>([&](const auto& s) {
+      chain.activate = take<op::Activate>([&](const auto& s) {
         return s.rule.function == Activation::kRelu && only_next_reads(chain.bias->y);
       });
     }
     return chain;
+  }
+
+  ConvolutionChain inference_chain(const op::Convolution& convolution) {
+    ConvolutionChain chain{&convolution};
+    std::vector prefixes{chain};
+    const auto extend = [&]<class S>(const S*& slot) {
+      const TensorId last = chain.result();
+      slot = take<S>([&](const auto&) { return only_next_reads(last); });
+      if (slot == nullptr) {
+        return;
+      }
+      if constexpr (std::is_same_v<S, op::Add>) {
+        chain.residual = slot->a == last ? slot->b : slot->a;
+      }
+      prefixes.push_back(chain);
+    };
+    extend(chain.bias);
+    extend(chain.normalize);
+    extend(chain.add);
+    extend(chain.activate);
+    for (; prefixes.size() > 1 && !(rules_.accepts && rules_.accepts(prefixes.back())); --next_) {
+      prefixes.pop_back();
+    }
+    return prefixes.back();
   }
 
   // Whether the op after the next one is an Add, and is the only reader of both tensors.

@@ -32,19 +32,29 @@ struct FoldedSum {
   TensorId sum_or(TensorId gradient) const { return *this ? sum : gradient; }
 };
 
-// This chain is an fprop, followed either by a bias and perhaps a ReLU, or by its output's
-// statistics. It can also be a dgrad with an optional folded sum, or a wgrad alone.
+// In training, this chain is an fprop followed either by a bias and perhaps a ReLU, or by its
+// output's statistics. It can also be a dgrad with an optional folded sum, or a wgrad alone.
+// In inference it is activate(normalize(fprop + bias) + residual), with any activation.
 struct ConvolutionChain {
   const op::Convolution* convolution = nullptr;
   const op::Bias* bias = nullptr;
-  const op::Activate* relu = nullptr;
+  const op::Normalize* normalize = nullptr;
+  const op::Add* add = nullptr;
+  const op::Activate* activate = nullptr;
   const op::Statistics* statistics = nullptr;
+  TensorId residual = kNoTensor;  // the other input of `add`
 
   FoldedSum folded{};
 
+  // Whether a value is added to each channel, once a batch norm is folded into the weights.
+  bool has_bias() const { return bias != nullptr || normalize != nullptr; }
+
   TensorId result() const {
-    return relu != nullptr ? relu->y
-                           : (bias != nullptr ? bias->y : folded.sum_or(convolution->result()));
+    TensorId last = folded.sum_or(convolution->result());
+    last = bias != nullptr ? bias->y : last;
+    last = normalize != nullptr ? normalize->y : last;
+    last = add != nullptr ? add->y : last;
+    return activate != nullptr ? activate->y : last;
   }
 };
 
@@ -124,7 +134,8 @@ struct Fusion {
 struct FusionRules {
   // If this is false, every op except the updates is a group of its own.
   bool enabled = true;
-  // The back end decides here whether a convolution is fused with the ops that follow it.
+  // The back end decides here whether a convolution is fused with the ops that follow it. In
+  // inference it is then asked about each shorter chain in turn.
   std::function<bool(const ConvolutionChain&)> accepts;
   // Whether the kernel that computes a gradient also does the Add, or the activation and bias
   // gradients, after it.

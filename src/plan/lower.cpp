@@ -354,11 +354,13 @@ class Lowering {
   }
 
   // A ReLU and a max pool give the same result in either order. After a batch norm the pool goes
-  // first, so that one kernel can do all three and store only the pooled values.
+  // first, so that one kernel can do all three and store only the pooled values. In inference,
+  // the convolution before them takes the norm and the ReLU.
   bool runs_after_its_pool(LayerId id) const {
     const auto* activate = std::get_if<layer::Activate>(&graph_[id].kind);
-    if (activate == nullptr || !kernels::is_rectifier(activate->function) ||
-        consumers_[id].size() != 1 || values_[id].is_output) {
+    if (training_.forward_only || activate == nullptr ||
+        !kernels::is_rectifier(activate->function) || consumers_[id].size() != 1 ||
+        values_[id].is_output) {
       return false;
     }
     const auto* pool = std::get_if<layer::Pool>(&graph_[consumers_[id][0]].kind);
@@ -567,7 +569,7 @@ Plan lower(const Graph& graph, const Training& training) {
                                 : nullptr;
   }
   reorder_for_fusion(plan);
-  if (training.input.is_real()) {
+  if (training.input.is_real() || training.latency) {
     const op::LoadBatch load{plan.input, plan.labels, random_key(training, kInputLayer)};
     plan.ops.insert(plan.ops.begin(), {load, Phase::kForward, kInputLayer});
   }

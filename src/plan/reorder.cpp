@@ -85,7 +85,10 @@ void reorder_for_fusion(Plan& plan) {
   std::ranges::stable_partition(
       plan.ops, [](const Op& op) { return std::holds_alternative<op::DrawPaths>(op.kind); });
   postpone_gates(plan);
-  pair_added_norms(plan);
+  // In inference, each norm stays beside the convolution into which it is folded.
+  if (!plan.training.forward_only) {
+    pair_added_norms(plan);
+  }
 }
 
 }  // namespace cnnbench

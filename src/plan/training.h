@@ -56,6 +56,10 @@ struct Input {
   std::optional<Normalisation> images_normalisation{};  // if that is not the data set's own
 
   bool is_real() const { return images || stream; }
+  // Bytes of noise get about the mean and the deviation of a synthetic batch.
+  Normalisation host_normalisation() const {
+    return stream.value_or(Normalisation::alike(127.5, 74));
+  }
 };
 
 // The objective says which layers learn, what their targets are, and what a step reports besides
@@ -107,6 +111,9 @@ struct Training {
   // replica's share.
   int replica = 0;
   int replicas = 1;
+
+  // Whether each step reads its batch from the host's bytes.
+  bool reads_host_batches() const { return input.stream || (latency && !input.images); }
 
   int64_t global_batch_size() const { return batch_size * replicas; }
 

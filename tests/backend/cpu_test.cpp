@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "backend/cpu/cpu_backend.h"
 #include "check/op_check.h"
@@ -114,6 +115,57 @@ TEST(CpuWinograd, AgreesWithTheReference) {
     EXPECT_EQ(std::ranges::count(choices.fused_ops, "cnnbench Winograd", &FusedOp::engine), 14);
     support::expect_check_passes(*backend, c, Precision::kFp32);
   }
+}
+
+// Returns the engine of each fused op that starts with a convolution, with its number of ops.
+std::multiset<std::pair<std::string, int>> convolutions_of(Backend& backend, const Case& c) {
+  const Plan plan = lower(c.graph, c.training);
+  const Choices choices = backend.prepare(plan, {})->choices();
+  std::multiset<std::pair<std::string, int>> found;
+  for (const auto& fused : choices.fused_ops) {
+    if (std::holds_alternative<op::Convolution>(plan.ops[fused.group.first].kind)) {
+      found.emplace(fused.engine, fused.group.end - fused.group.first);
+    }
+  }
+  return found;
+}
+
+// The sizes give ragged tiles, several chunks, odd blocks, bands of rows and taps that are dead.
+TEST(CpuOwnConvolutions, AgreeWithTheReferenceInTrainingAndInference) {
+  zoo::Net net({25, 23, 41});
+  const auto add_block = [&](const Window& window, int groups, Activation activation) {
+    const LayerId shortcut = net.conv(41, zoo::square(1));
+    net.conv(41, zoo::square(1));
+    net.conv(41, window, groups);
+    net.add(zoo::kResNetNorm);
+    net.add(layer::Add{}, {net.top(), shortcut});
+    net.add(layer::Activate{activation});
+  };
+  add_block(zoo::square(3), 1, Activation::kSilu);
+  add_block(zoo::square(5), 41, Activation::kHardSwish);
+  add_block(zoo::square(1), 1, Activation::kRelu6);
+  net.conv(70, zoo::square(3, 2));
+  net.conv_relu(70, zoo::square(3));
+  net.conv(20, {{3, 3}, {1, 1}, kSame, {13, 2}});
+  net.conv(20, {{3, 5}, {1, 1}, kSame, {14, 6}});
+  net.conv(300, zoo::square(1, 3));
+  const Graph graph = net.classify(5);
+  for (const auto& [threads, batch_size] : {std::pair{1, 2}, {2, 1}, {7, 4}}) {
+    const auto backend = open_cpu_backend(threads);
+    for (const bool forward_only : {false, true}) {
+      const Case c{"own", graph, {.batch_size = batch_size, .forward_only = forward_only}};
+      for (const Precision precision : precisions_of(*backend)) {
+        support::expect_check_passes(*backend, c, precision);
+      }
+      for (const char* engine : {"cnnbench direct", "cnnbench Winograd", "cnnbench depthwise"}) {
+        EXPECT_EQ(convolutions_of(*backend, c).count({engine, 5}), forward_only ? 1 : 0) << engine;
+      }
+    }
+  }
+}
+
+TEST(CpuInference, PreparesItsWeightsAgainWhenAParameterIsWritten) {
+  support::expect_weights_are_prepared_again(*open_cpu_backend(2));
 }
 
 // The first value's input to hardswish is just above -3 in fp64, and rounds to -3 in fp32.

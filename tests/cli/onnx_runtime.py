@@ -1,10 +1,11 @@
 """Holds an imported model's outputs to those of ONNX Runtime."""
 
 import numpy as np
-import onnx
 import onnxruntime
 from program import ProgramTest
 from safetensors.numpy import load_file
+
+import onnx
 
 onnxruntime.set_default_logger_severity(3)
 

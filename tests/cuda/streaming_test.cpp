@@ -1,6 +1,7 @@
 #include "backend/reference/reference_backend.h"
 #include "harness/benchmark.h"
 #include "tests/cuda/standin_fixture.h"
+#include "tests/support/agreement.h"
 
 // The stand-in runs queued work as late as it may and in any order that the streams allow. So an
 // upload that raced with a step, or a slot that was refilled too soon, would change a loss.
@@ -68,6 +69,21 @@ TEST_F(Streaming, NoUploadRacesWithAStep) {
     EXPECT_GT(run.input_wait_seconds, 0);
     EXPECT_THAT(run.notes, testing::Not(testing::Contains(testing::HasSubstr("call by call"))));
   }
+}
+
+TEST_F(Streaming, ALatencyHasTheSameResultsAndTimesBothCopies) {
+  settings.training.forward_only = true;
+  const record::Record overlapped = on_card(settings);
+  settings.training.latency = true;
+  const record::Record run = on_card(settings, 2);
+  EXPECT_EQ(run.loss, overlapped.loss);
+  EXPECT_GT(run.copy_in_seconds, 0);
+  EXPECT_GT(run.copy_out_seconds, 0);
+}
+
+TEST_F(Streaming, FoldedWeightsFollowTheParameters) {
+  insert_card({.sm_count = 2});
+  support::expect_weights_are_prepared_again(*cuda::open_backend(0));
 }
 
 TEST_F(Streaming, FourStepsAndFourMoreAreEightToTheBit) {

@@ -1,5 +1,6 @@
 // cuDNN's handle, and running a plan.
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 #include <utility>
@@ -85,8 +86,11 @@ void run(Engine engine, const Problem& problem, void* workspace) {
     round_all(values, output->type);
     if (step.addend) {
       add_broadcast(values, output->dims, *step.addend);
+    } else if (step.mode == CUDNN_POINTWISE_SWISH_FWD) {
+      std::ranges::for_each(values, [](double& x) { x /= 1 + std::exp(-x); });
     } else {
       apply_relu(values);
+      std::ranges::for_each(values, [&](double& x) { x = std::min(x, step.upper_clip); });
     }
     output = &step.output;
   }

@@ -38,7 +38,8 @@ void check_convolution(const Descriptor& convolution) {
 void check_pointwise(const Descriptor& operation) {
   const auto mode = operation.child(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
                         .value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
-  decline_if(mode != CUDNN_POINTWISE_ADD && mode != CUDNN_POINTWISE_RELU_FWD,
+  decline_if(mode != CUDNN_POINTWISE_ADD && mode != CUDNN_POINTWISE_RELU_FWD &&
+                 mode != CUDNN_POINTWISE_SWISH_FWD,
              CUDNN_STATUS_NOT_SUPPORTED);
   const bool adds = mode == CUDNN_POINTWISE_ADD;
   require(operation.has(CUDNN_ATTR_OPERATION_POINTWISE_BDESC) == adds, kBadParam,

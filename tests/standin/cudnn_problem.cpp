@@ -1,6 +1,7 @@
 #include "cudnn_problem.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace standin {
 namespace {
@@ -84,20 +85,27 @@ bool append_statistics(Problem& problem, const Descriptor& operation) {
   return true;
 }
 
-// An addition comes first and a ReLU second, each reading a virtual tensor.
+// One or two additions come first and an activation last, each reading a virtual tensor.
 bool append_pointwise(Problem& problem, const Descriptor& operation) {
   const Descriptor& pointwise = operation.child(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
-  const bool adds = problem.epilogue.empty();
+  const auto mode = pointwise.value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
+  const bool adds = mode == CUDNN_POINTWISE_ADD;
+  const bool is_in_order = problem.epilogue.empty() ? adds
+                                                    : problem.epilogue.back().addend &&
+                                                          (!adds || problem.epilogue.size() < 2);
   const Operand& source = last_output(problem);
-  if (pointwise.value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) !=
-          (adds ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD) ||
-      !source.is_virtual || !reads(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, source) ||
+  if (!is_in_order || !source.is_virtual ||
+      !reads(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, source) ||
       !computes_in_float(pointwise, CUDNN_ATTR_POINTWISE_MATH_PREC) ||
       operation.scale(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1) != 1 ||
       operation.scale(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1) != 1) {
     return false;
   }
   Pointwise& step = problem.epilogue.emplace_back();
+  step.mode = mode;
+  step.upper_clip = pointwise.has(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP)
+                        ? pointwise.value<double>(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP)
+                        : INFINITY;
   step.output = operand_of(operation.child(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
   if (adds) {
     step.addend = operand_of(operation.child(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));

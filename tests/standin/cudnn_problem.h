@@ -15,8 +15,10 @@ struct Operand : Tensor {
   bool is_virtual = false;
 };
 
-// An addition if it has an addend, and otherwise a ReLU.
+// An addition, a ReLU or a swish.
 struct Pointwise {
+  cudnnPointwiseMode_t mode = CUDNN_POINTWISE_ADD;
+  double upper_clip = 0;
   std::optional<Operand> addend;
   Operand output;
 };

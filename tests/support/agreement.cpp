@@ -154,4 +154,26 @@ void expect_training_agrees(Backend& backend, const Case& c, Precision precision
   EXPECT_TRUE(found.empty()) << c << " in " << to_string(precision) << ":\n" << join(found, "\n");
 }
 
+void expect_weights_are_prepared_again(Backend& backend) {
+  Graph graph({4, 4, 8});
+  graph.add("conv", layer::Conv{.filters = 8, .window = zoo::square(3), .bias = false});
+  graph.add("norm", zoo::kResNetNorm);
+  const Plan plan = lower(graph, {.batch_size = 2, .forward_only = true});
+  const auto executable = set_up(backend, plan, {});
+  ASSERT_EQ(executable->choices().fused_ops[0].group.end, 2);
+  const auto output = [&] {
+    executable->submit();
+    executable->collect();
+    return executable->read(plan.outputs[0].tensor);
+  };
+  const std::vector<float> before = output();
+  const auto& norm = std::get<op::Normalize>(plan.ops[1].kind);
+  executable->write(norm.gamma, std::vector<float>(8, -2));
+  executable->write(norm.beta, std::vector<float>(8, 5));
+  const std::vector<float> after = output();
+  for (size_t i = 0; i < after.size(); ++i) {
+    ASSERT_NEAR(after[i], 5 - 2 * before[i], 1e-5);
+  }
+}
+
 }  // namespace cnnbench::support

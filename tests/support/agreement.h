@@ -25,4 +25,7 @@ void expect_training_agrees(Backend& backend, const Case& c, Precision precision
 void expect_pooled_norm_takes_any_gamma(Backend& backend, Precision precision,
                                         LayoutRequest layout);
 
+// Evaluation during training writes new parameters into an executable that has already run.
+void expect_weights_are_prepared_again(Backend& backend);
+
 }  // namespace cnnbench::support

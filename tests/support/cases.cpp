@@ -400,6 +400,7 @@ std::vector<Case> cases() {
   add_fused_norm_cases(all);
   add_modern_cases(all);
   add_pixel_cases(all);
+  add_inference_cases(all);
   return all;
 }
 

@@ -41,5 +41,6 @@ zoo::Net stem(int height, int width, int channels);
 Case finish(std::string name, zoo::Net& net, int64_t batch_size, int classes = 7);
 void add_modern_cases(std::vector<Case>& all);
 void add_pixel_cases(std::vector<Case>& all);
+void add_inference_cases(std::vector<Case>& all);
 
 }  // namespace cnnbench::support

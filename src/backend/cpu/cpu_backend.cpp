@@ -28,8 +28,8 @@ struct VectorUnit {
   kernels::cpu::Kernels (*kernels)(kernels::cpu::Element);
 };
 
-VectorUnit vector_unit() {
-  if (has(dnnl_cpu_isa_avx512_core)) {
+VectorUnit vector_unit(bool is_bf16 = false) {
+  if (has(is_bf16 ? dnnl_cpu_isa_avx512_core_bf16 : dnnl_cpu_isa_avx512_core)) {
     return {"AVX-512", kernels::cpu::avx512_kernels};
   }
   if (has(dnnl_cpu_isa_avx2) && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
@@ -83,7 +83,7 @@ class CpuExecutable : public ArenaExecutable {
     adopt(memory_.get());
     clear_arena();
     state_.number = plan().training.start.step;
-    if (plan().training.input.stream) {
+    if (plan().training.reads_host_batches()) {
       placeholder_ = placeholder_batch(plan());
       state_.batch = placeholder_.data();
     }
@@ -94,9 +94,28 @@ class CpuExecutable : public ArenaExecutable {
 
   void feed(const uint8_t* batch) override { state_.batch = batch; }
 
+  void tune_schedule(const Progress& progress) override {
+    if (!map().prepared_weights().empty()) {
+      progress("Preparing the weights");
+    }
+    prepare_weights();
+  }
+
+  // The host is the device. Its two copies turn the bytes into the input, which is the first op,
+  // and the outputs into plain arrays.
   void submit() override {
-    seconds_ = time_each(fused_op_seconds_, [&](size_t i) { run_fused_op(i); });
-    exchange_seconds_ = reducer_ ? reducer_->discount(fused_op_seconds_) : 0;
+    prepare_weights();
+    timed_ = {time_each(fused_op_seconds_, [&](size_t i) { run_fused_op(i); })};
+    timed_.exchange_seconds = reducer_ ? reducer_->discount(fused_op_seconds_) : 0;
+    if (plan().training.latency) {
+      const Stopwatch stopwatch;
+      for (const PlanOutput& output : plan().outputs) {
+        read(output.tensor);
+      }
+      timed_.copy_in_seconds = fused_op_seconds_[0];
+      timed_.copy_out_seconds = stopwatch.seconds();
+      timed_.seconds += timed_.copy_out_seconds;
+    }
   }
 
   void start_exchange() override {
@@ -106,8 +125,11 @@ class CpuExecutable : public ArenaExecutable {
 
   StepResult collect() override {
     const float* metrics = arena().at<float>(map().find(plan().metrics));
-    const float loss = *arena().at<float>(map().find(plan().loss));
-    return {seconds_, loss, state_.decay_loss, {metrics[0], metrics[1]}, false, exchange_seconds_};
+    StepResult result = timed_;
+    result.loss = *arena().at<float>(map().find(plan().loss));
+    result.decay_loss = state_.decay_loss;
+    result.metrics = {metrics[0], metrics[1]};
+    return result;
   }
 
   std::vector<double> time_fused_ops() override {
@@ -120,6 +142,7 @@ class CpuExecutable : public ArenaExecutable {
   void run_fused_op(size_t index) override {
     if (index == 0) {
       omp_set_num_threads(threads_);
+      prepare_weights();
       state_.decay_loss = 0;
     }
     if (reducer_) {
@@ -151,13 +174,12 @@ class CpuExecutable : public ArenaExecutable {
   int threads_;
   ProcessGroup* process_group_;
   std::optional<cpu::GradientReducer> reducer_;
-  double exchange_seconds_ = 0;
   os::Pages memory_;
   std::vector<uint8_t> placeholder_;
   std::vector<std::vector<cpu::Launch>> launches_;
   cpu::StepState state_;
   std::vector<double> fused_op_seconds_;
-  double seconds_ = 0;
+  StepResult timed_;  // the times of the last step
 };
 
 class CpuBackend : public Backend {
@@ -195,14 +217,15 @@ class CpuBackend : public Backend {
     return {};
   }
 
-  // Values pass through the host in logical order on their way in, one tensor at a time.
+  // Values pass through the host in logical order on their way in, one tensor at a time. Weights
+  // that are prepared also pass through their stored order.
   size_t min_memory(const Plan& plan, const PrepareOptions& options) const override {
     int64_t staged = 0;
     for (const Tensor& tensor : plan.tensors) {
       staged = std::max(staged, tensor.persistent() ? tensor.dims.size() : 0);
     }
     const size_t arena = place(describe(plan, options).map.lifetimes(), options.reuse).arena_bytes;
-    return arena + staged * sizeof(float) +
+    return arena + staged * sizeof(float) * (plan.training.forward_only ? 2 : 1) +
            (process_group_ != nullptr ? cpu::GradientReducer::bytes_for(plan) : 0);
   }
 
@@ -217,7 +240,8 @@ class CpuBackend : public Backend {
     const bool narrow = plan.training.precision == Precision::kBf16;
     omp_set_num_threads(device_.threads);
     return cpu::describe_program(
-        plan, vector_unit().kernels(narrow ? Element::kBfloat16 : Element::kFloat), options.fuse);
+        plan, vector_unit(narrow).kernels(narrow ? Element::kBfloat16 : Element::kFloat),
+        options.fuse);
   }
 
   os::ThreadFailureGuard guard_;

@@ -34,9 +34,11 @@ void add_matmul(Program& program, const Matrix& a, const Matrix& b, const Matrix
     fail(Status::kDevice, "oneDNN has no matrix product that makes {}",
          program.plan.tensors[c.tensor].name);
   }
-  add_primitive(program, matmul,
-                {{DNNL_ARG_SRC, a.tensor, stored(a)}, {DNNL_ARG_WEIGHTS, b.tensor, stored(b)}},
-                {DNNL_ARG_DST, c.tensor, stored(c)});
+  const auto operand = [&](int argument, const Matrix& m) {
+    return Operand{argument, stored(m), program.map.tensor(m.tensor)};
+  };
+  add_primitive(program, matmul, {operand(DNNL_ARG_SRC, a), operand(DNNL_ARG_WEIGHTS, b)},
+                operand(DNNL_ARG_DST, c));
 }
 
 void add_sgemm(Program& program, const Matrix& a, const Matrix& b, const Matrix& c) {
@@ -78,7 +80,8 @@ void add_thin_dense(Program& program, Pass pass, const Matrix& x, const Matrix& 
 
 // Each filter is laid out like one image of x, padding included, so both tensors are plain
 // matrices.
-void describe_dense(Program& program, const op::Convolution& s) {
+void describe_dense(Program& program, const ConvolutionChain& chain) {
+  const op::Convolution& s = *chain.convolution;
   const Storage& out = program.map.storage(s.y);
   const int64_t features = program.map.storage(s.x).image_size();
   const Matrix x{s.x, out.dims.n, features, features};

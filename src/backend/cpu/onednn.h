@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dnnl.hpp>
+#include <optional>
 
 // These wrappers hide the differences between oneDNN 2 and 3. A descriptor is empty if oneDNN has
 // no implementation.
@@ -38,19 +39,30 @@ inline dnnl::memory::data_type type_of(const dnnl::memory::desc& desc) {
 #endif
 }
 
-// Scratch memory comes from our arena, so that a step allocates nothing.
-inline dnnl::primitive_attr attributes(bool ends_with_relu = false) {
+// An activation as a post-op.
+struct Eltwise {
+  dnnl::algorithm algorithm;
+  float alpha = 0;
+  float beta = 0;
+};
+
+// Scratch memory comes from our arena, so that a step allocates nothing. With `sums`, the result is
+// added to what its buffer holds, before any activation.
+inline dnnl::primitive_attr attributes(bool sums = false, std::optional<Eltwise> eltwise = {}) {
   dnnl::primitive_attr result;
   result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  if (ends_with_relu) {
-    dnnl::post_ops steps;
-#if DNNL_VERSION_MAJOR >= 3
-    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-    steps.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
-    result.set_post_ops(steps);
+  dnnl::post_ops steps;
+  if (sums) {
+    steps.append_sum();
   }
+  if (eltwise) {
+#if DNNL_VERSION_MAJOR >= 3
+    steps.append_eltwise(eltwise->algorithm, eltwise->alpha, eltwise->beta);
+#else
+    steps.append_eltwise(1, eltwise->algorithm, eltwise->alpha, eltwise->beta);
+#endif
+  }
+  result.set_post_ops(steps);
   return result;
 }
 

@@ -1,9 +1,12 @@
 #include <omp.h>
 
 #include "backend/cpu/program.h"
+#include "backend/kernel_settings.h"
+#include "os/host.h"
 
-// This file describes the convolutions that run on our own kernels. Those know no dilation. But
-// with a stride of one, a dilated convolution is a plain one on each phase of the pixels.
+// This file describes the convolutions that run on our own kernels. The depthwise and Winograd
+// kernels know no dilation. But with a stride of one, a dilated convolution is a plain one on each
+// phase of the pixels.
 namespace cnnbench::cpu {
 namespace {
 
@@ -68,6 +71,48 @@ void describe_by_phase(Program& program, const ConvolutionChain& chain, const au
   }
 }
 
+// Writes a kernel's own form of the weights from `w`, which is as the plan stores them.
+using Rearrange = std::function<void(float* w, void* rearranged)>;
+
+struct Parameters {
+  void* weights;
+  kernels::cpu::Epilogue epilogue;
+};
+
+// In inference the weights are prepared once. In training they are read in place, or with
+// `rearrange` are written to a workspace in each step.
+Parameters declare_parameters(Program& program, const ConvolutionChain& chain, size_t bytes = 0,
+                              const Rearrange& rearrange = {}) {
+  MemoryMap& map = program.map;
+  const op::Convolution& s = *chain.convolution;
+  Parameters parameters{nullptr,
+                        {nullptr, map.read(chain.residual), kernel_function(chain.activate)}};
+  if (!is_prepared(program.plan, s)) {
+    float* w = map.floats(s.w);
+    parameters.weights = rearrange ? map.at(map.workspace(bytes)) : w;
+    parameters.epilogue.bias = map.floats(chain.bias != nullptr ? chain.bias->bias : kNoTensor);
+    if (rearrange) {
+      program.add([=](StepState&) { rearrange(w, parameters.weights); });
+    }
+    return parameters;
+  }
+  const auto arrange = [rearrange, storage = map.storage(s.w)](std::span<const float> folded,
+                                                               std::byte* prepared) {
+    if (!rearrange) {
+      pack(storage, folded, prepared);
+      return;
+    }
+    const os::Pages packed = os::allocate_pages(storage.bytes());
+    pack(storage, folded, static_cast<std::byte*>(packed.get()));
+    rearrange(static_cast<float*>(packed.get()), prepared);
+  };
+  const PreparedWeights& prepared =
+      map.prepare(chain, rearrange ? bytes : map.storage(s.w).bytes(), arrange, DataType::kFloat);
+  parameters.weights = map.at(prepared.weights);
+  parameters.epilogue.bias = map.at<float>(prepared.bias);
+  return parameters;
+}
+
 }  // namespace
 
 // oneDNN has no fast wgrad for a depthwise kernel that is dilated or wider than three, and in our
@@ -86,6 +131,7 @@ void describe_depthwise(Program& program, const ConvolutionChain& chain) {
   const Dims& w = program.plan.dims(s.w);
   MemoryMap& map = program.map;
   map.fused_op().engine = "cnnbench depthwise";
+  const Parameters parameters = declare_parameters(program, chain);
   describe_by_phase(program, chain, [&](const Undilated& plain) {
     kernels::cpu::Depthwise arguments{
         .pass = static_cast<ConvolutionPass>(s.pass),
@@ -95,24 +141,24 @@ void describe_depthwise(Program& program, const ConvolutionChain& chain) {
                    s.stride.width, plain.top, plain.left},
         .group_channels = static_cast<int>(w.c),
         .threads = omp_get_max_threads(),
-        .rectifies = chain.relu != nullptr,
         .x = plain.x,
-        .w = map.floats(s.w),
+        .w = static_cast<float*>(parameters.weights),
         .y = plain.y,
-        .bias = map.floats(chain.bias != nullptr ? chain.bias->bias : kNoTensor)};
+        .epilogue = parameters.epilogue};
     arguments.scratch = map.at(map.workspace(program.kernels.depthwise_scratch_bytes(arguments)));
     program.add_kernel(program.kernels.depthwise, arguments);
   });
 }
 
-// The transforms cost more than they save on few channels, or on few pixels for each weight.
+// The transforms cost more than they save on few channels, or on few pixels for each weight. Their
+// arithmetic is fp32, so in bf16 they must beat a direct kernel that is twice as fast.
 bool suits_winograd(const Program& program, const op::Convolution& s) {
   const Dims& w = program.plan.dims(s.w);
   const Images y = by_phase(program.images(s.y), s.dilation);
-  return program.plan.training.precision == Precision::kFp32 && w.h == 3 && w.w == 3 &&
-         s.stride == Extent{} && is_plain_by_phase(s) && s.groups == 1 &&
-         std::min(w.n, w.c) >= 32 && std::min(y.height, y.width) >= 6 &&
-         y.count * y.pixels() >= 128;
+  const bool is_narrow = program.plan.training.precision != Precision::kFp32;
+  return w.h == 3 && w.w == 3 && s.stride == Extent{} && is_plain_by_phase(s) && s.groups == 1 &&
+         std::min(w.n, w.c) >= (is_narrow ? 64 : 32) && std::min(y.height, y.width) >= 6 &&
+         y.count * y.pixels() >= (is_narrow ? 512 : 128);
 }
 
 void describe_winograd(Program& program, const ConvolutionChain& chain) {
@@ -121,22 +167,101 @@ void describe_winograd(Program& program, const ConvolutionChain& chain) {
   MemoryMap& map = program.map;
   map.fused_op().engine = "cnnbench Winograd";
   describe_by_phase(program, chain, [&](const Undilated& plain) {
-    kernels::cpu::Winograd arguments{
-        .pass = static_cast<ConvolutionPass>(s.pass),
-        .in = is_turned ? plain.out : plain.in,
-        .out = is_turned ? plain.in : plain.out,
-        .top = is_turned ? 2 - plain.top : plain.top,
-        .left = is_turned ? 2 - plain.left : plain.left,
-        .threads = omp_get_max_threads(),
-        .rectifies = chain.relu != nullptr,
-        .x = static_cast<float*>(is_turned ? plain.y : plain.x),
-        .w = map.floats(s.w),
-        .y = static_cast<float*>(is_turned ? plain.x : plain.y),
-        .bias = map.floats(chain.bias != nullptr ? chain.bias->bias : kNoTensor)};
+    kernels::cpu::Winograd arguments{.pass = static_cast<ConvolutionPass>(s.pass),
+                                     .in = is_turned ? plain.out : plain.in,
+                                     .out = is_turned ? plain.in : plain.out,
+                                     .top = is_turned ? 2 - plain.top : plain.top,
+                                     .left = is_turned ? 2 - plain.left : plain.left,
+                                     .threads = omp_get_max_threads(),
+                                     .x = is_turned ? plain.y : plain.x,
+                                     .y = is_turned ? plain.x : plain.y};
+    const auto transform = [arguments, kernel = program.kernels.write_winograd_points](
+                               float* w, void* points) mutable {
+      arguments.w = w;
+      arguments.points = static_cast<float*>(points);
+      kernel(arguments);
+    };
+    const bool keeps_points = is_prepared(program.plan, s);
+    const auto [weights, epilogue] =
+        declare_parameters(program, chain, program.kernels.winograd_point_bytes(arguments),
+                           keeps_points ? transform : Rearrange());
+    (keeps_points ? arguments.points : arguments.w) = static_cast<float*>(weights);
+    arguments.epilogue = epilogue;
     arguments.scratch =
         map.at<float>(map.workspace(program.kernels.winograd_scratch_bytes(arguments)));
     program.add_kernel(program.kernels.winograd, arguments);
   });
+}
+
+// A dense layer in training keeps its weights as a matrix. A dgrad is a convolution only if its
+// stride is one.
+bool suits_direct(const Program& program, const op::Convolution& s) {
+  if (s.groups > 1 || program.map.storage(s.x).c_block == 1) {
+    return false;
+  }
+  if (is_dense(program.plan, s)) {
+    return is_prepared(program.plan, s);
+  }
+  return s.pass == Pass::kFprop || (s.pass == Pass::kDgrad && s.stride == Extent{});
+}
+
+void describe_direct(Program& program, const ConvolutionChain& chain) {
+  const op::Convolution& s = *chain.convolution;
+  MemoryMap& map = program.map;
+  const auto height = static_cast<int>(program.plan.dims(s.w).h);
+  const auto width = static_cast<int>(program.plan.dims(s.w).w);
+  const bool is_turned = s.pass == Pass::kDgrad;
+  const auto [rows, columns] = live_taps(program.plan, s);
+  kernels::cpu::Direct arguments{.in = program.images(s.x),
+                                 .out = program.images(s.y),
+                                 .window = {false, height, width, s.stride.height, s.stride.width,
+                                            s.padding.top, s.padding.left},
+                                 .dilation_height = s.dilation.height,
+                                 .dilation_width = s.dilation.width,
+                                 .live_rows = rows,
+                                 .live_columns = columns,
+                                 .is_turned = is_turned,
+                                 .threads = omp_get_max_threads(),
+                                 .x = map.read(is_turned ? s.y : s.x),
+                                 .y = map.write(chain.result())};
+  if (is_turned) {
+    std::swap(arguments.in, arguments.out);
+    arguments.window.top = (height - 1) * s.dilation.height - s.padding.top;
+    arguments.window.left = (width - 1) * s.dilation.width - s.padding.left;
+    arguments.live_rows = {height - rows.end, height - rows.first};
+    arguments.live_columns = {width - columns.end, width - columns.first};
+  }
+  const auto write_panels = [arguments, kernel = program.kernels.write_direct_panels](
+                                float* w, void* panels) mutable {
+    arguments.w = w;
+    arguments.panels = panels;
+    kernel(arguments);
+  };
+  const auto [panels, epilogue] = declare_parameters(
+      program, chain, program.kernels.direct_panel_bytes(arguments), write_panels);
+  arguments.panels = panels;
+  arguments.epilogue = epilogue;
+  arguments.scratch = map.at(map.workspace(program.kernels.direct_scratch_bytes(arguments)));
+  map.fused_op().engine = "cnnbench direct";
+  program.add_kernel(program.kernels.direct, arguments);
+}
+
+// A wide dilation on a small image leaves the outer taps nothing but padding.
+std::pair<kernels::Span, kernels::Span> live_taps(const Plan& plan, const op::Convolution& s) {
+  const auto along = [](int64_t taps, int64_t in, int64_t out, int stride, int dilation,
+                        int before) {
+    kernels::Span live{0, static_cast<int>(taps)};
+    while (live.size() > 1 && (out - 1) * stride + int64_t{live.first} * dilation < before) {
+      ++live.first;
+    }
+    while (live.size() > 1 && int64_t{live.end - 1} * dilation - before >= in) {
+      --live.end;
+    }
+    return live;
+  };
+  const Dims &x = plan.dims(s.x), &w = plan.dims(s.w), &y = plan.dims(s.y);
+  return {along(w.h, x.h, y.h, s.stride.height, s.dilation.height, s.padding.top),
+          along(w.w, x.w, y.w, s.stride.width, s.dilation.width, s.padding.left)};
 }
 
 }  // namespace cnnbench::cpu

@@ -5,14 +5,8 @@ namespace {
 
 using Desc = dnnl::memory::desc;
 
-struct Argument {
-  int id;
-  Desc desc;
-  Buffer buffer;
-};
-
 void add_call(Program& program, const dnnl::primitive_desc_base& description,
-              std::vector<Argument> arguments) {
+              std::vector<Operand> arguments) {
   const Desc scratch = description.scratchpad_desc();
   if (const Buffer buffer = program.map.workspace(scratch.get_size())) {
     arguments.push_back({DNNL_ARG_SCRATCHPAD, scratch, buffer});
@@ -33,11 +27,11 @@ void add_call(Program& program, const dnnl::primitive_desc_base& description,
   });
 }
 
-void add_reorder(Program& program, const Argument& from, const Argument& to) {
-  const dnnl::reorder::primitive_desc reorder(engine(), from.desc, engine(), to.desc,
+void add_reorder(Program& program, const Operand& from, const Operand& to) {
+  const dnnl::reorder::primitive_desc reorder(engine(), from.stored, engine(), to.stored,
                                               onednn::attributes());
   add_call(program, reorder,
-           {{DNNL_ARG_FROM, from.desc, from.buffer}, {DNNL_ARG_TO, to.desc, to.buffer}});
+           {{DNNL_ARG_FROM, from.stored, from.buffer}, {DNNL_ARG_TO, to.stored, to.buffer}});
 }
 
 }  // namespace
@@ -52,27 +46,27 @@ dnnl::memory::data_type onednn_type(DataType type) {
 }
 
 void add_primitive(Program& program, const dnnl::primitive_desc& primitive,
-                   const std::vector<Operand>& inputs, const Operand& output) {
-  const auto stored_and_wanted = [&](const Operand& operand) {
-    const Argument stored{operand.argument, operand.stored, program.map.tensor(operand.tensor)};
+                   const std::vector<Operand>& inputs, const Operand& output, Buffer addend) {
+  const auto as_wanted = [&](const Operand& operand) {
     const Desc wanted = primitive.query_md(dnnl::query::exec_arg_md, operand.argument);
-    const Buffer buffer =
-        wanted == stored.desc ? stored.buffer : program.map.workspace(wanted.get_size());
-    return std::pair{stored, Argument{operand.argument, wanted, buffer}};
+    return wanted == operand.stored
+               ? operand
+               : Operand{operand.argument, wanted, program.map.workspace(wanted.get_size())};
   };
-  std::vector<Argument> arguments;
+  std::vector<Operand> arguments;
   for (const Operand& input : inputs) {
-    const auto [stored, wanted] = stored_and_wanted(input);
-    if (stored.desc != wanted.desc) {
-      add_reorder(program, stored, wanted);
+    if (const Operand& wanted = arguments.emplace_back(as_wanted(input));
+        wanted.stored != input.stored) {
+      add_reorder(program, input, wanted);
     }
-    arguments.push_back(wanted);
   }
-  const auto [stored, wanted] = stored_and_wanted(output);
-  arguments.push_back(wanted);
+  const Operand written = arguments.emplace_back(as_wanted(output));
+  if (addend && addend.index != written.buffer.index) {
+    add_reorder(program, {output.argument, output.stored, addend}, written);
+  }
   add_call(program, primitive, arguments);
-  if (stored.desc != wanted.desc) {
-    add_reorder(program, wanted, stored);
+  if (written.stored != output.stored) {
+    add_reorder(program, written, output);
   }
   program.map.fused_op().engine = std::string("oneDNN ") + primitive.impl_info_str();
 }

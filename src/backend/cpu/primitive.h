@@ -14,13 +14,14 @@ dnnl::memory::data_type onednn_type(DataType type);
 
 struct Operand {
   int argument;  // DNNL_ARG_*
-  TensorId tensor;
   dnnl::memory::desc stored;
+  Buffer buffer;
 };
 
 // Adds a primitive to the current fused op. If the primitive wants an operand in another layout or
-// type, that operand is reordered through a workspace.
+// type, that operand is reordered through a workspace. An `addend` is first copied to where the
+// primitive writes, for a sum post-op.
 void add_primitive(Program& program, const dnnl::primitive_desc& primitive,
-                   const std::vector<Operand>& inputs, const Operand& output);
+                   const std::vector<Operand>& inputs, const Operand& output, Buffer addend = {});
 
 }  // namespace cnnbench::cpu

@@ -20,7 +20,7 @@ bool input_stays_planar(const Plan& plan, int lanes) {
 // Weights are stored as oneDNN's fprop and wgrad kernels take them, which saves two reorders.
 Storage weight_storage(const Plan& plan, const op::Convolution& s, const Storage& x, int lanes) {
   const Dims& dims = plan.dims(s.w);
-  if (is_dense(plan, s)) {
+  if (is_dense(plan, s) && !is_prepared(plan, s)) {
     return blocked(DataType::kFloat, dims, lanes);
   }
   const bool depthwise = is_depthwise(plan, s) || suits_depthwise(plan, s, lanes);
@@ -64,9 +64,7 @@ std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
 Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused,
                          const Arena* arena) {
   Program program{plan, kernels, MemoryMap(plan, choose_storage(plan, kernels.lanes), arena)};
-  const auto accepts = [&](const ConvolutionChain& chain) {
-    return chain.statistics == nullptr && !is_dense(plan, *chain.convolution);
-  };
+  const auto accepts = [&](const ConvolutionChain& chain) { return can_fuse(program, chain); };
   for (const Fusion& fusion :
        fuse(plan,
             {.enabled = fused, .accepts = accepts, .paired_norms = true, .pooled_norms = true})) {

@@ -82,7 +82,21 @@ inline void add_group_norm(Program& program, const kernels::GroupNorm<Program::I
   program.add_kernel(program.kernels.group_norm, norm);
 }
 
-void describe_dense(Program& program, const op::Convolution& s);
+// Whether the convolution's weights are prepared once (see PreparedWeights).
+inline bool is_prepared(const Plan& plan, const op::Convolution& s) {
+  return plan.training.forward_only && s.pass == Pass::kFprop;
+}
+
+// Whether the kernel that runs the chain's convolution can do the rest of the chain.
+bool can_fuse(const Program& program, const ConvolutionChain& chain);
+
+// Returns the rows and the columns of the window outside which no tap ever meets the image.
+std::pair<kernels::Span, kernels::Span> live_taps(const Plan& plan, const op::Convolution& s);
+
+bool suits_direct(const Program& program, const op::Convolution& s);
+void describe_direct(Program& program, const ConvolutionChain& chain);
+
+void describe_dense(Program& program, const ConvolutionChain& chain);
 
 bool suits_depthwise(const Plan& plan, const op::Convolution& s, int lanes);
 void describe_depthwise(Program& program, const ConvolutionChain& chain);

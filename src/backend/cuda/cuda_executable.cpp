@@ -9,6 +9,7 @@
 #include "backend/cuda/runtime/batch_uploader.h"
 #include "backend/cuda/runtime/captured_graph.h"
 #include "backend/cuda/runtime/cold_timer.h"
+#include "backend/cuda/runtime/round_trip.h"
 #include "backend/cuda/runtime/watchdog.h"
 #include "backend/kernel_settings.h"
 #include "os/stopwatch.h"
@@ -66,8 +67,11 @@ class CudaExecutable : public ArenaExecutable {
     step_seconds_ = step_->time();
     in_flight_ =
         static_cast<int>(std::clamp<double>(kSecondsInFlight / step_seconds_, 2, kMaxInFlight));
-    // A step's place on the device is then free by the time that its batch is uploaded.
-    if (plan().training.input.stream) {
+    if (plan().training.latency) {
+      in_flight_ = 1;
+      prepare_round_trip();
+    } else if (plan().training.input.stream) {
+      // A step's place on the device is then free by the time that its batch is uploaded.
       in_flight_ = kDeviceBatches;
       uploader_.emplace();
     }
@@ -77,6 +81,7 @@ class CudaExecutable : public ArenaExecutable {
 
   // An executable with guards is only checked one fused op at a time, so it needs no schedule.
   void tune_schedule(const Progress& progress) override {
+    prepare_weights();
     if (reuse() != Reuse::kOn) {
       return;
     }
@@ -93,20 +98,24 @@ class CudaExecutable : public ArenaExecutable {
 
   // Step n lies between marks n and n + 1, so a gap in which the GPU waited counts as step time.
   void submit() override {
+    prepare_weights();
     if (started_ == collected_) {
       record(mark(started_), stream());
     }
     const uint8_t* batch = std::exchange(fed_batch_, nullptr);
     was_fed_[started_ % kDeviceBatches] = batch != nullptr;
-    if (batch != nullptr && uploader_) {
-      const size_t bytes = batch_layout(plan()).bytes();
-      uploader_->upload_before(
-          stream(), started_,
-          arena().at<uint8_t>(program_->batches) + started_ % kDeviceBatches * bytes, batch, bytes);
+    if (round_trip_) {
+      round_trip_->copy_in(place_of_batch(), batch, stream());
+    } else if (batch != nullptr && uploader_) {
+      uploader_->upload_before(stream(), started_, place_of_batch(), batch,
+                               batch_layout(plan()).bytes());
     }
     begin_step();
     (reducer_ ? reducer_->step() : *step_).launch();
     record(mark(started_), stream());
+    if (round_trip_) {
+      round_trip_->copy_out(stream());
+    }
   }
 
   StepResult collect() override {
@@ -116,13 +125,17 @@ class CudaExecutable : public ArenaExecutable {
                             ? seconds_between(mark(collected_), uploader_->arrival(collected_))
                             : 0;
     const gpu::Report done = end_step();
-    return {seconds,
-            done.loss,
-            plan().training.optimizer.settings.weight_decay * done.squares / 2,
-            {done.top_1, done.top_5},
-            done.skipped != 0,
-            std::nullopt,
-            wait};
+    StepResult result{seconds,
+                      done.loss,
+                      plan().training.optimizer.settings.weight_decay * done.squares / 2,
+                      {done.top_1, done.top_5},
+                      done.skipped != 0,
+                      std::nullopt,
+                      wait};
+    if (round_trip_) {
+      round_trip_->set_times(result);
+    }
+    return result;
   }
 
   void feed(const uint8_t* batch) override { fed_batch_ = batch; }
@@ -167,6 +180,7 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   std::vector<double> time_fused_ops() override {
+    prepare_weights();
     if (!timed_step_) {
       std::generate_n(std::back_inserter(borders_), program_->work.size() + 1,
                       [] { return make_event(Timing::kOn); });
@@ -186,6 +200,7 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   void run_fused_op(size_t index) override {
+    prepare_weights();
     const bool is_last = index + 1 == program_->work.size();
     if (is_last) {
       begin_step();
@@ -198,6 +213,7 @@ class CudaExecutable : public ArenaExecutable {
   }
 
   double time_alone(size_t index) override {
+    prepare_weights();
     if (!cold_timer_) {
       cold_timer_.emplace(stream(), [this](size_t fused_op) { queue_->enqueue(fused_op); });
     }
@@ -211,6 +227,26 @@ class CudaExecutable : public ArenaExecutable {
     return static_cast<gpu::Report*>(reports_.get())[step % kReportCount];
   }
   gpu::Control* control() const { return program_->step_control(); }
+
+  void* place_of_batch() const {
+    return spare_batch_ ? spare_batch_.get()
+                        : arena().at<uint8_t>(program_->batches) +
+                              started_ % kDeviceBatches * batch_layout(plan()).bytes();
+  }
+
+  // A small data set stays on the card. A batch's worth of bytes is then still copied, to a spare
+  // buffer, so that a latency always counts the same work.
+  void prepare_round_trip() {
+    if (!program_->batches) {
+      spare_batch_ = allocate(batch_layout(plan()).bytes(), "a batch");
+    }
+    std::vector<std::span<const std::byte>> outputs;
+    for (const PlanOutput& output : plan().outputs) {
+      const TensorId host = map().alias_of(output.tensor).host;
+      outputs.emplace_back(arena().at<std::byte>(map().find(host)), map().storage(host).bytes());
+    }
+    round_trip_.emplace(placeholder_batch(plan()), std::move(outputs));
+  }
 
   void begin_step() {
     report(started_).next_rate = static_cast<float>(plan().training.rate_at(started_ + 1));
@@ -293,6 +329,8 @@ class CudaExecutable : public ArenaExecutable {
   std::optional<ColdTimer> cold_timer_;
   std::optional<GradientReducer> reducer_;
   std::optional<BatchUploader> uploader_;
+  std::optional<RoundTrip> round_trip_;
+  DeviceMemory spare_batch_;
   MappedMemory pinned_batches_;
   MappedMemory reports_;
   // This member is destroyed first, and cudaFree waits for any steps still in flight.

@@ -151,7 +151,7 @@ struct Elementwise {
     const auto [mean, deviation] = set != nullptr
                                        ? training.input.images_normalisation.value_or(
                                              Normalisation::alike(set->mean, set->deviation))
-                                       : training.input.stream.value_or(Normalisation{});
+                                       : training.input.host_normalisation();
     const std::vector<uint8_t> noise = set == nullptr && values.streamed_batch == nullptr
                                            ? placeholder_batch(plan)
                                            : std::vector<uint8_t>();

@@ -47,6 +47,24 @@ class Cards(CardTest):
     def test_resnet_at_256_moves_at_most_74_gb(self):
         self.assertLessEqual(self.plan("h100", "resnet50_v1.5", *LARGE_FP16)["bytes"], 74e9)
 
+    def test_inference_of_resnet_at_256_takes_at_most_60_launches_and_15_gb(self):
+        for major in (12, 13):
+            with self.subTest(major):
+                plan = self.plan(
+                    "h100", "resnet50_v1.5", "--forward_only", *LARGE_FP16, major=major
+                )
+                self.assertLessEqual(plan["launches"], 60)
+                self.assertLessEqual(plan["bytes"], 15e9)
+                self.assert_every_product_has_an_engine(plan)
+                steps = [each["steps"] for each in plan["operations"]]
+                self.assertEqual(steps.count("product+normalize+add+relu"), 16)
+
+    def test_cudnn_has_epilogues_for_the_mobile_networks(self):
+        for model, activation in [("mobilenet", "relu6"), ("efficientnet_b0", "silu")]:
+            plan = self.plan("h100", model, "--forward_only", *LARGE_FP16)
+            steps = [each["steps"] for each in plan["operations"]]
+            self.assertGreaterEqual(steps.count(f"product+normalize+{activation}"), 16)
+
     def test_a_plan_allows_for_the_engines_that_call_cublas(self):
         plan = self.plan("gtx970", "vgg16", "--batch_size=16")
         self.assertTrue(2.0 <= plan["memory_bytes"] / GIB <= 2.3)

@@ -58,6 +58,7 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
   const Buffer w = scratch_.add(problem.w.size() * value_bytes);
   const Buffer y = scratch_.add(problem.y.size() * value_bytes);
   const Buffer unsummed = scratch_.add(sums_gradients() ? problem.x.size() * value_bytes : 0);
+  const Buffer residual = scratch_.add(problem.adds_residual ? problem.y.size() * value_bytes : 0);
   const Buffer bias = scratch_.add(channel_bytes);
   const Buffer float_bias = scratch_.add(channel_bytes);
   const Buffer sums = scratch_.add(channel_bytes);
@@ -70,9 +71,10 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
   const Buffer workspace = scratch_.add(workspace_bytes);
 
   const Arena arena = scratch_.bind("timing engines");
-  operands_ = {arena.at(x),        arena.at(w),           arena.at(y),
-               arena.at(bias),     arena.at<float>(sums), arena.at<float>(squares),
-               arena.at(workspace)};
+  operands_ = {arena.at(x),           arena.at(w),
+               arena.at(y),           arena.at(bias),
+               arena.at<float>(sums), arena.at<float>(squares),
+               arena.at(workspace),   problem.adds_residual ? arena.at(residual) : nullptr};
   unsummed_ = arena.at(unsummed);
   float_bias_ = arena.at<float>(float_bias);
   moments_ = {.mean = arena.at<float>(moments), .variance = arena.at<float>(moments) + problem.y.c};
@@ -87,8 +89,15 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
   check(gpu::fill_random(array(operands_.w, problem.w), w_values_, queue), doing);
   check(gpu::fill_random(array(operands_.y, problem.y), y_values_, queue), doing);
   if (problem.adds_bias()) {
-    check(gpu::fill_random(array(operands_.bias, channels), {4, 1, 0.5}, queue), doing);
-    check(gpu::fill_random(wide_bias, {4, 1, 0.5}, queue), doing);
+    // The sums must fall on both sides of each bound of the activation.
+    const kernels::UniformValues biases = problem.activation == Activation::kRelu6
+                                              ? kernels::UniformValues{4, 3, 3}
+                                              : kernels::UniformValues{4, 1, 0.5};
+    check(gpu::fill_random(array(operands_.bias, channels), biases, queue), doing);
+    check(gpu::fill_random(wide_bias, biases, queue), doing);
+  }
+  if (problem.adds_residual) {
+    check(gpu::fill_random(array(operands_.residual, problem.y), {5, -1, 1}, queue), doing);
   }
   check(cudaMemsetAsync(reduction_.tickets, 0, scratch_.bytes(tickets), queue.stream), doing);
 }
@@ -121,14 +130,13 @@ void ConvTrial::enqueue(const Variant& variant) const {
                  : gpu::statistics(problem_.images(problem_.y), operands_.y, moments_, reduction_,
                                    context_.queue());
   } else if (problem_.adds_bias() && !variant.does_epilogue) {
-    const bool rectifies = problem_.epilogue == Epilogue::kBiasRelu;
-    status =
-        gpu::forward_chain({.images = problem_.images(problem_.y),
-                            .x = operands_.y,
-                            .y = operands_.y,
-                            .function = {rectifies ? Activation::kRelu : Activation::kIdentity},
-                            .norm = {.shift = float_bias_}},
-                           context_.queue());
+    status = gpu::forward_chain({.images = problem_.images(problem_.y),
+                                 .x = operands_.y,
+                                 .residual = operands_.residual,
+                                 .y = operands_.y,
+                                 .function = {problem_.activation},
+                                 .norm = {.shift = float_bias_}},
+                                context_.queue());
   }
   check(status, "timing an engine");
 }

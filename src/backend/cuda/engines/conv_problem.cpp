@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "backend/kernel_settings.h"
+
 namespace cnnbench::cuda {
 
 gpu::Element element_of(DataType type) {
@@ -11,6 +13,10 @@ gpu::Element element_of(DataType type) {
     return gpu::Element::kHalf;
   }
   return type == DataType::kBfloat16 ? gpu::Element::kBfloat16 : gpu::Element::kFloat;
+}
+
+bool is_in_epilogues(Activation activation) {
+  return kernels::is_rectifier(activation) || activation == Activation::kSilu;
 }
 
 gpu::Images ConvProblem::images(const Dims& dims) const {
@@ -31,6 +37,8 @@ bool ConvProblem::is_gemm() const {
 ConvProblem ConvProblem::plain() const {
   ConvProblem problem = *this;
   problem.epilogue = Epilogue::kNone;
+  problem.adds_residual = false;
+  problem.activation = Activation::kIdentity;
   return problem;
 }
 
@@ -58,25 +66,32 @@ ConvProblem conv_problem_of(const Plan& plan, const ConvolutionChain& chain,
     problem.epilogue = Epilogue::kStatistics;
   } else if (chain.folded) {
     problem.epilogue = Epilogue::kSum;
-  } else if (chain.bias != nullptr) {
-    problem.epilogue = chain.relu != nullptr ? Epilogue::kBiasRelu : Epilogue::kBias;
+  } else if (chain.has_bias()) {
+    problem.epilogue = Epilogue::kBias;
+    problem.adds_residual = chain.add != nullptr;
+    problem.activation = kernel_function(chain.activate).kind;
   }
   return problem;
 }
 
 std::string to_string(const ConvProblem& p) {
   constexpr std::array kPasses = {"forward", "data gradient", "weight gradient"};
-  constexpr std::array kEpilogues = {"", " with bias", " with bias and ReLU", " with statistics",
-                                     " with a sum"};
+  constexpr std::array kEpilogues = {"", " with bias", " with statistics", " with a sum"};
+  std::string epilogue = kEpilogues[static_cast<int>(p.epilogue)];
+  epilogue += p.adds_residual ? " and a residual" : "";
+  if (p.activation != Activation::kIdentity) {
+    epilogue += p.activation == Activation::kSilu ? " and SiLU" : " and ReLU";
+    epilogue += p.activation == Activation::kRelu6 ? "6" : "";
+  }
   const auto sizes = [](const Dims& d) { return fmt::format("{}x{}x{}x{}", d.n, d.h, d.w, d.c); };
   const std::string dilation =
       p.dilation != Extent{} ? fmt::format(", dilation {}x{}", p.dilation.height, p.dilation.width)
                              : "";
   return fmt::format("{}{} of {} by {}, stride {}x{}, padding {},{},{},{}{}, {} {}",
-                     kPasses[static_cast<int>(p.pass)], kEpilogues[static_cast<int>(p.epilogue)],
-                     sizes(p.x), sizes(p.w), p.stride.height, p.stride.width, p.padding.top,
-                     p.padding.bottom, p.padding.left, p.padding.right, dilation,
-                     to_string(p.precision), p.channels_last ? "NHWC" : "NCHW");
+                     kPasses[static_cast<int>(p.pass)], epilogue, sizes(p.x), sizes(p.w),
+                     p.stride.height, p.stride.width, p.padding.top, p.padding.bottom,
+                     p.padding.left, p.padding.right, dilation, to_string(p.precision),
+                     p.channels_last ? "NHWC" : "NCHW");
 }
 
 }  // namespace cnnbench::cuda

@@ -11,8 +11,12 @@ namespace cnnbench::cuda {
 gpu::Element element_of(DataType type);
 
 // An epilogue is extra work that a library fuses into a convolution or GEMM. With kSum, the dgrad
-// is added to the values already in its output buffer.
-enum class Epilogue { kNone, kBias, kBiasRelu, kStatistics, kSum };
+// is added to the values already in its output buffer. A bias may be followed by a residual and an
+// activation.
+enum class Epilogue { kNone, kBias, kStatistics, kSum };
+
+// Whether cuDNN's epilogues have this activation.
+bool is_in_epilogues(Activation activation);
 
 // A convolution problem is one fprop, dgrad or wgrad as the libraries see it. Its sizes include
 // padded channels, and a dense layer is a 1x1 convolution of one pixel.
@@ -26,6 +30,8 @@ struct ConvProblem {
   int groups;
   Epilogue epilogue = Epilogue::kNone;
   Extent dilation{};
+  bool adds_residual = false;
+  Activation activation = Activation::kIdentity;
 
   // Returns the type of x, w, y and any bias. Sums are fp32.
   DataType type() const { return stored_type(precision); }
@@ -35,7 +41,7 @@ struct ConvProblem {
   bool is_plain() const { return epilogue == Epilogue::kNone; }
   bool is_dense() const { return x.pixels() == 1 && is_gemm(); }
   bool is_gemm() const;
-  bool adds_bias() const { return epilogue == Epilogue::kBias || epilogue == Epilogue::kBiasRelu; }
+  bool adds_bias() const { return epilogue == Epilogue::kBias; }
   // The earlier values of the output buffer are multiplied by this factor.
   float beta() const { return epilogue == Epilogue::kSum ? 1 : 0; }
   ConvProblem plain() const;
@@ -57,6 +63,7 @@ struct Operands {
   float* sums = nullptr;  // per-channel sums of y; `squares` has those of y^2
   float* squares = nullptr;
   void* workspace = nullptr;
+  void* residual = nullptr;
 
   void* result(Pass pass) const {
     return pass == Pass::kFprop ? y : (pass == Pass::kDgrad ? x : w);

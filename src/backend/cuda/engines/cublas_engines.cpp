@@ -42,7 +42,7 @@ class Gemm {
     set(CUBLASLT_MATMUL_DESC_TRANSB, p.pass == Pass::kWgrad ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (p.adds_bias()) {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE,
-          p.epilogue == Epilogue::kBias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_RELU_BIAS);
+          p.activation == Activation::kRelu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
     }
   }
 
@@ -77,12 +77,13 @@ class Gemm {
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands.bias);
     }
     const float one = 1;
-    const float beta = problem_.beta();
+    const float beta = problem_.adds_residual ? 1 : problem_.beta();
     const void* a = problem_.pass == Pass::kWgrad ? operands.x : operands.w;
     const void* b = problem_.pass == Pass::kFprop ? operands.x : operands.y;
     void* result = operands.result(problem_.pass);
+    const void* addend = problem_.adds_residual ? operands.residual : result;
     check(cublasLtMatmul(context.cublas(), description_.get(), &one, a, a_.get(), b, b_.get(),
-                         &beta, result, result_.get(), result, result_.get(), &algorithm.algo,
+                         &beta, addend, result_.get(), result, result_.get(), &algorithm.algo,
                          operands.workspace, algorithm.workspaceSize, context.stream()),
           "running a matrix product", context.stream());
   }
@@ -111,7 +112,8 @@ std::string algorithm_name(const cublasLtMatmulAlgo_t& algorithm, size_t rank) {
 }  // namespace
 
 std::vector<Candidate> cublas_candidates(const ConvProblem& problem, const StreamContext& context) {
-  if (!problem.is_gemm() || problem.epilogue == Epilogue::kStatistics) {
+  if (!problem.is_gemm() || problem.epilogue == Epilogue::kStatistics ||
+      (problem.activation != Activation::kIdentity && problem.activation != Activation::kRelu)) {
     return {};
   }
   const auto matrices = std::make_shared<Gemm>(problem);

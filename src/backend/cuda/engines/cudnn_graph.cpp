@@ -5,7 +5,8 @@
 namespace cnnbench::cuda {
 namespace {
 
-enum Id : int64_t { kX = 1, kW, kY, kBias, kSums, kSquares, kConvolved, kBiased };
+// The tensors between the nodes are numbered from kFirstVirtual on.
+enum Id : int64_t { kX = 1, kW, kY, kBias, kSums, kSquares, kResidual, kFirstVirtual };
 
 // No engine needs more alignment than this, and the arena gives more.
 constexpr int64_t kTensorAlignment = 32;
@@ -43,8 +44,8 @@ cudnnDataType_t cudnn_type(DataType type) {
 
 // cuDNN takes sizes in N, C, H, W order for every layout, and learns the layout from the strides.
 // Tensors between the nodes of a fused graph are virtual and fp32.
-Descriptor tensor(const ConvProblem& problem, Id id, const Dims& d) {
-  const bool is_virtual = id == kConvolved || id == kBiased;
+Descriptor tensor(const ConvProblem& problem, int64_t id, const Dims& d) {
+  const bool is_virtual = id >= kFirstVirtual;
   const bool is_float = is_virtual || id == kSums || id == kSquares;
   const int64_t image = d.pixels() * d.c;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
@@ -84,17 +85,37 @@ Descriptor convolution(const ConvProblem& p, const Descriptor& y) {
       .finalize();
 }
 
-// The result is not yet finalised, since an addition still needs its second input.
-Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor& y) {
-  const Descriptor settings =
-      Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-          .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-          .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-          .finalize();
-  return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, settings)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
+Descriptor pointwise_settings(cudnnPointwiseMode_t mode) {
+  return Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+      .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+}
+
+// Returns the pointwise operations of an epilogue, without the tensors that link them. cuDNN's
+// precompiled engines match only this order: the residual, the bias, the activation.
+std::vector<Descriptor> pointwise_operations(const ConvProblem& p) {
+  std::vector<Descriptor> list;
+  const auto append = [&](Descriptor settings) -> Descriptor& {
+    return list.emplace_back(
+        Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+            .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, settings.finalize()));
+  };
+  const auto append_sum = [&](const Descriptor& addend) {
+    append(pointwise_settings(CUDNN_POINTWISE_ADD))
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, addend);
+  };
+  if (p.adds_residual) {
+    append_sum(tensor(p, kResidual, p.y));
+  }
+  append_sum(tensor(p, kBias, {.c = p.y.c}));
+  if (p.activation == Activation::kRelu6) {
+    append(pointwise_settings(CUDNN_POINTWISE_RELU_FWD)
+               .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, 6.0));
+  } else if (p.activation != Activation::kIdentity) {
+    append(pointwise_settings(p.activation == Activation::kSilu ? CUDNN_POINTWISE_SWISH_FWD
+                                                                : CUDNN_POINTWISE_RELU_FWD));
+  }
+  return list;
 }
 
 Descriptor statistics(const ConvProblem& p, const Descriptor& y) {
@@ -115,16 +136,15 @@ std::vector<Descriptor> operations(const ConvProblem& p) {
   if (p.epilogue == Epilogue::kStatistics) {
     return {convolution(p, y), statistics(p, y)};
   }
-  const Descriptor convolved = tensor(p, kConvolved, p.y);
-  const Descriptor biased = p.epilogue == Epilogue::kBias ? y : tensor(p, kBiased, p.y);
-  std::vector<Descriptor> list = {
-      convolution(p, convolved),
-      pointwise(CUDNN_POINTWISE_ADD, convolved, biased)
-          .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, tensor(p, kBias, {.c = p.y.c}))
-          .finalize()};
-  if (p.epilogue == Epilogue::kBiasRelu) {
-    list.push_back(pointwise(CUDNN_POINTWISE_RELU_FWD, biased, y).finalize());
+  std::vector<Descriptor> list = pointwise_operations(p);
+  Descriptor link = tensor(p, kFirstVirtual, p.y);
+  const Descriptor first = convolution(p, link);
+  for (int i = 0; i < std::ssize(list); ++i) {
+    list[i].set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, link);
+    link = i + 1 < std::ssize(list) ? tensor(p, kFirstVirtual + i + 1, p.y) : y;
+    list[i].set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, link).finalize();
   }
+  list.insert(list.begin(), first);
   return list;
 }
 
@@ -142,6 +162,10 @@ std::optional<Descriptor> operation_graph(const ConvProblem& problem, cudnnHandl
 Descriptor variant_pack(const ConvProblem& problem, const Operands& operands) {
   std::vector<int64_t> ids = {kX, kW, kY};
   std::vector<void*> addresses = {operands.x, operands.w, operands.y};
+  if (problem.adds_residual) {
+    ids.push_back(kResidual);
+    addresses.push_back(operands.residual);
+  }
   if (problem.adds_bias()) {
     ids.push_back(kBias);
     addresses.push_back(operands.bias);

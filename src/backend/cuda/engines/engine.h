@@ -61,7 +61,7 @@ std::vector<Candidate> cudnn_candidates(const ConvProblem& problem, const CudnnT
 // cuDNN refuses it.
 std::optional<Engine> load_cudnn_plan(const ConvProblem& problem, const CudnnTarget& target,
                                       const std::string& name, const std::string& serialized);
-// Returns no candidates if the problem is not a GEMM, or if its epilogue computes statistics.
+// Returns no candidates if the problem is not a GEMM, or if cuBLASLt lacks its epilogue.
 std::vector<Candidate> cublas_candidates(const ConvProblem& problem, const StreamContext& context);
 
 // cuBLAS recommends this much workspace on Hopper. Every plan leaves room for it.

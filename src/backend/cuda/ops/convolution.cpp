@@ -11,6 +11,21 @@ void* narrow_parameter(Program& program, TensorId id) {
              : program.map.at(program.map.auxiliary(id, Auxiliary::kNarrowCopy, narrow.bytes()));
 }
 
+// Returns the weights and the bias of a chain, with any batch norm folded into them.
+std::pair<void*, void*> declare_parameters(Program& program, const ConvolutionChain& chain) {
+  const TensorId w = chain.convolution->w;
+  if (chain.normalize == nullptr) {
+    void* weights = narrow_parameter(program, w);
+    return {weights, chain.bias != nullptr ? narrow_parameter(program, chain.bias->bias) : nullptr};
+  }
+  const Storage narrow = program.map.storage(w).as(stored_type(program.plan.training.precision));
+  const PreparedWeights& prepared = program.map.prepare(
+      chain, narrow.bytes(),
+      [narrow](std::span<const float> folded, std::byte* bytes) { pack(narrow, folded, bytes); },
+      narrow.type);
+  return {program.map.at(prepared.weights), program.map.at(prepared.bias)};
+}
+
 }  // namespace
 
 void describe(Program& program, const ConvolutionChain& chain, const Engine& engine) {
@@ -22,14 +37,15 @@ void describe(Program& program, const ConvolutionChain& chain, const Engine& eng
     map.set_alias(chain.folded.sum, {chain.folded.addend});
     map.tensor(chain.folded.addend);
   }
-  const Operands operands{
-      .x = map.write(chain.folded.sum_or(s.x)),
-      .w = narrow_parameter(program, s.w),
-      .y = map.write(s.pass == Pass::kFprop ? chain.result() : s.y),
-      .bias = chain.bias != nullptr ? narrow_parameter(program, chain.bias->bias) : nullptr,
-      .sums = map.at<float>(map.workspace(sum_bytes)),
-      .squares = map.at<float>(map.workspace(sum_bytes)),
-      .workspace = map.at(map.workspace(engine.workspace_bytes))};
+  const auto [weights, bias] = declare_parameters(program, chain);
+  const Operands operands{.x = map.write(chain.folded.sum_or(s.x)),
+                          .w = weights,
+                          .y = map.write(s.pass == Pass::kFprop ? chain.result() : s.y),
+                          .bias = bias,
+                          .sums = map.at<float>(map.workspace(sum_bytes)),
+                          .squares = map.at<float>(map.workspace(sum_bytes)),
+                          .workspace = map.at(map.workspace(engine.workspace_bytes)),
+                          .residual = map.write(chain.residual)};
   map.fused_op().engine = engine.name;
   program.add(
       [=](const LaunchSettings&, const StreamContext& context) { engine.run(operands, context); });

@@ -37,14 +37,21 @@ class ChoiceLog : public EngineChooser {
 
 namespace {
 
-// If one of our kernels follows the bias anyway, that kernel adds the bias at no cost.
+// If one of our kernels follows the chain anyway, that kernel does the epilogue at no cost. In
+// inference, an Add that comes later is left to the epilogue of the convolution before it.
 bool kernel_follows(const Plan& plan, const std::vector<std::vector<int>>& ops_reading,
                     const ConvolutionChain& chain) {
-  if (chain.bias == nullptr || chain.relu != nullptr || ops_reading[chain.bias->y].size() != 1) {
+  if (chain.activate != nullptr || ops_reading[chain.result()].size() != 1) {
     return false;
   }
-  const OpKind& next = plan.ops[ops_reading[chain.bias->y][0]].kind;
-  return std::holds_alternative<op::Activate>(next) || std::holds_alternative<op::Add>(next);
+  const int reader = ops_reading[chain.result()][0];
+  const OpKind& next = plan.ops[reader].kind;
+  if (!plan.training.forward_only) {
+    return std::holds_alternative<op::Activate>(next) || std::holds_alternative<op::Add>(next);
+  }
+  return outputs(plan.ops[reader - 1].kind) == std::vector{chain.result()} &&
+         (std::holds_alternative<op::Activate>(next) || std::holds_alternative<op::Add>(next) ||
+          std::holds_alternative<op::Normalize>(next));
 }
 
 bool may_fuse(const Program& program, const std::vector<std::vector<int>>& ops_reading,
@@ -56,7 +63,10 @@ bool may_fuse(const Program& program, const std::vector<std::vector<int>>& ops_r
   if (chain.statistics != nullptr) {
     return !program.settings.deterministic && !is_dense(program.plan, *chain.convolution);
   }
-  return program.map.alias_of(chain.result()).host == chain.result() &&
+  // The libraries take no tensor that lies inside another.
+  const auto is_whole = [&](TensorId id) { return program.map.alias_of(id).host == id; };
+  return chain.has_bias() && is_whole(chain.result()) && is_whole(chain.residual) &&
+         (chain.activate == nullptr || is_in_epilogues(chain.activate->rule.function)) &&
          !kernel_follows(program.plan, ops_reading, chain);
 }
 
