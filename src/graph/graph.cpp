@@ -65,6 +65,21 @@ void require_within(double count, double limit, const char* what) {
   }
 }
 
+// A pool that reduces all the rows, or all the columns, goes on doing so.
+void follow_whole_sides(Window& window, const Shape& before, const Shape& now) {
+  const bool has_rows = window.kernel.height == before.height;
+  const bool has_columns = window.kernel.width == before.width;
+  if (window.stride != Extent{} || margins(window, before) != Margins{}) {
+    return;
+  }
+  if (has_rows && (has_columns || before.height > 1)) {
+    window.kernel.height = static_cast<int>(now.height);
+  }
+  if (has_columns && (has_rows || before.width > 1)) {
+    window.kernel.width = static_cast<int>(now.width);
+  }
+}
+
 }  // namespace
 
 void require_plain_name(const std::string& name) {
@@ -185,6 +200,14 @@ Graph Graph::with_image_size(Extent size) const {
              to_string(now), to_string(before));
     }
     LayerKind kind = averages_all(layer.kind, before) ? layer::GlobalAvgPool{} : layer.kind;
+    if (auto* pool = std::get_if<layer::Pool>(&kind)) {
+      follow_whole_sides(pool->window, before, now);
+    }
+    if (std::holds_alternative<layer::SpaceToDepth>(kind) && now != before &&
+        layer.output.size() == layer.output.channels) {
+      refuse("layer {} flattens {}, and would get {}", quote(layer.name), to_string(before),
+             to_string(now));
+    }
     if (auto* resize = std::get_if<layer::Resize>(&kind); resize != nullptr && resize->has_size()) {
       resize->size = rescaled_size(*this, graph, id);
     }

@@ -9,7 +9,6 @@ namespace cnnbench {
 namespace {
 
 // Back ends keep the place of a window's maximum in one byte.
-constexpr int64_t kMaxPoolTaps = 256;
 
 int same_padding(int64_t size, int kernel, int stride) {
   const int64_t outputs = (size + stride - 1) / stride;

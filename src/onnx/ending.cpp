@@ -23,12 +23,14 @@ std::string some_of(const Names& names, size_t most) {
 
 bool may_be_in_tail(const Node& node) {
   static const Names kOperators = split(
-      "Abs Add And ArgMax ArgMin Cast CastLike Ceil Clip Concat ConstantOfShape Conv CumSum Div "
+      "Abs Add And ArgMax ArgMin Atan Cast CastLike Ceil Clip Concat ConstantOfShape Conv Cos "
+      "CumSum Div "
       "Dropout Equal Exp Expand Flatten Floor Gather GatherElements GatherND Greater "
       "GreaterOrEqual Identity Less LessOrEqual Log LogSoftmax MatMul Max MaxPool Min Mod Mul Neg "
       "NonMaxSuppression NonZero Not Or Pad Pow Range Reciprocal ReduceMax ReduceMean ReduceMin "
-      "ReduceProd ReduceSum Relu Reshape Round ScatterElements ScatterND Shape Sigmoid Size Slice "
-      "Softmax Softplus Split Sqrt Squeeze Sub Sum Tanh Tile TopK Transpose Unsqueeze Where",
+      "ReduceProd ReduceSum Relu Reshape Resize Round ScatterElements ScatterND Shape Sigmoid Sign "
+      "Sin Size Slice "
+      "Softmax Softplus Split Sqrt Squeeze Sub Sum Tanh Tile TopK Transpose Unsqueeze Where Xor",
       ' ');
   return std::ranges::count(kOperators, operator_of(node)) > 0;
 }
@@ -83,6 +85,32 @@ struct Tail {
   Names cuts;  // the values that the tail reads
 };
 
+// Puts the ends in the order of the file's outputs that they feed, since the first gives the
+// accuracy.
+void sort_ends(const File& file, const Walk& walk, Tail& tail) {
+  std::map<std::string_view, size_t> ranks;
+  std::map<LayerId, size_t> layer_ranks;
+  const auto lower = [&](std::string_view name, size_t rank) {
+    ranks[name] = std::min(ranks.emplace(name, rank).first->second, rank);
+    if (can_end_at(walk, name)) {
+      size_t& own = layer_ranks.emplace(walk.get_if<Activations>(name)->layer, rank).first->second;
+      own = std::min(own, rank);
+    }
+  };
+  for (size_t i = 0; i < file.outputs.size(); ++i) {
+    lower(file.outputs[i].name, i);
+  }
+  for (auto node = tail.nodes.rbegin(); node != tail.nodes.rend(); ++node) {
+    size_t rank = file.outputs.size();
+    for (const std::string_view name : (*node)->outputs) {
+      rank = ranks.contains(name) ? std::min(rank, ranks[name]) : rank;
+    }
+    std::ranges::for_each((*node)->inputs, [&](std::string_view name) { lower(name, rank); });
+  }
+  std::ranges::stable_sort(tail.ends, {},
+                           [&](const GraphOutput& end) { return layer_ranks.at(end.layer); });
+}
+
 Tail find_tail(const File& file, const Walk& walk) {
   std::set<std::string_view> open;
   std::set<LayerId> ended = {kInputLayer};
@@ -123,6 +151,7 @@ Tail find_tail(const File& file, const Walk& walk) {
       refuse("no node gives its output {}", quote(port.name));
     }
   }
+  sort_ends(file, walk, tail);
   return tail;
 }
 
@@ -140,7 +169,7 @@ double macs_of(const Tail& tail, const Walk& walk) {
       size = node->type == "Concat" ? size + own : std::max(size, own);
       w = w != nullptr ? w : walk.get_if<Constant>(name);
     }
-    if (node->type == "Expand" || node->type == "Tile") {
+    if (node->type == "Expand" || node->type == "Tile" || node->type == "Resize") {
       size = size > 0 ? INFINITY : 0;
     } else if (has_weights(*node) && (w == nullptr || w->rank() == 0 || w->count() == 0)) {
       return INFINITY;

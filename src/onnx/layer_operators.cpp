@@ -234,17 +234,27 @@ Values pool(const Call& call) {
   return {call.add({layer::Pool{kPooling, window}, {input}})};
 }
 
-LayerKind whole_pool(Pooling pooling, const Shape& input) {
+// One max pool takes a limited number of values, so the maximum of more is taken in stages.
+Draft::Entry whole_pool(Draft& draft, Pooling pooling, LayerId input) {
   if (pooling == Pooling::kAverage) {
-    return layer::GlobalAvgPool{};
+    return {layer::GlobalAvgPool{}, {input}};
   }
-  return layer::Pool{pooling, {extent_of({input.height, input.width}, "image size"), {}, kValid}};
+  Shape shape = draft[input].output;
+  while (shape.height * shape.width > kMaxPoolTaps) {
+    const auto height = static_cast<int>(std::min<int64_t>(shape.height, 16));
+    const Extent stage{height,
+                       static_cast<int>(std::min<int64_t>(shape.width, kMaxPoolTaps / height))};
+    input = draft.add({layer::Pool{pooling, {stage, stage, kSame}}, {input}});
+    shape = draft[input].output;
+  }
+  return {layer::Pool{pooling, {extent_of({shape.height, shape.width}, "image size"), {}, kValid}},
+          {input}};
 }
 
 template <Pooling kPooling>
 Values global_pool(const Call& call) {
   const Activations x = call.images(0);
-  return {call.add({whole_pool(kPooling, x.view.shape()), {x.layer}})};
+  return {call.add(whole_pool(call.draft, kPooling, x.layer))};
 }
 
 // Reduces the rows alone, or the columns alone.
@@ -297,7 +307,7 @@ Values reduce(const Call& call) {
   }
   std::erase(sizes, 0);
   return {
-      call.add({whole_pool(kPooling, shape), {before_one_side(call.draft, x.layer, kPooling)}},
+      call.add(whole_pool(call.draft, kPooling, before_one_side(call.draft, x.layer, kPooling)),
                View({.channels = shape.channels}, "C").reshaped({sizes.begin() + 1, sizes.end()}))};
 }
 

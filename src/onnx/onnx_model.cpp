@@ -137,6 +137,20 @@ std::string model_name(const std::string& path) {
 }
 
 }  // namespace
+namespace {
+
+// A layer keeps the margins that this rule gave, and with a stride they hold for one size only.
+void require_padding_for_any_size(const File& file) {
+  for (const Node& node : file.nodes) {
+    if (node.type != "ConvTranspose" && node.text("auto_pad", "") == "SAME_LOWER" &&
+        std::ranges::any_of(node.integers("strides", {1}), [](int64_t step) { return step > 1; })) {
+      refuse("its node {} pads by SAME_LOWER, so export it at the size that you want",
+             quote(node.name));
+    }
+  }
+}
+
+}  // namespace
 }  // namespace onnx
 
 Model parse_onnx(std::string_view bytes, const std::string& path, ImageSize image_size) {
@@ -153,6 +167,9 @@ Model parse_onnx(std::string_view bytes, const std::string& path, ImageSize imag
   if (const Shape& image = model.graph[kInputLayer].output;
       std::count(port.sizes.begin() + 1, port.sizes.end(), 0) > 0) {
     model.image_size = {static_cast<int>(image.height), static_cast<int>(image.width)};
+  } else if (image_size.height > 0 &&
+             (image_size.height != image.height || image_size.width != image.width)) {
+    onnx::require_padding_for_any_size(file);
   }
   model.is_from_pytorch = file.producer == "pytorch";
   // These are the types of whole numbers that can hold a byte.

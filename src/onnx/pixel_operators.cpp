@@ -151,6 +151,27 @@ Values move_blocks(const Call& call) {
   return {laid_out(call.draft, layer, call.images(0).layer, "CHW")};
 }
 
+// Returns `x` as it is, unless it has been reshaped and transposed as a space to depth would do.
+Activations with_real_depth(Draft& draft, const Activations& x, const Sizes& sizes) {
+  const Shape& own = x.view.shape();
+  const int64_t rows = own.height / sizes[1];
+  const int64_t columns = own.width / sizes[2];
+  if (rows * sizes[1] != own.height || columns * sizes[2] != own.width || rows * columns == 1 ||
+      std::max(rows, columns) > kMaxWindow) {
+    return x;
+  }
+  const View blocks = View(own, "CHW").reshaped({own.channels, sizes[1], rows, sizes[2], columns});
+  const std::array views = {blocks.transposed({0, 3, 5, 1, 2, 4}),
+                            blocks.transposed({0, 1, 3, 5, 2, 4})};
+  for (const BlockOrder order : {BlockOrder::kDcr, BlockOrder::kCrd}) {
+    if (x.view == views[static_cast<int>(order)].reshaped(sizes)) {
+      const Extent block{static_cast<int>(rows), static_cast<int>(columns)};
+      return laid_out(draft, layer::SpaceToDepth{block, order}, x.layer, "CHW");
+    }
+  }
+  return x;
+}
+
 }  // namespace
 
 Activations padded(const Call& call, const Activations& x, int axis, int64_t before, int64_t after,
@@ -211,7 +232,8 @@ Activations with_real_features(Draft& draft, const Activations& x) {
   return x;
 }
 
-// Exporters also write a depth to space as a reshape, a transpose and another reshape.
+// Exporters also write a depth to space, and its inverse, as a reshape, a transpose and another
+// reshape.
 Activations with_real_pixels(Draft& draft, const Activations& x) {
   const Shape& own = x.view.shape();
   Sizes sizes = x.view.sizes(1);
@@ -219,6 +241,9 @@ Activations with_real_pixels(Draft& draft, const Activations& x) {
   if (sizes.size() < 2 || sizes.size() > 3 ||
       (x.view.rank() == 4 && !x.view.image_layout().empty())) {
     return x;
+  }
+  if (sizes.size() == 3 && sizes[0] > own.channels) {
+    return with_real_depth(draft, x, sizes);
   }
   const Shape image{sizes.size() == 3 ? sizes[1] : 1, sizes.back(), sizes[0]};
   const int64_t rows = image.height / own.height;

@@ -137,6 +137,28 @@ class Sizes(OutputTest):
         for size in "8x", "x8", "8x0", "8x8x8", "big", "8x99999":
             self.assert_refused([*RUN, "--model=m.json", f"--image_size={size}"], "--image_size")
 
+    def test_a_rescaled_file_gives_the_values_of_one_made_at_that_size(self):
+        stem = node("Conv", "x w", "z")
+        for nodes in (
+            [node("GlobalMaxPool", "z", "g"), node("Add", "z g", "y")],
+            [node("ReduceMean", "z", "y", axes=[3])],
+        ):
+            self.write_onnx([stem, *nodes], [weights("w", 4, 3, 1, 1)], ("n", 3, 6, 8))
+            wanted = self.dump("--model=m.onnx")["output.y"]
+            self.write_onnx([stem, *nodes], [weights("w", 4, 3, 1, 1)])
+            self.assertEqual(self.dump("--model=m.onnx", "--image_size=6x8")["output.y"], wanted)
+
+    def test_a_file_whose_layers_hold_for_one_size_is_not_rescaled(self):
+        tensors = [weights("w", 4, 3, 2, 2), tensor("g", [36], [1.0] * 36)]
+        flat = [node("Flatten", "z", "f"), node("BatchNormalization", "f g g g g", "y")]
+        for nodes, cause in (
+            ([node("Conv", "x w", "y", auto_pad="SAME_LOWER", strides=[2, 2])], "SAME_LOWER"),
+            ([node("Conv", "x w", "z"), *flat], "flattens"),
+        ):
+            self.write_onnx(nodes, tensors)
+            self.cnnbench(*RUN, "--model=m.onnx", "--image_size=4")
+            self.assert_refused([*RUN, "--model=m.onnx", "--image_size=7"], cause)
+
     def test_a_sweep_takes_a_list_and_resumes(self):
         self.write()
         flags = [
@@ -215,6 +237,12 @@ class Tails(OutputTest):
             )
             self.assertRegex(self.said, r"cut at 'near', 'far'.* 6 nodes .* at most 0.77%")
 
+    def test_the_first_output_gives_the_accuracy_even_through_a_tail(self):
+        heads = [node("Gemm", "f a", "main"), node("Gemm", "f a", "aux")]
+        nodes = [node("Flatten", "x", "f"), *heads, node("Cos", "main", "y")]
+        self.write_onnx(nodes, [weights("a", 48, 5)], outputs="y aux")
+        self.assertIn("output.aux", self.dump("--model=m.onnx"))
+
     def test_a_tail_with_real_work_is_refused(self):
         self.write_detector(node("Sigmoid", "boxes", "y"), filters=2)
         self.assert_refused([*RUN, "--model=m.onnx"], "Concat 'n_all'", "1% or more")
@@ -261,6 +289,20 @@ class Idioms(OutputTest):
             ([node("Softmax", "g", "p", axis=1), node("Flatten", "p", "y")], same),
         ):
             self.assert_alike(BODY + idiom, BODY + plain, TENSORS)
+
+    def test_a_maximum_of_many_values_and_a_spelt_out_space_to_depth(self):
+        stem = node("Conv", "x w", "z")
+        tensors = [weights("w", 4, 3, 1, 1), tensor("cut", [6], [-1, 4, 20, 2, 15, 2])]
+        tensors += [tensor("deep", [4], [-1, 16, 20, 15])]
+        end = [node("GlobalMaxPool", "d", "m"), node("Flatten", "m", "y")]
+        spelt = [
+            node("Reshape", "z cut", "a"),
+            node("Transpose", "a", "b", perm=[0, 3, 5, 1, 2, 4]),
+        ]
+        spelt += [node("Reshape", "b deep", "d"), *end]
+        plain = [node("SpaceToDepth", "z", "s", blocksize=2)]
+        plain += [node("MaxPool", "s", "d", kernel_shape=[5, 5], strides=[5, 5]), *end]
+        self.assert_alike([stem, *spelt], [stem, *plain], tensors, ("n", 3, 40, 30))
 
     def test_constants_and_norms_after_a_flatten(self):
         def head(source, matrix="m"):
