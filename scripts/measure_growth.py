@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Times compare, report and plan on 1,000 and on 10,000 configurations or layers."""
+"""Times compare, report, trend and plan on 1,000 and on 10,000 configurations, runs or layers."""
 
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,13 @@ VARIED: dict[str, Callable[[int, str], tuple[str, int, str]]] = {
     "cards": lambda i, side: ("m", 8, f"{side}{i}"),
 }
 
+# The true speed of each run of a history.
+HISTORIES: dict[str, Callable[[int], float]] = {
+    "flat": lambda i: 100,
+    "steps": lambda i: 100 + 3 * (i // 50 % 2),
+    "drift": lambda i: 100 + i / 100,
+}
+
 
 def write_runs(folder: Path, count: int, varied: str) -> Path:
     folder.mkdir()
@@ -30,6 +38,25 @@ def write_runs(folder: Path, count: int, varied: str) -> Path:
             "config": {"model": model, "batch_size": batch, "precision": "fp32"},
             "device": {"kind": "gpu", "name": card},
             "images_per_sec": 100 + len(folder.name),
+        }
+        (folder / f"{i}.json").write_text(json.dumps(run))
+    return folder
+
+
+def write_history(folder: Path, count: int, speed: Callable[[int], float]) -> Path:
+    """A run every eight hours, with 0.5% of noise and a stray in one of twenty."""
+    folder.mkdir()
+    chance = random.Random(count)
+    for i in range(count):
+        kept = chance.uniform(0.5, 0.9) if chance.random() < 0.05 else 1
+        date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1.2e9 + 8 * 3600 * i))
+        run = {
+            "format": 1,
+            "complete": True,
+            "config": {"model": "m", "batch_size": 8, "precision": "fp32"},
+            "device": {"kind": "gpu", "name": "A"},
+            "environment": {"date": date},
+            "images_per_sec": speed(i) * kept * chance.gauss(1, 0.005),
         }
         (folder / f"{i}.json").write_text(json.dumps(run))
     return folder
@@ -67,6 +94,10 @@ def jobs_in(folder: Path, count: int) -> dict[str, list[str | Path]]:
         base, new = (write_runs(folder / f"{varied}_{side}", count, varied) for side in ("a", "bb"))
         jobs[f"compare, by {varied}"] = ["compare", base, new]
         jobs[f"report, by {varied}"] = ["report", base, f"--html={folder / 'page.html'}"]
+    for shape, speed in HISTORIES.items():
+        runs = write_history(folder / shape, count, speed)
+        outputs = [f"--{form}={folder / f'trend.{form}'}" for form in ("json", "csv")]
+        jobs[f"trend, {shape}"] = ["trend", runs, "--threshold=90%", *outputs]
     return jobs
 
 

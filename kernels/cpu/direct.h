@@ -162,8 +162,6 @@ template <class T, int kPixels, int kVectors>
     const auto* words = reinterpret_cast<const float*>(x);
     const int count = slab < whole_slabs ? kWords<T> : last_words;
     int k = 0;
-    // Unrolled, this loop makes g++ spill the sums.
-#pragma GCC unroll 1
     do {
       const Floats filters[2] = {w[2 * k], w[2 * k + kVectors - 1]};
 #pragma GCC unroll 14

@@ -37,7 +37,8 @@ ComparedSide side_of(const Series& series, const std::vector<Record>& runs) {
           device_label(run),
           run.device.name,
           run.config.precision,
-          typical_efficiency(runs)};
+          typical_efficiency(runs),
+          typical_percentiles(runs)};
 }
 
 bool is_same_run(const Record& a, const Record& b) {
@@ -97,6 +98,7 @@ void measure_change(ComparedConfiguration& row, const std::vector<Record>& base,
   }
   const SpeedChange change = speed_change(base, now);
   row.differences = setup_differences(base, now);
+  row.p99_grew = has_p99_grown(base, now, threshold);
   row.by_quick_steps = change.by_quick_steps;
   row.layers = change.by_quick_steps ? layer_changes(without_delays(base), without_delays(now))
                                      : layer_changes(base, now);

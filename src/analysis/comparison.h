@@ -6,6 +6,7 @@
 #include "analysis/series.h"
 #include "analysis/slow_machines.h"
 #include "analysis/speed_ratio.h"
+#include "analysis/tail_latency.h"
 #include "error/error.h"
 
 // Decides whether new runs are slower or faster than a base, for `compare` and --baseline.
@@ -19,6 +20,7 @@ struct ComparedSide {
   std::string card{};    // the device's bare name
   std::string precision{};
   Efficiency efficiency{};
+  StepPercentiles percentiles{};
 };
 
 struct ComparedConfiguration {
@@ -35,6 +37,7 @@ struct ComparedConfiguration {
   std::vector<SlowMachine> machines{};
   // The medians, or a lone machine's newest two runs, are past the threshold.
   bool looks_slower = false;
+  bool p99_grew = false;  // this is named, and changes no verdict
 };
 
 struct Comparison {

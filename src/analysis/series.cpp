@@ -166,6 +166,8 @@ std::string model_label(const record::Config& config) {
   }
   if (config.input_only) {
     label += ", input only";
+  } else if (config.latency) {
+    label += ", latency";
   } else if (config.forward_only) {
     label += ", forward only";
   } else if (!config.optimizer.empty() && config.optimizer != "sgd") {
@@ -222,7 +224,7 @@ std::string unfinished_reason(const Record& run) {
     }
     return (status == static_cast<int>(Status::kBadInput) ? "not run: " : "failed: ") + message;
   }
-  const int64_t planned = run.config.num_batches;
+  const int64_t planned = run.config.duration_seconds > 0 ? 0 : run.config.num_batches;
   return fmt::format("cut short after {}{} timed steps", run.step_seconds.size(),
                      planned > 0 ? fmt::format(" of {}", planned) : "");
 }

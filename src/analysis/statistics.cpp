@@ -35,13 +35,6 @@ double geometric_mean(std::vector<double> values) {
   return std::exp(mean(values));
 }
 
-double percentile(std::vector<double> values, double fraction) {
-  std::sort(values.begin(), values.end());
-  const double position = fraction * (values.size() - 1);
-  const auto below = static_cast<size_t>(position);
-  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], position - below);
-}
-
 void RunningSpeed::add(double step_seconds) {
   const double speed = batch_size_ / step_seconds;
   const double from_old_mean = speed - mean_speed_;

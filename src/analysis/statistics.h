@@ -3,15 +3,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "record/percentiles.h"
+
 namespace cnnbench {
 
 double mean(const std::vector<double>& values);
 
 // `values` must be positive, and must not be empty.
 double geometric_mean(std::vector<double> values);
-
-// Interpolates linearly. `fraction` is from 0 to 1, and `values` must not be empty.
-double percentile(std::vector<double> values, double fraction);
 
 // The figures of tf_cnn_benchmarks' step lines, over all the steps so far. Adding a step and
 // reading the figures both take microseconds, so that printing never starves a GPU.

@@ -9,6 +9,8 @@
 #include "harness/steps/layer_rows.h"
 #include "harness/steps/setup.h"
 #include "os/host.h"
+#include "os/progress_line.h"
+#include "os/stopwatch.h"
 #include "plan/lower.h"
 #include "text/words.h"
 
@@ -88,10 +90,12 @@ Outcome check_fused_ops(Backend& backend, const Plan& plan, const PrepareOptions
   for (const auto& [name, type] : rows.labels) {
     result.layers.push_back({name, type});
   }
-  for (size_t i = 0; i < choices.fused_ops.size(); ++i) {
+  const size_t count = choices.fused_ops.size();
+  const Stopwatch stopwatch;
+  for (size_t i = 0; i < count; ++i) {
     LayerCheck& row = result.layers[rows.row_of_fused_op[i]];
-    options.progress(
-        fmt::format("Checking {} of {}: {}", i + 1, choices.fused_ops.size(), row.name));
+    const std::string left = i > 0 ? os::time_left_text(stopwatch.seconds() / i * (count - i)) : "";
+    options.progress(fmt::format("Checking {} of {}: {}{}", i + 1, count, row.name, left));
     for (const TensorCheck& check : check_fused_op(plan, *executable, i)) {
       enter(plan, check, choices.fused_ops[i].engine, row, result);
     }

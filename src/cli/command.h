@@ -19,12 +19,20 @@ struct Command {
   Flags hidden_flags{};
 };
 
+struct Example {
+  std::string job;
+  std::string arguments;  // what follows the program's name
+};
+
 struct Program {
   std::string name;
   std::vector<Command> commands;  // the first is the default, which runs if none is named
+  std::vector<Example> examples{};
 
   std::span<const Command> subcommands() const { return std::span(commands).subspan(1); }
   Words subcommand_names() const;
+  // Refuses a name that is no command.
+  const Command& command(const std::string& word) const;
 };
 
 }  // namespace cnnbench::cli

@@ -17,14 +17,9 @@ const Command& take_command(const Program& program, Words& words) {
   if (program.subcommands().empty() || words.empty() || is_flag(words[0])) {
     return program.commands[0];
   }
-  const auto command = std::ranges::find(program.commands, words[0], &Command::name);
-  if (command == program.commands.end()) {
-    const Words names = program.subcommand_names();
-    refuse("unknown command {}.{} The commands are {}; a model is chosen with --model",
-           quote(words[0]), suggestion(words[0], names), join(names, ", "));
-  }
+  const Command& command = program.command(words[0]);
   words.erase(words.begin());
-  return *command;
+  return command;
 }
 
 std::string title(const Program& program, const Command& command) {
@@ -126,6 +121,16 @@ Words Program::subcommand_names() const {
   Words names;
   std::ranges::transform(subcommands(), std::back_inserter(names), &Command::name);
   return names;
+}
+
+const Command& Program::command(const std::string& word) const {
+  const auto found = std::ranges::find(commands, word, &Command::name);
+  if (found == commands.end()) {
+    const Words names = subcommand_names();
+    refuse("unknown command {}.{} The commands are {}; a model is chosen with --model", quote(word),
+           suggestion(word, names), join(names, ", "));
+  }
+  return *found;
 }
 
 Flags shared_flags(CommandLine& line) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "cli/pasted_text.h"
 #include "error/error.h"
@@ -79,6 +80,19 @@ size_t read_choice(const std::string& flag, const std::string& text, const Words
            suggestion(word, choices));
   }
   return choice - choices.begin();
+}
+
+double read_duration(const std::string& flag, const std::string& text, double min_seconds) {
+  constexpr double kMaxHours = 7 * 24;
+  const size_t unit = std::string_view("smh").find(text.empty() ? ' ' : text.back());
+  const bool has_unit = unit != std::string_view::npos;
+  const double seconds = number_in(text.substr(0, text.size() - (has_unit ? 1 : 0))).value_or(-1) *
+                         (has_unit ? std::pow(60.0, unit) : 1);
+  if (!(seconds >= min_seconds && seconds <= 3600 * kMaxHours)) {
+    refuse("--{} must be from {:g}s to {:g}h, as in 90, 90s, 30m or 2h, not {}", flag, min_seconds,
+           kMaxHours, quote(text));
+  }
+  return seconds;
 }
 
 Words read_list(const std::string& flag, const std::string& text) {

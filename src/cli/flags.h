@@ -74,6 +74,8 @@ std::optional<bool> boolean_in(std::string_view text);
 double read_number(const std::string& flag, const std::string& text, double min, double max);
 int64_t read_integer(const std::string& flag, const std::string& text, double min, double max);
 size_t read_choice(const std::string& flag, const std::string& text, const Words& choices);
+// Reads "90", "90s", "30m" or "2h" as seconds, up to a week.
+double read_duration(const std::string& flag, const std::string& text, double min_seconds);
 Words read_list(const std::string& flag, const std::string& text);
 
 // A target may be a std::optional, which stays empty unless the flag is given.
@@ -110,6 +112,13 @@ Flag choice_flag(const std::string& name, Target& target, const Words& choices,
   });
   flag.choices = choices;
   return flag;
+}
+
+// The target is in seconds.
+Flag duration_flag(auto& target, double min_seconds, const std::string& help) {
+  return value_flag("duration", target, "TIME", help, [=](const std::string& text) {
+    return read_duration("duration", text, min_seconds);
+  });
 }
 
 Flag boolean_flag(const std::string& name, bool& target, const std::string& help);

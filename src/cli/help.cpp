@@ -20,6 +20,14 @@ void add_wrapped_row(Table& table, const std::string& label, const std::string& 
   }
 }
 
+std::string examples_text(const Program& program) {
+  Table table{"ll", {}};
+  for (const auto& [job, arguments] : program.examples) {
+    table.rows.push_back({"  " + job, program.name + " " + arguments});
+  }
+  return "\nExamples:\n" + aligned_text(table);
+}
+
 }  // namespace
 
 std::string help_text(const Program& program, const Command& command, Help help) {
@@ -27,13 +35,16 @@ std::string help_text(const Program& program, const Command& command, Help help)
   const std::string name = lists_commands ? "[COMMAND]" : command.name;
   Words usage = {program.name, name, "[FLAGS]", command.operands_usage};
   std::erase(usage, "");
-  std::string text = command.summary + "\n\nUsage: " + join(usage, " ") + "\n";
+  std::string text = command.summary + "\n" + (lists_commands ? examples_text(program) : "") +
+                     "\nUsage: " + join(usage, " ");
   if (lists_commands) {
     Table table{"ll", {}};
     for (const Command& subcommand : program.subcommands()) {
       table.rows.push_back({"  " + subcommand.name, subcommand.summary});
     }
-    text += "\nCommands, each with its own --help:\n" + aligned_text(table);
+    text += ", where each command has its own --help:\n" + aligned_text(table);
+  } else {
+    text += "\n";
   }
   int left_out = 0;
   for (auto flag = command.flags.begin(); flag != command.flags.end();) {
@@ -47,7 +58,7 @@ std::string help_text(const Program& program, const Command& command, Help help)
         add_wrapped_row(table, "  --" + flag->name + value, flag->description());
       }
     }
-    text += "\n" + title + ":\n" + aligned_text(table);
+    text += table.rows.empty() ? "" : "\n" + title + ":\n" + aligned_text(table);
   }
   if (help == Help::kFull && command.name.empty()) {
     text += "\nAny command:\n  --undefok=LIST  unknown flags that are no error\n";

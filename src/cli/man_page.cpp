@@ -84,6 +84,10 @@ std::string man_page(const Program& program) {
   for (const Command& command : program.subcommands()) {
     text += man_section(command, program);
   }
+  text += program.examples.empty() ? "" : ".SH EXAMPLES\n";
+  for (const auto& [job, arguments] : program.examples) {
+    text += fmt::format(".TP\n{}\n\\fB{}\\fR\n", roff(job), roff(program.name + " " + arguments));
+  }
   return text + kManEnding;
 }
 

@@ -7,6 +7,7 @@
 #include "commands/shared/failure_output.h"
 #include "commands/shared/job.h"
 #include "commands/shared/ranks.h"
+#include "commands/shared/run_progress.h"
 #include "device/rank_device.h"
 #include "distributed/mpi_process_group.h"
 #include "harness/benchmark.h"
@@ -89,7 +90,8 @@ BenchmarkSettings read_settings(const BenchmarkOptions& options, const Job& job)
                              .process_group = job.process_group,
                              .variable_update = recorded_name(options.job.device.variable_update),
                              .label = options.label,
-                             .mode = options.job.mode};
+                             .mode = options.job.mode,
+                             .duration_seconds = options.steps.duration_seconds};
   plan_evaluation(options.evaluation, options.steps, settings);
   return settings;
 }
@@ -123,7 +125,7 @@ void open_no_device(const JobOptions& options, Job& job) {
 // Runs the benchmark, and prints the header and the step lines as they come.
 record::Record run_and_print(const Job& job, const BenchmarkOptions& options, const Output& output,
                              const Baseline& baseline, const JobCheckpoints& checkpoints) {
-  os::ProgressLine progress;
+  os::ProgressLine progress("Setting up");
   BenchmarkSettings settings = read_settings(options, job);
   settings.checkpoint = checkpoints.start();
   settings.saves = checkpoints.saves();
@@ -149,6 +151,7 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
     output.print(report::header_text(record) + header_notes(job, options.job, checkpoints.note()) +
                  (evaluates ? "==========\n" : "==========\nRunning warm up\n"));
   };
+  watcher.advanced = [&](const Advance& advance) { show_advance(progress, advance); };
   watcher.warmed_up = [&] { output.print(evaluates ? "" : "Done warm up\n" + lines.heading()); };
   watcher.stepped = [&](StepResult step) {
     if (evaluates) {
@@ -172,8 +175,10 @@ record::Record run_and_print(const Job& job, const BenchmarkOptions& options, co
         skipped));
   }
   if (!record.complete) {
-    record.notes.push_back(fmt::format("Interrupted after {} of {} timed steps.",
-                                       record.step_seconds.size(), settings.num_batches));
+    const std::string planned =
+        settings.duration_seconds > 0 ? "" : fmt::format(" of {}", settings.num_batches);
+    record.notes.push_back(
+        fmt::format("Interrupted after {}{} timed steps.", record.step_seconds.size(), planned));
   }
   return record;
 }
@@ -187,7 +192,9 @@ record::Record run_again(const Job& job, const BenchmarkOptions& options,
   settings.mode = settings.mode == Mode::kTrainingWithEvaluation ? Mode::kBenchmark : settings.mode;
   settings.time_layers = time_layers;
   settings.dump_path = settings.trace_path = "";
-  return run_on(job, options, settings, {.interrupted = was_interrupted});
+  os::ProgressLine progress("Setting up another run");
+  const auto advanced = [&](const Advance& advance) { show_advance(progress, advance); };
+  return run_on(job, options, settings, {.interrupted = was_interrupted, .advanced = advanced});
 }
 
 // As in the original, the metrics are added to those of earlier runs.
@@ -214,6 +221,11 @@ void deliver(const BenchmarkOptions& options, const Job& job, const JobCheckpoin
   }
   if (!job.device.fallback.empty()) {
     record.notes.push_back(job.device.fallback);
+  }
+  // The total must stay the last figure, so the hint stands above the summary.
+  if (options.job.model.empty() && !options.input_only) {
+    output.print(report::notes_text(
+        {"To see how fast this machine is, and whether that is normal, run 'cnnbench quick'."}));
   }
   output.print(report::summary_text(record));
   write_log_dir(options, record);
@@ -284,12 +296,12 @@ int run_job(BenchmarkOptions options, ProcessGroup& process_group) {
   deliver(options, job, checkpoints, output, runs[0]);
   NextRun next{};
   while ((next = agree_on_next_run(process_group, baseline.needs_another_run(runs))).follows) {
-    output.print(fmt::format("{}Undecided, so run {} of at most {}: ", runs.size() == 1 ? "\n" : "",
-                             runs.size() + 1, options.baseline.max_runs));
     const record::Record& run =
         runs.emplace_back(run_again(job, options, checkpoints, !runs[0].layers.empty()));
-    output.print(run.complete ? fmt::format("{:.2f} images a second\n", run.images_per_sec)
-                              : "interrupted\n");
+    output.print(fmt::format(
+        "{}Undecided, so run {} of at most {}: {}\n", runs.size() == 2 ? "\n" : "", runs.size(),
+        options.baseline.max_runs,
+        run.complete ? fmt::format("{:.2f} images a second", run.images_per_sec) : "interrupted"));
   }
   return runs.back().complete ? baseline.judge(runs, output) : std::max(next.interrupt_status, 128);
 }
@@ -320,6 +332,8 @@ int run_in(const BenchmarkOptions& options, ProcessGroup& process_group) {
     if (interval <= 0) {
       return status;
     }
+    os::ProgressLine progress;
+    progress.show("Waiting for the next evaluation", interval);
     for (const Stopwatch pause; pause.seconds() < interval && !was_interrupted();) {
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
@@ -331,6 +345,12 @@ int run_in(const BenchmarkOptions& options, ProcessGroup& process_group) {
 
 int run_benchmark_command(BenchmarkOptions options) {
   options.job = with_mode(options.evaluation, options.input_only, options.job);
+  require_one_length(options.steps);
+  if (options.evaluation.eval && options.steps.duration_seconds > 0) {
+    refuse(
+        "--eval takes each image once, so it does not go with --duration: --num_eval_batches "
+        "shortens it");
+  }
   if (options.input_only) {
     if (options.layers || !options.dump_step.path.empty() || !options.trace_file.path.empty()) {
       refuse("--input_only runs no network, so it cannot evaluate, dump, trace or time layers");
@@ -340,8 +360,20 @@ int run_benchmark_command(BenchmarkOptions options) {
   return run_as_rank(join_process_group(options.job.device), [&](ProcessGroup& process_group) {
     const std::vector<int> gpus =
         process_group.size() == 1 ? asked_gpus(options.job.device) : std::vector<int>();
+    require_latency_suits(options.job.training, options.given,
+                          std::max<int64_t>(std::ssize(gpus), process_group.size()));
     return gpus.size() > 1 ? start_process_group(options, gpus) : run_in(options, process_group);
   });
+}
+
+// The program's own help also has examples and the commands, so it leaves more flags to --helpfull.
+void shorten_help(Flag& flag) {
+  static const Words kLeftOut = {
+      "data_name",          "use_fp16",      "num_intra_threads",  "num_epochs",
+      "num_warmup_batches", "display_every", "init_learning_rate", "weight_decay",
+      "tf_random_seed",     "label",         "dump_step",          "trace_file",
+      "max_runs",           "strict"};
+  flag.is_rare |= std::ranges::count(kLeftOut, flag.name) > 0;
 }
 
 }  // namespace
@@ -354,6 +386,8 @@ Command benchmark_command() {
                                      "steps between lines; default 10"),
                          rare(number_flag("display_perf_ewma", lines.ewma_weight, 0, 1,
                                           "the newest step's weight in a line's speed"))};
+  const Flags timing = step_flags(options->steps) +
+                       Flags{run_duration_flag(options->steps), latency_flag(job.training)};
   Flag log_dir = path_flag("benchmark_log_dir", options->log_dir, "FOLDER",
                            "write tf_cnn_benchmarks' benchmark_run.log and metric.log");
   log_dir.written_files = [](const std::string& folder) {
@@ -378,10 +412,10 @@ Command benchmark_command() {
                                              "time the input pipeline alone"))} +
                      stream_flags(job.stream) + checkpoint_flags(options->checkpoints) +
                      evaluation_flags(options->evaluation);
-  const Flags flags = model_flags(job) + device_flags(job.device) +
-                      group("Timing", step_flags(options->steps) + display) +
-                      training_flags(job.training) + group("Training", data) +
-                      group("Output", outputs) + baseline_flags(options->baseline);
+  Flags flags = model_flags(job) + device_flags(job.device) + group("Timing", timing + display) +
+                training_flags(job.training) + group("Training", data) + group("Output", outputs) +
+                baseline_flags(options->baseline) + baseline_ci_flags(options->baseline);
+  std::ranges::for_each(flags, shorten_help);
   return with_tf_flags({"", "Trains a network on a GPU or the CPU and reports images/sec.",
                         listed_in(options->given, flags),
                         [options] { return run_benchmark_command(*options); }});

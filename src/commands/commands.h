@@ -11,11 +11,14 @@ Command check_command();
 Command compare_command();
 Command devices_command();
 Command doctor_command();
+Command help_command();
 Command models_command();
 Command plan_command();
+Command quick_command();
 Command report_command();
 Command speedup_command();
 Command sweep_command();
+Command trend_command();
 Command validate_command();
 
 // `cnnbench` with all of its commands.

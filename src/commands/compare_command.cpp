@@ -13,6 +13,7 @@ struct CompareOptions {
   Words paths;
   VerdictOptions verdict;
   NamedPath json;
+  CiOutputs ci;
   bool layers = false;
 };
 
@@ -32,12 +33,23 @@ bool remove_shared(std::vector<record::RunFile>& outer, const std::vector<record
   return false;
 }
 
+// An unreadable file of the new side is a failed configuration already. One of the base fails the
+// command only under --strict.
+report::CiSummary summary_with_files(const analysis::Comparison& comparison,
+                                     const Words& unreadable, bool strict) {
+  report::CiSummary summary = report::comparison_summary(comparison, "compare");
+  report::add_unreadable(summary, unreadable, analysis::Verdict::kUndecided);
+  if (strict && !unreadable.empty() && comparison.passes(strict)) {
+    summary.verdict = "failed (--strict, and a file of the base is unreadable)";
+  }
+  return summary;
+}
+
 int run_compare_command(const CompareOptions& options) {
   if (options.paths.size() != 2) {
     refuse("compare takes two paths, BASE and NEW, not {}; put a side's files in one folder",
            options.paths.size());
   }
-  const Output output(options.json);
   std::vector<std::vector<analysis::Series>> sides;
   std::vector<std::string> unreadable;
   std::array found = {record::find_run_files({options.paths[0]}),
@@ -61,9 +73,11 @@ int run_compare_command(const CompareOptions& options) {
   }
   const auto [threshold, strict] = options.verdict;
   const analysis::Comparison comparison = analysis::compare(sides[0], sides[1], threshold);
-  output.print(report::comparison_text(
-      comparison, options.layers ? report::Layers::kAll : report::Layers::kWhereChanged));
-  output.write_json(report::comparison_json_text(comparison, unreadable));
+  print_to(stream_beside({options.json, options.ci.junit, options.ci.markdown}),
+           report::comparison_text(
+               comparison, options.layers ? report::Layers::kAll : report::Layers::kWhereChanged));
+  write_output(options.json, report::comparison_json_text(comparison, unreadable));
+  write_ci_outputs(options.ci, summary_with_files(comparison, unreadable, strict), strict);
   return static_cast<int>(strict && !unreadable.empty() ? Status::kFailed
                                                         : comparison.exit_status(strict));
 }
@@ -75,9 +89,11 @@ Command compare_command() {
   return {"compare",
           "Says whether runs got faster or slower, and where. Takes records, folders or logs.",
           group("Verdict", verdict_flags(options->verdict)) +
-              group("Output", {boolean_flag("layers", options->layers,
-                                            "list the layers of every row, also between two cards"),
-                               json_flag(options->json)}),
+              group("Output",
+                    Flags{boolean_flag("layers", options->layers,
+                                       "list the layers of every row, also between two cards"),
+                          json_flag(options->json)} +
+                        ci_flags(options->ci)),
           [options] { return run_compare_command(*options); },
           "BASE NEW",
           &options->paths};

@@ -10,6 +10,7 @@
 #include "distributed/mpi_process_group.h"
 #include "error/current_error.h"
 #include "os/process.h"
+#include "os/progress_line.h"
 #include "os/shared_library.h"
 #include "os/system.h"
 #include "os/terminal.h"
@@ -82,9 +83,14 @@ std::string version_text(const std::string& module) {
 const cli::Program& main_program() {
   static const cli::Program program{
       "cnnbench",
-      {benchmark_command(), models_command(), check_command(), plan_command(), devices_command(),
-       doctor_command(), validate_command(), speedup_command(), sweep_command(), compare_command(),
-       report_command()}};
+      {benchmark_command(), quick_command(), models_command(), check_command(), plan_command(),
+       devices_command(), doctor_command(), validate_command(), speedup_command(), sweep_command(),
+       compare_command(), trend_command(), report_command(), help_command()},
+      {{"How fast is this machine?", "quick"},
+       {"Time one model's training", "--model=resnet50 --duration=30s --layers"},
+       {"Time your network's inference", "--model=mine.onnx --batch_size=1 --latency"},
+       {"Is this GPU healthy?", "validate"},
+       {"When did it get slower?", "trend nightly/"}}};
   return program;
 }
 
@@ -102,6 +108,7 @@ int run_program(const cli::Program& program, const Words& words) {
                                 cli::fish_completion, cli::powershell_completion};
       print_to(stdout, kinds.at(static_cast<size_t>(*line.generate))(program));
     } else {
+      const os::ProgressLine progress("Working");
       apply_file_rule(line);
       expect_outputs(line);
       status = line.command->run();

@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 #include "commands/shared/job.h"
+#include "commands/shared/run_progress.h"
 #include "harness/stages.h"
 #include "plan/autoencoder.h"
 #include "report/speedup_text.h"
@@ -123,21 +124,16 @@ Side run_side(size_t side, const SideDevice& on, BenchmarkSettings settings, con
               const auto& run_work) {
   os::ProgressLine progress;
   size_t stage = 0;
-  int64_t steps = 0;
-  const auto show = [&](const std::string& activity) {
-    progress.show(fmt::format("On the {}: {}", analysis::kSideNames[side], activity));
-  };
+  std::string start = fmt::format("On the {}: ", analysis::kSideNames[side]);
+  const auto show = [&](const std::string& activity) { progress.show(start + activity); };
   BenchmarkWatcher watcher{.interrupted = was_interrupted};
   watcher.set_up = [&](const record::Record& run) {
     if (stage < baseline.size()) {
       analysis::require_same_work(baseline[stage], run);
     }
-    ++stage;
-    steps = 0;
+    start = fmt::format("On the {}, stage {}: ", analysis::kSideNames[side], ++stage);
   };
-  watcher.stepped = [&](const StepResult&) {
-    show(fmt::format("stage {}, step {} of {}", stage, ++steps, settings.num_batches));
-  };
+  watcher.advanced = [&](const Advance& advance) { show_advance(progress, advance, start); };
   settings.prepare.progress = show;
   settings.training.precision = on.precision;
   settings.gpu = on.device.gpu.get();

@@ -34,6 +34,8 @@ SweepSettings read_sweep(const SweepOptions& options) {
   const bool suite = settings.models.empty();
   if (suite) {
     settings.models = kSuiteModels;
+  }
+  if (suite && options.steps.duration_seconds == 0) {
     settings.cpu_run_flags = {"--num_batches=5", "--num_warmup_batches=1"};
   }
   if (settings.batch_sizes.empty()) {
@@ -47,10 +49,17 @@ SweepSettings read_sweep(const SweepOptions& options) {
     settings.run_flags.emplace_back("--layers");
   }
   const JobOptions& job = options.job;
+  require_one_length(options.steps);
+  require_latency_suits(job.training, settings.job_flags, std::ranges::max(settings.device_counts));
+  // `plan`, which finds the largest batch, does not take --latency.
+  if (job.training.latency && !job.training.forward_only) {
+    settings.job_flags.insert(settings.job_flags.begin(), "--forward_only=true");
+  }
   settings.shared = {.data_name = job.data_name,
-                     .forward_only = job.training.forward_only,
+                     .forward_only = job.training.forward_only || job.training.latency,
                      .optimizer = to_string(job.training.optimizer.method),
                      .num_intra_threads = job.device.request.threads,
+                     .latency = job.training.latency,
                      .variable_update = recorded_name(job.device.variable_update)};
   std::ranges::for_each(settings.devices, parse_device);
   settings.folder = options.out.path;
@@ -154,7 +163,8 @@ Flags passed_flags(SweepOptions& options) {
   Flags all = model_flags(job) + device_flags(job.device) + step_flags(options.steps);
   const Flags of_run = {bound_to(all, &options.steps.num_batches),
                         bound_to(all, &options.steps.num_warmup_batches),
-                        bound_to(all, &job.device.variable_update)};
+                        bound_to(all, &job.device.variable_update),
+                        run_duration_flag(options.steps), latency_flag(job.training)};
   const Flags of_job = {bound_to(all, &job.data_name), bound_to(all, &job.training.forward_only),
                         bound_to(all, &job.device.request.threads)};
   return listed_in(options.direct.run_flags, of_run) +

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cmath>
 
 #include "commands/commands.h"
 #include "commands/shared/baseline.h"
 #include "commands/shared/job.h"
 #include "commands/shared/ranks.h"
+#include "commands/shared/run_progress.h"
 #include "commands/shared/verdict_output.h"
 #include "device/rank_device.h"
 #include "distributed/local_process_group.h"
@@ -20,7 +20,6 @@ namespace cnnbench::commands {
 namespace {
 
 constexpr const char* kValidationModel = "resnet50";
-constexpr double kMaxBurnInSeconds = 7 * 24 * 3600;
 constexpr double kBurnInSeconds = 30;
 constexpr const char* kQuickModel = "resnet20";
 constexpr double kQuickBurnInSeconds = 2;
@@ -40,20 +39,6 @@ struct ValidateOptions {
   VerdictOutputOptions outputs;
   Words given = {"validate"};  // the command line that starts a rank
 };
-
-// Reads "90", "90s", "30m" or "2h" as seconds.
-double read_duration(const std::string& text) {
-  const size_t unit = std::string_view("smh").find(text.empty() ? ' ' : text.back());
-  const bool has_unit = unit != std::string_view::npos;
-  const double seconds =
-      cli::number_in(text.substr(0, text.size() - (has_unit ? 1 : 0))).value_or(-1) *
-      (has_unit ? std::pow(60.0, unit) : 1);
-  if (!(seconds >= 0 && seconds <= kMaxBurnInSeconds)) {
-    refuse("--duration must be from 0 to {:g}h, as in 90, 90s, 30m or 2h, not {}",
-           kMaxBurnInSeconds / 3600, quote(text));
-  }
-  return seconds;
-}
 
 Floors read_floors(const ValidateOptions& options) {
   if (options.quick && (options.floors.images_per_sec > 0 || !options.baseline.given.empty())) {
@@ -108,6 +93,7 @@ JobOptions with_work_of(const std::vector<analysis::Series>& baseline, JobOption
         "optimizer", config.optimizer, {kOptimizerNames.begin(), kOptimizerNames.end()}));
   }
   training.forward_only = config.forward_only;
+  training.latency = config.latency;
   return job;
 }
 
@@ -154,6 +140,9 @@ ValidationFacts gather_with_progress(const ChosenDevice& device, const Validatio
                             processor_text(*device.backend), settings.burn_in_seconds));
     if (!output->is_quiet()) {
       watcher.progress = [&](const std::string& activity) { line.show(activity); };
+      watcher.advanced = [&](const Advance& advance) {
+        show_advance(line, advance, settings.model.name + ": ");
+      };
     }
   }
   if (output != nullptr && output->is_live()) {
@@ -255,8 +244,8 @@ Command validate_command() {
   gpus[0].help = "GPUs to validate at once; default: all, unless one is named";
   gpus[1].is_rare = false;
   const Flags work = {
-      cli::value_flag("duration", options->burn_in_seconds, "TIME",
-                      "of the burn-in, as 90, 30m or 2h; default 30 seconds", read_duration),
+      cli::duration_flag(options->burn_in_seconds, 0,
+                         "of the burn-in, as 90, 30m or 2h; default 30 seconds"),
       boolean_flag("quick", options->quick, "a short form for health checks, which times no model"),
       offering_models(text_flag("model", job.model, "NAME",
                                 "to check and time; default resnet50, or the baseline's")),

@@ -43,6 +43,8 @@ using Padding = std::variant<SamePadding, Margins>;
 constexpr Padding kSame = SamePadding{};
 constexpr Padding kValid = Margins{};
 
+constexpr int64_t kMaxPoolTaps = 256;  // of a max pool
+
 struct Window {
   Extent kernel;
   Extent stride;

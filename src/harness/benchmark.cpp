@@ -50,6 +50,12 @@ record::Record blank_record(const DeviceInfo& device, const Model& model, const 
   return record;
 }
 
+Advance advance_at_pace(Advance::Stage stage, int64_t done, int64_t total,
+                        const Stopwatch& since_start) {
+  return {stage, done, total,
+          done > 0 ? std::optional(since_start.seconds() / done * (total - done)) : std::nullopt};
+}
+
 // Returns a step dump as an interlude, which follows the first step.
 Interlude first_step_dump(std::function<void()> write) {
   return {.next_step = [](int64_t done) { return done == 0 ? 1 : kNever; },
@@ -112,7 +118,7 @@ class Run {
   }
 
   void train() {
-    const TimedLoop loop{*feeder_, rank_, watcher_, record_};
+    const TimedLoop loop{*feeder_, rank_, settings_, watcher_, record_};
     std::vector<Interlude> interludes;
     if (!settings_.dump_path.empty() && (rank_.leads() || rank_.peers().size() > 1)) {
       interludes.push_back(first_step_dump([this] {
@@ -156,8 +162,11 @@ class Run {
       totals_.accuracy.add(step, plan_.training.batch_size);
     });
     disturbance.finish(record_);
-    telemetry.finish(record_,
-                     executable_->batch_bytes() + (evaluation_ ? evaluation_->batch_bytes() : 0));
+    const std::vector<nvidia::GpuReading> readings = telemetry.finish(
+        record_, executable_->batch_bytes() + (evaluation_ ? evaluation_->batch_bytes() : 0));
+    if (settings_.readings != nullptr) {
+      std::ranges::copy(readings, std::back_inserter(*settings_.readings));
+    }
     totals_.seconds = seconds;
   }
 
@@ -181,9 +190,10 @@ class Run {
         watcher_.evaluation.ended(totals_.accuracy);
       }
     } else if (totals_.seconds > 0 && totals_.seconds < kShortSpanSeconds) {
-      record_.notes.push_back(fmt::format(
-          "The timed span was short ({:.2g} s); more --num_batches give a steadier figure.",
-          totals_.seconds));
+      record_.notes.push_back(
+          fmt::format("The timed span was short ({:.2g} s); {} a steadier figure.", totals_.seconds,
+                      settings_.duration_seconds > 0 ? "a longer --duration gives"
+                                                     : "more --num_batches give"));
     }
   }
 
@@ -198,8 +208,9 @@ class Run {
     const int passes = settings_.time_layers && totals_.layers.is_empty()
                            ? static_cast<int>(std::clamp(steps, 3.0, 100.0))
                            : 0;
-    for (int pass = 1; pass <= passes && !watcher_.interrupted(); ++pass) {
-      settings_.prepare.progress(fmt::format("Timing the layers, pass {} of {}", pass, passes));
+    const Stopwatch stopwatch;
+    for (int pass = 0; pass < passes && !watcher_.interrupted(); ++pass) {
+      watcher_.advanced(advance_at_pace(Advance::Stage::kLayers, pass, passes, stopwatch));
       totals_.layers.add(executable_->time_fused_ops());
     }
     if (settings_.time_layers && !totals_.layers.is_empty()) {
@@ -240,10 +251,12 @@ class Run {
     return goal > 0 && record_.test_accuracy >= goal;
   }
 
+  // The last step is left out, because the final evaluation follows it.
   Interlude evaluation_interlude() {
-    const auto next_step = [&steps = settings_.evaluations.after_steps](int64_t done) {
-      const auto next = steps.upper_bound(done);
-      return next == steps.end() ? kNever : *next;
+    const auto next_step = [this](int64_t done) {
+      const int64_t next =
+          settings_.evaluations.next_step(done, plan_.training.global_batch_size());
+      return next < settings_.num_batches ? next : kNever;
     };
     const auto run = [this] {
       if (rank_.leads()) {
@@ -265,11 +278,22 @@ class Run {
   }
 
   void evaluate(bool is_final) {
-    const EvaluationWatcher watcher =
+    EvaluationWatcher watcher =
         settings_.mode == Mode::kTrainingWithEvaluation ? watcher_.evaluation : EvaluationWatcher{};
     watcher.began(
         plan_.training.start.step + std::ssize(record_.warmup_loss) + std::ssize(record_.loss),
         is_final);
+    const Stopwatch stopwatch;
+    int64_t done = 0;
+    const auto advance = [&] {
+      watcher_.advanced(
+          advance_at_pace(Advance::Stage::kEvaluation, done++, evaluation_->batches(), stopwatch));
+    };
+    watcher.stepped = [&, stepped = watcher.stepped](const StepResult& step) {
+      stepped(step);
+      advance();
+    };
+    advance();
     evaluation_->run(weights(), watcher, watcher_.interrupted, record_);
   }
 

@@ -13,7 +13,11 @@ namespace cnnbench {
 
 namespace nvidia {
 struct Gpu;
-}
+struct GpuReading;
+}  // namespace nvidia
+
+// A record keeps the time of every step, so a run has at most this many.
+constexpr int64_t kMaxBatches = 10'000'000;
 
 struct BenchmarkSettings {
   Training training;
@@ -39,6 +43,22 @@ struct BenchmarkSettings {
   Mode mode = Mode::kBenchmark;
   SaveSchedule saves{};
   EvaluationSchedule evaluations{};
+  // If above zero, steps are timed for so long, and `num_batches` is only their limit. The default
+  // warm-up then also ends once it has taken a fifth of this time.
+  double duration_seconds = 0;
+  // If given, the readings of the GPU's sensors are added to it.
+  std::vector<nvidia::GpuReading>* readings = nullptr;
+};
+
+// How far a run has come. The time left is that of the stage, and for the warm-up also that of the
+// timed steps.
+struct Advance {
+  enum class Stage { kWarmUp, kTimedSteps, kLayers, kEvaluation };
+
+  Stage stage;
+  int64_t done;
+  int64_t total;  // zero if the clock ends the stage
+  std::optional<double> seconds_left{};
 };
 
 // Callbacks for the run's events, in the order in which they occur. The record holds what is known
@@ -50,6 +70,8 @@ struct BenchmarkWatcher {
   // Once this returns true, the run ends early with an incomplete record.
   std::function<bool()> interrupted = [] { return false; };
   EvaluationWatcher evaluation{};
+  // This is called at the start of a stage, and after each of its steps.
+  std::function<void(const Advance&)> advanced = [](const Advance&) {};
 };
 
 // Sets up, warms up and times the steps. A CPU times its layers during those steps, and a GPU in

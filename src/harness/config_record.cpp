@@ -11,22 +11,27 @@ record::ModelFacts model_facts(const Graph& graph) {
           {input.height, input.width, input.channels}};
 }
 
+void set_length(int64_t steps, const Training& training, record::Config& config) {
+  config.num_batches = steps;
+  config.num_epochs = 1.0 * steps * training.global_batch_size() / training.input.epoch_images;
+}
+
 record::Config config_record(const Model& model, const BenchmarkSettings& settings, int threads) {
   const Training& training = settings.training;
   record::Config config{
       .model = model.name,
       .data_name = model.data_name,
       .batch_size = training.global_batch_size(),
-      .num_batches = settings.num_batches,
       .num_warmup_batches = settings.num_warmup_batches.value_or(settings.default_warmup_batches),
-      .num_epochs =
-          1.0 * settings.num_batches * training.global_batch_size() / training.input.epoch_images,
       .forward_only = training.forward_only,
       .precision = to_string(training.precision),
       .optimizer = to_string(training.optimizer.method),
       .optimizer_settings = training.optimizer.settings,
       .num_intra_threads = threads,
       .tf_random_seed = training.seed};
+  set_length(settings.duration_seconds > 0 ? 0 : settings.num_batches, training, config);
+  config.duration_seconds = settings.duration_seconds;
+  config.latency = training.latency;
   config.image_size = model.image_size;
   config.loss = model.graph.is_classifier() || !has_network(settings.mode) ? "" : "squared_error";
   if (training.replicas > 1) {

@@ -39,13 +39,13 @@ record::Record run_input_only(const Model& model, const BenchmarkSettings& setti
   record.setup_seconds = stopwatch.seconds();
   watcher.set_up(record);
   Rank rank(settings, watcher, record);
-  const TimedLoop loop{feeder, rank, watcher, record};
+  const TimedLoop loop{feeder, rank, settings, watcher, record};
   loop.warm_up({});
   watcher.warmed_up();
   loop.time_steps({}, [](const StepResult&) {});
   feeder.report_skipped(record);
   record.peak_memory_bytes = os::peak_resident_bytes();
-  record.complete = std::ssize(record.step_seconds) == settings.num_batches;
+  record.complete = !rank.interrupted();
   return record;
 }
 

@@ -5,8 +5,9 @@
 
 namespace cnnbench {
 
-// What a rank asks for before a step. The greatest of the ranks' votes wins.
-enum class Vote { kContinue, kPause, kStop };
+// What a rank asks for before a step. The greatest of the ranks' votes wins. kFinish says that the
+// time is up, and kStop that the run is interrupted.
+enum class Vote { kContinue, kPause, kFinish, kStop };
 
 // One rank's part in a job. All ranks must make the same calls in the same order.
 class Rank {

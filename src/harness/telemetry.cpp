@@ -30,16 +30,17 @@ TelemetryRecorder::TelemetryRecorder(const nvidia::Gpu* gpu) : gpu_(gpu) {
 
 TelemetryRecorder::~TelemetryRecorder() = default;
 
-void TelemetryRecorder::finish(record::Record& record, size_t pinned_bytes) {
+std::vector<nvidia::GpuReading> TelemetryRecorder::finish(record::Record& record,
+                                                          size_t pinned_bytes) {
   record.spilled_bytes = gpu_ != nullptr ? spilled_bytes(*gpu_, pinned_bytes) : 0;
   if (record.spilled_bytes > 0) {
     record.notes.push_back(nvidia::spill_concern(record.spilled_bytes) + ".");
   }
   if (gpu_ == nullptr || !gpu_->nvml) {
-    return;
+    return {};
   }
   const nvidia::ManagedGpu& before = *gpu_->nvml;
-  const std::vector<nvidia::GpuReading> readings = sampler_->finish();
+  std::vector<nvidia::GpuReading> readings = sampler_->finish();
   for (const nvidia::GpuReading& reading : readings) {
     record.telemetry.push_back({reading.seconds, reading.sm_clock_mhz, reading.memory_clock_mhz,
                                 reading.temperature_c, reading.power_watts,
@@ -63,6 +64,7 @@ void TelemetryRecorder::finish(record::Record& record, size_t pinned_bytes) {
     warn("shared", before.is_mig ? "it is a MIG instance, and only a part of the card"
                                  : "it is a vGPU, whose card may also serve other VMs");
   }
+  return readings;
 }
 
 void add_efficiency(const nvidia::Gpu* gpu, record::Record& record) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "nvidia/nvml.h"
 #include "record/record.h"
 
 namespace cnnbench {
@@ -21,7 +22,7 @@ class TelemetryRecorder {
 
   // Adds the sensor readings to the record, and a note for each reason to doubt the measured speed.
   // The run keeps `pinned_bytes` of batches in the host's memory.
-  void finish(record::Record& record, size_t pinned_bytes);
+  std::vector<nvidia::GpuReading> finish(record::Record& record, size_t pinned_bytes);
 
  private:
   const nvidia::Gpu* gpu_;

@@ -10,6 +10,7 @@ namespace cnnbench {
 struct TimedLoop {
   Feeder& feeder;
   Rank& rank;
+  const BenchmarkSettings& settings;
   const BenchmarkWatcher& watcher;
   record::Record& record;
 
@@ -20,8 +21,23 @@ struct TimedLoop {
   double time_steps(const std::vector<Interlude>& interludes, const OnStep& on_step) const;
 
  private:
-  Span take_steps(int64_t count, const char* stage, const std::vector<Interlude>& interludes,
-                  const OnStep& on_step) const;
+  // A stage ends at whichever of these comes first.
+  struct Length {
+    int64_t steps;
+    double seconds;
+
+    double seconds_left(const Span& done, double step_seconds) const;
+    // Returns zero if the clock may end the stage.
+    int64_t certain_steps() const;
+  };
+  // It also gets all the steps of the stage so far.
+  using AfterStep = std::function<void(const StepResult&, const Span& done)>;
+
+  Length warm_up_length() const;
+  Length timed_length() const;
+  double summarise(const Span& span) const;
+  Span take_steps(Length length, const char* stage, const std::vector<Interlude>& interludes,
+                  const AfterStep& after_step) const;
 };
 
 }  // namespace cnnbench

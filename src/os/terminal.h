@@ -1,10 +1,7 @@
 #pragma once
 
 #include <cstdio>
-#include <string>
 #include <string_view>
-
-#include "os/stopwatch.h"
 
 namespace cnnbench::os {
 
@@ -12,6 +9,8 @@ namespace cnnbench::os {
 // returns false and sets errno after a failure.
 bool write_text(std::FILE* stream, std::string_view text);
 bool is_terminal(std::FILE* stream);
+// Returns the width of standard error's terminal, or zero if that is unknown.
+int terminal_columns();
 
 // Makes a terminal obey escape sequences, and returns whether it does.
 bool enable_escape_sequences(std::FILE* stream);
@@ -36,23 +35,5 @@ int interrupt_signal();
 
 // Ends the process without running any destructor or exit handler.
 [[noreturn]] void exit_at_once(int status);
-
-// One line on standard error that is rewritten in place. It shows only on a terminal, and only
-// after the first half second.
-class ProgressLine {
- public:
-  ProgressLine() = default;
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { clear(); }
-
-  void show(const std::string& activity);
-  void clear();
-
- private:
-  Stopwatch stopwatch_;
-  double next_update_seconds_ = 0.5;
-  size_t shown_bytes_ = 0;
-};
 
 }  // namespace cnnbench::os

@@ -106,6 +106,7 @@ void read_mode(Text value, Record& run) {
   const std::string word = lower_case(value);
   run.config.forward_only =
       (after(word, "forward") || after(word, "eval")) && !after(word, "train");
+  run.config.latency = after(word, "latency").has_value();
   run.config.input_only = after(word, "input only").has_value();
   if (run.config.forward_only && after(word, "eval")) {
     run.remarks.emplace_back("an evaluation, which counts as forward only");

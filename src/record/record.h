@@ -176,6 +176,10 @@ struct Record {
   std::optional<double> input_wait_seconds{};  // per step; set if the input was streamed
   std::optional<double> copy_in_seconds{};     // per step; set with --latency
   std::optional<double> copy_out_seconds{};
+  // These are percentiles of step_seconds. Writing a record and reading one both fill them in.
+  std::optional<double> p50_ms{};
+  std::optional<double> p90_ms{};
+  std::optional<double> p99_ms{};
   int64_t skipped_images = 0;
   uint64_t spilled_bytes = 0;  // what Windows kept in system memory instead of on the card
   // These are not stored. They say what a log left open, and how it was read.

@@ -6,6 +6,7 @@
 
 #include "error/error.h"
 #include "os/text_file.h"
+#include "record/percentiles.h"
 #include "record/record_keys.h"
 #include "record/without_paths.h"
 #include "text/json_fields.h"
@@ -129,6 +130,11 @@ void require_possible_figures(const Record& record) {
   for (const Replica& replica : record.replicas) {
     within(replica.images_per_sec, "replicas.images_per_sec", 0);
   }
+  number_value(record.p50_ms.value_or(0), "p50_ms", 0, 1e18);
+  number_value(record.p90_ms.value_or(0), "p90_ms", 0, 1e18);
+  number_value(record.p99_ms.value_or(0), "p99_ms", 0, 1e18);
+  within(record.copy_in_seconds.value_or(0), "copy_in_seconds", 0);
+  within(record.copy_out_seconds.value_or(0), "copy_out_seconds", 0);
   within(record.watts.value_or(0), "watts", 0);
   within(record.images_per_joule.value_or(1), "images_per_joule", 1e-30);
   within(record.temperature_c.value_or(0), "temperature_c", 0);
@@ -164,6 +170,7 @@ Json as_json(const Environment& environment) {
 
 Json as_json(const Record& record) {
   Record copy = record;
+  add_step_percentiles(copy);
   if (!copy.environment.label.empty()) {
     remove_paths(copy);
   }
@@ -200,6 +207,7 @@ Record read_record(const Json& json) {
   Record record;
   read_value(json, "", record);
   require_possible_figures(record);
+  add_step_percentiles(record);
   // Released files say only in their message that the precision was refused.
   if (std::optional<Failure>& failure = record.failure;
       failure && !json["failure"].contains("lacks_precision")) {

@@ -191,6 +191,9 @@ void list_keys(Record& record, const auto& key) {
   key("environment", record.environment);
   key("model", record.model);
   key("images_per_sec", record.images_per_sec, Presence::kRequired);
+  key("p50_ms", record.p50_ms, Presence::kIfSet);
+  key("p90_ms", record.p90_ms, Presence::kIfSet);
+  key("p99_ms", record.p99_ms, Presence::kIfSet);
   key("watts", record.watts, Presence::kIfSet);
   key("images_per_joule", record.images_per_joule, Presence::kIfSet);
   key("temperature_c", record.temperature_c, Presence::kIfSet);

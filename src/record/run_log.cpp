@@ -176,6 +176,8 @@ class LogReader {
       config.image_size = {side(*size), side(after(*size, "x").value_or(*size))};
     } else if (const auto batches = field("Num batches:")) {
       config.num_batches = static_cast<int64_t>(figure_in(*batches));
+    } else if (const auto seconds = field("Duration:")) {
+      config.duration_seconds = figure_in(*seconds);
     } else if (const auto devices = field("Devices:")) {
       read_devices(*devices, run);
       logged.devices = lower_case(*devices);

@@ -52,27 +52,6 @@ std::vector<CardSpeeds> speeds_by_card(const std::vector<Summary>& rows) {
   return cards;
 }
 
-// Pairs equal precisions, and else tf32 with fp32, which are the defaults of new and old cards.
-// Cards that share neither pair by the work alone.
-std::vector<std::pair<Configuration, Configuration>> common_work(const CardSpeeds& card,
-                                                                 const CardSpeeds& reference) {
-  std::vector<std::pair<Configuration, Configuration>> equal;
-  std::vector<std::pair<Configuration, Configuration>> alike;
-  for (const auto& [own, speed] : card.images_per_sec) {
-    const auto other = reference.images_per_sec.lower_bound({own.first, ""});
-    if (reference.images_per_sec.contains(own)) {
-      equal.emplace_back(own, own);
-    } else if (const Configuration twin{own.first, own.second == "tf32" ? "fp32" : "tf32"};
-               own.second.ends_with("32") && reference.images_per_sec.contains(twin) &&
-               !card.images_per_sec.contains(twin)) {
-      equal.emplace_back(own, twin);
-    } else if (other != reference.images_per_sec.end() && other->first.first == own.first) {
-      alike.emplace_back(own, other->first);
-    }
-  }
-  return equal.empty() ? alike : equal;
-}
-
 std::optional<Lead> lead_over(const CardSpeeds& card, const CardSpeeds& reference) {
   const auto stated = [](const std::string& precision) {
     return precision.empty() ? "an unstated precision" : precision;
@@ -109,6 +88,25 @@ void rank_against(std::vector<CardSpeeds>& cards, const CardSpeeds& reference, b
 }
 
 }  // namespace
+
+std::vector<std::pair<Configuration, Configuration>> common_work(const CardSpeeds& card,
+                                                                 const CardSpeeds& reference) {
+  std::vector<std::pair<Configuration, Configuration>> equal;
+  std::vector<std::pair<Configuration, Configuration>> alike;
+  for (const auto& [own, speed] : card.images_per_sec) {
+    const auto other = reference.images_per_sec.lower_bound({own.first, ""});
+    if (reference.images_per_sec.contains(own)) {
+      equal.emplace_back(own, own);
+    } else if (const Configuration twin{own.first, own.second == "tf32" ? "fp32" : "tf32"};
+               own.second.ends_with("32") && reference.images_per_sec.contains(twin) &&
+               !card.images_per_sec.contains(twin)) {
+      equal.emplace_back(own, twin);
+    } else if (other != reference.images_per_sec.end() && other->first.first == own.first) {
+      alike.emplace_back(own, other->first);
+    }
+  }
+  return equal.empty() ? alike : equal;
+}
 
 // The card that ran the most finds the slowest one, which is then the reference.
 Standings rank_cards(const std::vector<Summary>& rows) {

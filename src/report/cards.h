@@ -29,6 +29,11 @@ struct CardSpeeds {
   std::optional<Lead> lead{};  // absent if it has no work in common with the reference
 };
 
+// Pairs equal precisions, and else tf32 with fp32, which are the defaults of new and old cards.
+// Cards that share neither pair by the work alone.
+std::vector<std::pair<Configuration, Configuration>> common_work(const CardSpeeds& card,
+                                                                 const CardSpeeds& reference);
+
 struct Standings {
   // The fastest is first. A card's place here is also its colour, on the page and in the chart.
   std::vector<CardSpeeds> cards{};

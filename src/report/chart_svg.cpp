@@ -166,7 +166,16 @@ void draw_work(Drawing& drawing, const std::string& work, const std::vector<Card
   drawing.y += height;
 }
 
-std::string cards_chart(const Standings& standings, const std::string& warning) {
+std::string range_sentence(const CardPairs& paired) {
+  const auto [least, most] = std::ranges::minmax(paired.pairs, {}, &CardPair::ratio);
+  return "In " + paired.modes +
+         (paired.pairs.size() > 1
+              ? fmt::format(", from {:.2f}\u00d7 to {:.2f}\u00d7", least.ratio(), most.ratio())
+              : "");
+}
+
+std::string cards_chart(const Report& report, const std::string& warning) {
+  const Standings& standings = report.standings;
   constexpr double kFirstPanelX = 226;
   std::vector<CardSpeeds> cards = standings.cards;
   const CardSpeeds* reference =
@@ -191,6 +200,9 @@ std::string cards_chart(const Standings& standings, const std::string& warning) 
     }
     if (lead->per_joule) {
       parts.push_back(fmt::format("{:.2f}\u00d7 the images per joule", *lead->per_joule));
+    }
+    if (const CardPairs paired = pair_cards(report); !paired.pairs.empty()) {
+      drawing.line_of_text(range_sentence(paired), {17});
     }
     drawing.line_of_text(join(parts, " \u00b7 "), {17});
     drawing.line_of_text(standings.method, kSubtitle);
@@ -295,7 +307,7 @@ std::string chart_svg(const Report& report) {
   // hide.
   const size_t kinds = standings.cards.size();
   if (report.machines.size() <= (kinds == 1 ? 1 : 2 * kinds)) {
-    return cards_chart(standings, warning);
+    return cards_chart(report, warning);
   }
   return fleet_chart(report.machines,
                      kinds == 1 ? standings.cards[0].name : fmt::format("{} kinds of card", kinds),

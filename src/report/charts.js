@@ -60,13 +60,13 @@ function logAxis(values, ticks) {
   return { low, high, ticks, text: tickText, warp: Math.log };
 }
 
-function dateAxis(times) {
+function dateAxis(times, count) {
   const span = Math.max(greatest(times) - least(times), 1000);
   const [from, to] = span > 3 * 864e5 ? [0, 10] : span > 6e5 ? [5, 16] : [11, 19];
   return {
-    low: least(times) - span / 8,
-    high: least(times) + span + span / 8,
-    ticks: [0, 0.5, 1].map((part) => least(times) + part * span),
+    low: least(times) - span / 40,
+    high: least(times) + span + span / 40,
+    ticks: Array.from({ length: count }, (_, i) => least(times) + (i * span) / (count - 1)),
     text: (time) => new Date(time).toISOString().slice(from, to).replace("T", " "),
     warp: (value) => value,
   };
@@ -126,13 +126,22 @@ function chart(parent, { x, y, xTitle, yTitle, height = 250 }) {
   }
   parent.lastChild.append(root);
 
+  let notesEnd = 7 * yTitle.length;
   return {
     line(points, index, kind = "line", dashes = undefined) {
       add(svg("path", { class: kind, style: colour(index), "stroke-dasharray": dashes, d: path(points) }));
       targets.push(...points.filter((one) => one[2]));
     },
-    dot(one, index, radius = 4) {
-      add(svg("circle", { class: "dot", style: colour(index), cx: px(one[0]), cy: py(one[1]), r: radius }));
+    // A label that would run into the one before it is left out.
+    note(at, text, kind) {
+      const half = 4 * text.length;
+      const left = Math.min(Math.max(px(at), box.left + half), width - half);
+      if (left - half < notesEnd) return;
+      notesEnd = left + half;
+      add(build(label(left, box.top - 6, "middle", text), { class: `note ${kind}` }, []));
+    },
+    dot(one, index, radius = 4, kind = "dot") {
+      add(svg("circle", { class: kind, style: colour(index), cx: px(one[0]), cy: py(one[1]), r: radius }));
       targets.push(one);
     },
   };

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "analysis/statistics.h"
+#include "report/summary.h"
 #include "report/table_formats.h"
 #include "text/words.h"
 
@@ -243,6 +244,14 @@ std::vector<analysis::Difference> unsaid(std::vector<analysis::Difference> diffe
   return differences;
 }
 
+std::string grown_p99_text(const ComparedConfiguration& row) {
+  const analysis::StepPercentiles& base = row.base.percentiles;
+  const analysis::StepPercentiles& now = row.now.percentiles;
+  return fmt::format("The p99 of a step grew from {} to {} ms, and the p50 went from {} to {} ms.",
+                     milliseconds_text(base.p99_ms), milliseconds_text(now.p99_ms),
+                     milliseconds_text(base.p50_ms), milliseconds_text(now.p50_ms));
+}
+
 struct Shared {
   std::vector<analysis::Difference> differences;
   std::vector<std::string> notes;
@@ -254,6 +263,7 @@ std::string details_text(const ComparedConfiguration& row, const Shared& shared,
       row.base.card == row.now.card || row.base.card.empty() || row.now.card.empty();
   const bool is_asked = layers == Layers::kAll;
   std::string text = machines_text(row.machines);
+  text += row.p99_grew ? wrapped("  ", grown_p99_text(row)) : "";
   if (is_same_card || is_asked) {
     text += differences_text(unsaid(row.differences, shared.differences));
   }
@@ -285,6 +295,43 @@ std::string tally_text(const Comparison& comparison) {
   return comparison.configurations.size() > 1 ? join(parts, ", ") + "; " : "";
 }
 
+std::string verdict_text(const Comparison& comparison) {
+  return fmt::format(
+      "{}{} ({}threshold {:g}%)", to_string(comparison.verdict()),
+      comparison.exit_status(false) == Status::kLooksSlower ? ", but it looks slower" : "",
+      tally_text(comparison), 100 * comparison.threshold);
+}
+
+Table verdicts_heading() {
+  return {"lrrrrrl", {{"Speed", "Base", "New", "Runs", "Ratio", "Interval", "Verdict"}}};
+}
+
+std::vector<std::string> case_details(const ComparedConfiguration& row) {
+  std::vector<std::string> details;
+  for (const analysis::SlowMachine& machine : row.machines) {
+    if (details.size() < kMachinesShown) {
+      details.push_back(fmt::format("Machine {} is {}, at a ratio of {:.3f}.", machine.name,
+                                    to_string(machine.verdict), machine.ratio));
+    }
+  }
+  for (const analysis::Difference& difference : unsaid(row.differences)) {
+    details.push_back("Changed: " + difference_text(difference));
+  }
+  if (row.verdict == Verdict::kSlower && !row.layers.empty()) {
+    const analysis::LayerChange& layer = row.layers[0];
+    details.push_back(fmt::format("Layer {} lost the most, {:.3f} ms, on {}.", layer.name,
+                                  1e3 * layer.added_seconds(),
+                                  change_text(layer.base_engines, layer.new_engines)));
+  }
+  if (row.p99_grew) {
+    details.push_back(grown_p99_text(row));
+  }
+  for (const std::string& note : row.notes) {
+    details.push_back("Note: " + note);
+  }
+  return details;
+}
+
 }  // namespace
 
 std::string comparison_text(const Comparison& comparison, Layers layers) {
@@ -294,7 +341,7 @@ std::string comparison_text(const Comparison& comparison, Layers layers) {
                             [](const auto& row) { return row.ratio.has_value(); }) > 1) {
     shared.notes = shared_items(comparison, &ComparedConfiguration::notes);
   }
-  Table table{"lrrrrrl", {{"Speed", "Base", "New", "Runs", "Ratio", "Interval", "Verdict"}}};
+  Table table = verdicts_heading();
   std::string details;
   for (const std::string& note : shared.notes) {
     details += (details.empty() ? "\n" : "") + wrapped("", note);
@@ -309,11 +356,23 @@ std::string comparison_text(const Comparison& comparison, Layers layers) {
   return overall_text(comparison) + naming.heading() + "\n" + terminal_text(table) +
          (shared.differences.empty() ? ""
                                      : "\nWhat differed\n" + differences_text(shared.differences)) +
-         details + slow_machines_text(comparison) +
-         fmt::format(
-             "\nVerdict: {}{} ({}threshold {:g}%)\n", to_string(comparison.verdict()),
-             comparison.exit_status(false) == Status::kLooksSlower ? ", but it looks slower" : "",
-             tally_text(comparison), 100 * comparison.threshold);
+         details + slow_machines_text(comparison) + "\nVerdict: " + verdict_text(comparison) + "\n";
+}
+
+// A test keeps its name whatever else was run, so each one names its own set-up.
+CiSummary comparison_summary(const Comparison& comparison, const std::string& command) {
+  const Naming naming(comparison);
+  CiSummary summary{command, verdict_text(comparison), verdicts_heading()};
+  for (const ComparedConfiguration& row : comparison.configurations) {
+    const std::string name =
+        analysis::work_label(row.config) + ", " + change_text(row.base.setup, row.now.setup);
+    const std::string figures = row.ratio ? fmt::format("{:.2f} images/sec, {:.3f} times the base",
+                                                        row.now.images_per_sec, row.ratio->value)
+                                          : "";
+    summary.table.rows.emplace_back(verdict_cells(row, naming))[0] = name;
+    summary.cases.push_back({name, row.verdict, row.looks_slower, figures, case_details(row)});
+  }
+  return summary;
 }
 
 }  // namespace cnnbench::report

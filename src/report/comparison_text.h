@@ -1,6 +1,10 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "analysis/comparison.h"
+#include "analysis/history.h"
+#include "report/ci_summary.h"
 
 namespace cnnbench::report {
 
@@ -13,5 +17,11 @@ std::string comparison_text(const analysis::Comparison& comparison,
 
 std::string comparison_json_text(const analysis::Comparison& comparison,
                                  const std::vector<std::string>& unreadable);
+
+CiSummary comparison_summary(const analysis::Comparison& comparison, const std::string& command);
+
+// Lists a history's changes, with their differences and layers in the form that `compare` has.
+nlohmann::ordered_json changes_json(const std::vector<analysis::Change>& changes,
+                                    const std::vector<record::Record>& runs);
 
 }  // namespace cnnbench::report

@@ -175,7 +175,7 @@ std::string findings_junit_text(const Findings& findings) {
     cases += fmt::format(
         "    <testcase classname=\"cnnbench.{}\" name=\"{}\">{}<system-out>{}: {}</system-out>"
         "</testcase>\n",
-        findings.command, check.name,
+        findings.command, xml_escaped(check.name),
         element.empty() ? "" : fmt::format("<{} message=\"{}\"/>", element, detail),
         to_string(check.outcome), detail);
   }

@@ -1,8 +1,9 @@
-
 #include <algorithm>
 
+#include "analysis/history.h"
 #include "analysis/statistics.h"
 #include "record/record_json.h"
+#include "report/comparison_text.h"
 #include "report/embedded.h"
 #include "report/report.h"
 #include "text/json_text.h"
@@ -39,6 +40,38 @@ Json charted_run(record::Record run) {
   return json;
 }
 
+void add_history(const std::vector<record::Record>& runs, Json& row) {
+  const analysis::Course course = analysis::course_of(runs);
+  Json history = Json::array();
+  for (size_t i = 0; i < runs.size(); ++i) {
+    history.push_back({{"date", runs[i].environment.date},
+                       {"images_per_sec", runs[i].images_per_sec},
+                       {"level", course.fit.levels[i]},
+                       {"stray", static_cast<bool>(course.fit.is_stray[i])},
+                       {"machine", runs[i].environment.host},
+                       {"software", software_text(runs[i])}});
+  }
+  row["history"] = history;
+  row["changes"] = changes_json(course.changes, runs);
+}
+
+Json card_pairs_json(const CardPairs& paired) {
+  const auto side = [](const PairedSide& one) {
+    return Json{{"precision", one.precision},
+                {"images_per_sec", one.images_per_sec},
+                {"peak_memory_bytes", json_or_null(one.peak_memory_bytes)},
+                {"watts", json_or_null(one.watts)}};
+  };
+  Json pairs = Json::array();
+  for (const CardPair& pair : paired.pairs) {
+    pairs.push_back({{"work", pair.work},
+                     {"ratio", pair.ratio()},
+                     {"card", side(pair.card)},
+                     {"reference", side(pair.reference)}});
+  }
+  return {{"modes", paired.modes}, {"pairs", pairs}};
+}
+
 Json page_row(const Summary& row) {
   Json json = summary_json(row);
   const record::Config& config = row.middle->config;
@@ -48,13 +81,7 @@ Json page_row(const Summary& row) {
   json["card"] = analysis::card_label(*row.middle);
   json["unfinished_runs"] = row.series->unfinished.size();
   json["run"] = charted_run(*row.middle);
-  json["history"] = Json::array();
-  for (const record::Record& run : row.series->finished) {
-    json["history"].push_back({{"date", run.environment.date},
-                               {"images_per_sec", run.images_per_sec},
-                               {"machine", run.environment.host},
-                               {"software", software_text(run)}});
-  }
+  add_history(row.series->finished, json);
   json["published"] = Json::array();
   for (const Published& figure : row.published) {
     json["published"].push_back({{"card", figure.card},
@@ -77,6 +104,7 @@ std::string page_text(const Report& report) {
   Json data = {{"rows", Json::array()},
                {"unreadable", report.unreadable},
                {"cards", cards_json(report.standings)},
+               {"paired", card_pairs_json(pair_cards(report))},
                {"method", report.standings.method},
                {"machines", report.shows_machines() ? machines_json(report) : Json::array()}};
   for (const Summary& row : report.rows) {

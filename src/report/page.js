@@ -1,23 +1,25 @@
 // The report's sections. Each draws the chosen row, or stays hidden where its records lack the data.
 
-const { rows, unreadable, cards, method, machines } = JSON.parse(document.getElementById("data").textContent);
+const { rows, unreadable, cards, paired, method, machines } = JSON.parse(document.getElementById("data").textContent);
 for (const row of rows) {
   row.setup = `${row.device}, ${row.precision || "precision not stated"}`;
   row.group = `${row.work}, batch ${row.largest_batch ? "max" : row.batch}`;
+  row.dated = datedRuns(row.history, machines);
+  row.isLong = distinct(row.dated.map((run) => day(run.date))).length >= DAYS_OF_LONG_HISTORY;
 }
 const measured = rows.filter((row) => row.runs > 0);
 const cardNames = distinct([...cards.map((card) => card.name), ...rows.map((row) => row.card)]);
 const colourOf = (row) => cardNames.indexOf(row.card);
 const layerSeconds = (layer) => layer.forward_seconds + layer.backward_seconds;
-const bytesText = (bytes) =>
-  bytes >= 2 ** 30 ? `${figure(bytes / 2 ** 30)} GiB` : `${figure(bytes / 2 ** 20)} MiB`;
 const flopsText = (rate) =>
   rate >= 1e12 ? `${figure(rate / 1e12)} TFLOP/s` : `${figure(rate / 1e9)} GFLOP/s`;
 
-// The page opens on ResNet-50, the figure that people quote, or else on the largest model.
+// The page opens on the long history that has lost the most. Without one it opens on ResNet-50, the
+// figure that people quote, or else on the largest model.
 function firstChoice() {
   const rank = (row) =>
-    [row.runs > 0, row.work === "resnet50", row.run.model.forward_macs, row.images_per_sec];
+    [row.runs > 0, row.isLong, row.isLong && row.changes.length > 0, row.isLong && -shareOfBest(row.dated),
+      row.work === "resnet50", row.run.model.forward_macs, row.images_per_sec];
   return rows.reduce((best, row) => {
     const lead = rank(row).map((value, i) => value - rank(best)[i]).find((gap) => gap !== 0);
     return lead > 0 ? row : best;
@@ -56,6 +58,10 @@ function drawHeadline() {
       standing()),
     runs > 0 && facts("tiles", [
       ["Step time", `${figure((1e3 * chosen.batch_size) / speed)} ms`],
+      ...["p50", "p90", "p99"].map((name) =>
+        [`${name} of a step`, chosen[`${name}_ms`] && `${figure(chosen[`${name}_ms`])} ms`]),
+      ["Copy in", chosen.copy_in_seconds && `${figure(1e3 * chosen.copy_in_seconds)} ms`],
+      ["Copy out", chosen.copy_out_seconds && `${figure(1e3 * chosen.copy_out_seconds)} ms`],
       ["Arithmetic", run.step_flops && flopsText((run.step_flops * speed) / chosen.batch_size)],
       ["Peak memory", run.peak_memory_bytes && bytesText(run.peak_memory_bytes)],
       ["Of the card's peak", run.peak_share && `${(100 * run.peak_share).toFixed(0)}%`],
@@ -67,7 +73,6 @@ function drawHeadline() {
     chosen.remark && html("div", { class: "remarks warn" }, html("p", {}, chosen.remark)),
   ]);
 }
-
 
 function measuredBar(row, longest) {
   const { least_images_per_sec: low, most_images_per_sec: high } = row;
@@ -93,6 +98,9 @@ function publishedBar(other, longest) {
       html("a", { href: other.source, rel: "noreferrer" }, new URL(other.source).hostname)));
 }
 
+// The more exact precision comes first. TF32 is how newer cards run fp32, so the two stand together.
+const precisionRank = (row) => ["fp64", "fp32", "fp16", "bf16"].indexOf(row.precision.replace("tf32", "fp32"));
+
 function barsOfModel(work) {
   const own = rows.filter((row) => row.work === work);
   const published = distinct(own.flatMap((row) =>
@@ -104,7 +112,7 @@ function barsOfModel(work) {
     distinct(own.map((row) => row.group)).map((group) => [
       html("h3", {}, group),
       own.filter((row) => row.group === group)
-        .sort((a, b) => b.images_per_sec - a.images_per_sec)
+        .sort((a, b) => precisionRank(a) - precisionRank(b) || b.images_per_sec - a.images_per_sec)
         .map((row) => measuredBar(row, longest))]),
     published.length > 0 && html("h3", {}, `${work}, as published by others with other software`),
     published.map((other) => publishedBar(other, longest)),
@@ -261,7 +269,7 @@ function drawLayers() {
     } }, column.title)));
   const cell = (layer) => ({ value, show }) => show
     ? html("td", { class: "number" }, show(value(layer)))
-    : html("td", { title: value(layer) }, value(layer));
+    : html("td", {}, value(layer));
   function fillBody() {
     const { value, show } = columns[layerOrder.column = Math.min(layerOrder.column, columns.length - 1)];
     const order = (a, b) => (show ? a - b : a.localeCompare(b, "en", { numeric: true }));
@@ -302,25 +310,9 @@ function drawRoofline() {
 }
 
 function drawHistory() {
-  const runs = chosen.history.map((run) => ({ ...run, time: Date.parse(run.date) }))
-    .filter((run) => run.time > 0 && run.time < 4e12);
-  // The runs of a fleet are not one machine's history.
-  if (runs.length < 2 || (machines.length > 1 && distinct(runs.map((run) => run.machine)).length > 1)) return;
-  const changes = runs.filter((run, i) => i > 0 && run.software !== runs[i - 1].software);
-  const node = section("history", "History", `All ${runs.length} runs of this configuration.` +
-    (changes.length ? " A dashed line marks a change of software." : ""));
-  const y = linearAxis(0, greatest(runs.map((run) => run.images_per_sec)));
-  const plot = chart(node, { x: dateAxis(runs.map((run) => run.time)), y, xTitle: "UTC", yTitle: "images/sec" });
-  changes.forEach((run) => plot.line([[run.time, y.low], [run.time, y.high]], 7, "rule"));
-  const points = runs.map((run) =>
-    [run.time, run.images_per_sec, `${figure(run.images_per_sec)} images/sec\n${run.date}\n${run.software}`]);
-  plot.line(points, colourOf(chosen), "line thin");
-  points.forEach((point) => plot.dot(point, colourOf(chosen)));
-  for (const run of changes.slice(-3)) {
-    const before = runs[runs.indexOf(run) - 1].software.split(", ");
-    const changed = run.software.split(", ").filter((part) => !before.includes(part));
-    node.append(html("p", { class: "soft" }, `${run.date.slice(0, 10)}: ${changed.join(", ")}`));
-  }
+  if (chosen.dated.length < 2 || chosen.isLong) return;
+  const node = section("history", "History", `All ${chosen.dated.length} runs of this configuration.`);
+  drawCourse(node, chosen, colourOf(chosen), 250);
 }
 
 function drawEnvironment() {
@@ -347,8 +339,11 @@ function draw() {
     node.replaceChildren();
     node.hidden = true;
   }
-  document.getElementById("picker").value = rows.indexOf(chosen);
+  const picker = document.getElementById("picker");
+  picker.value = rows.indexOf(chosen);
+  picker.parentNode.dataset.chosen = picker.selectedOptions[0].text;
   document.getElementById("tip").hidden = true;
+  if (chosen.isLong) drawTrend(document.getElementById("trend"), chosen, colourOf(chosen));
   drawHeadline();
   drawSideBySide();
   drawLayers();
@@ -379,7 +374,8 @@ if (unreadable.length > 0) {
   node.hidden = false;
   build(node, {}, unreadable.map((message) => html("p", {}, `Left out ${message}`)));
 }
-drawCards(document.getElementById("cards"), cards, method);
+drawCards(document.getElementById("cards"), cards, paired, method);
+drawPairs(document.getElementById("pairs"), cards, paired);
 drawFleet(document.getElementById("fleet"), machines, (card) => Math.max(cardNames.indexOf(card), 0));
 
 let drawnWidth = 0;

@@ -5,7 +5,7 @@
 #include "nvidia/gpu_machine.h"
 #include "text/json_text.h"
 
-// What `models`, `devices`, `check` and `plan` print.
+// What `models`, `devices`, `check`, `plan` and `quick` print.
 namespace cnnbench::report {
 
 // One result in both of its forms.
@@ -30,5 +30,6 @@ Printout check_printout(const Json& check, const std::string& processor,
                         const std::string& arithmetic, int checked_tensors);
 Printout plan_printout(const Json& plan, const std::string& processor,
                        const std::string& arithmetic);
+Printout quick_printout(const Json& quick, const std::string& processor, const std::string& cpu);
 
 }  // namespace cnnbench::report

@@ -16,6 +16,30 @@ struct Report {
   bool shows_machines() const;
 };
 
+// One card's figures for one work, as medians over its machines.
+struct PairedSide {
+  std::string precision;
+  double images_per_sec;
+  std::optional<double> peak_memory_bytes;
+  std::optional<double> watts;
+};
+
+struct CardPair {
+  std::string work;
+  PairedSide card;
+  PairedSide reference;
+
+  double ratio() const { return card.images_per_sec / reference.images_per_sec; }
+};
+
+// The configurations behind the lead of the fastest card over the reference card.
+struct CardPairs {
+  std::vector<CardPair> pairs{};  // empty if there is no reference
+  std::string modes{};            // such as "training", or "training and inference"
+};
+
+CardPairs pair_cards(const Report& report);
+
 std::string report_text(const Report& report);
 std::string report_markdown(const Report& report);
 std::string report_json_text(const Report& report);

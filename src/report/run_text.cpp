@@ -27,17 +27,56 @@ const char* mode_text(const record::Config& config) {
   if (config.input_only) {
     return "input only";
   }
+  if (config.latency) {
+    return "forward only, latency";
+  }
   if (config.forward_only) {
     return config.eval ? "evaluation" : "forward only";
   }
   return config.eval_during_training ? "training + evaluation" : "training";
 }
 
+std::string length_text(const record::Config& config) {
+  if (config.duration_seconds > 0) {
+    return line("Duration:", fmt::format("{:g} s", config.duration_seconds));
+  }
+  return line("Num batches:", std::to_string(config.num_batches)) +
+         line("Num epochs:", fmt::format("{:.2f}", config.num_epochs));
+}
+
+double timed_seconds(const record::Record& record) {
+  return std::ssize(record.step_seconds) * record.config.batch_size / record.images_per_sec;
+}
+
+std::string step_time_text(const record::Record& record) {
+  std::string text;
+  if (record.config.duration_seconds > 0) {
+    text = line("Timed steps:",
+                fmt::format("{} in {:.2f} s", with_commas(std::ssize(record.step_seconds)),
+                            timed_seconds(record)));
+  }
+  text += line(record.config.latency ? "Latency:" : "Step time:",
+               percentiles_text(record.step_seconds));
+  if (record.copy_in_seconds && record.copy_out_seconds) {
+    const double copy_in = *record.copy_in_seconds;
+    const double copy_out = *record.copy_out_seconds;
+    text += line("Of the mean:",
+                 fmt::format("{:.3f} ms to copy in, {:.3f} ms to compute, {:.3f} ms to copy out",
+                             1e3 * copy_in,
+                             1e3 * std::max(mean(record.step_seconds) - copy_in - copy_out, 0.0),
+                             1e3 * copy_out));
+  }
+  return text;
+}
+
+// A latency leaves the wait out, and any other step's time includes it.
 std::string input_text(const record::Record& record) {
   if (!record.input_wait_seconds || record.config.input_only) {
     return "";
   }
-  const double seconds = std::reduce(record.step_seconds.begin(), record.step_seconds.end());
+  const double seconds = record.config.latency
+                             ? timed_seconds(record)
+                             : std::reduce(record.step_seconds.begin(), record.step_seconds.end());
   const double waited =
       *record.input_wait_seconds * static_cast<double>(record.step_seconds.size());
   return line("Input wait:",
@@ -124,16 +163,14 @@ std::string header_text(const record::Record& record) {
                                       : " (real, from " + quote(config.data_dir) + ")")) +
          line("Mode:", mode_text(config)) +
          line("Batch size:", fmt::format("{} global", config.batch_size)) +
-         line("", fmt::format("{} per device", config.device_batch_size())) +
-         line("Num batches:", std::to_string(config.num_batches)) +
-         line("Num epochs:", fmt::format("{:.2f}", config.num_epochs)) +
+         line("", fmt::format("{} per device", config.device_batch_size())) + length_text(config) +
          line("Devices:", devices_text(record)) +
          line("Processor:", processor_text(record.device, config.num_intra_threads)) +
          (libraries.empty() ? "" : line("Libraries:", join(libraries, ", "))) +
          (config.input_only
               ? ""
-              : line("Precision:", config.arithmetic) + line("Data format:", config.data_format) +
-                    line("Optimizer:", config.optimizer)) +
+              : line("Precision:", config.arithmetic) + line("Data format:", config.data_format)) +
+         (config.input_only || config.forward_only ? "" : line("Optimizer:", config.optimizer)) +
          (config.loss.empty() ? "" : line("Loss:", "squared error against seeded targets")) +
          (config.variable_update.empty() ? "" : line("Variables:", config.variable_update));
 }
@@ -182,7 +219,7 @@ std::string summary_text(const record::Record& record) {
         record.peak_share ? fmt::format(", {:.0f}% of the card's peak", 100 * *record.peak_share)
                           : "";
     const std::string power = power_text(record);
-    text = line("Step time:", percentiles_text(record.step_seconds)) + input_text(record) +
+    text = step_time_text(record) + input_text(record) +
            (record.config.input_only
                 ? ""
                 : line("Throughput:",

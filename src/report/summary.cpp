@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "analysis/history.h"
+#include "analysis/machines.h"
 #include "analysis/speed_ratio.h"
 #include "report/embedded.h"
 #include "report/table_formats.h"
@@ -39,6 +41,17 @@ std::vector<Published> read_published() {
   return figures;
 }
 
+// The median of one machine's runs hides a change of speed among them.
+bool hides_change(const analysis::Series& series, size_t used_runs) {
+  const std::vector<Record>& runs = series.finished;
+  if (runs.empty() || analysis::day_of(runs.front()) == analysis::day_of(runs.back()) ||
+      analysis::runs_by_machine(runs).size() > 1) {
+    return false;
+  }
+  const analysis::Course course = analysis::course_of(runs);
+  return !course.changes.empty() && course.changes.back().point.last > runs.size() - used_runs;
+}
+
 std::string remark_on(const analysis::Series& series, size_t used_runs) {
   std::vector<std::string> remarks;
   if (const size_t count = series.unfinished.size(); count > 0) {
@@ -49,6 +62,10 @@ std::string remark_on(const analysis::Series& series, size_t used_runs) {
   if (const size_t older = series.finished.size() - used_runs; older > 0) {
     remarks.push_back(fmt::format("{} earlier run{} with other software not counted", older,
                                   older == 1 ? "" : "s"));
+  }
+  if (hides_change(series, used_runs)) {
+    remarks.emplace_back(
+        "the speed changed during these runs, and this is their median; see cnnbench trend");
   }
   std::ranges::move(remarks_on(series), std::back_inserter(remarks));
   return join(remarks, "; ");
@@ -69,6 +86,7 @@ Summary summarise_one(const analysis::Series& series) {
   if (!runs.empty()) {
     row.middle = runs[runs.size() / 2];
     row.images_per_sec = analysis::typical_speed(row.speeds);
+    row.percentiles = analysis::typical_percentiles(runs);
     row.published = published_figures(*row.middle);
     row.efficiency = {row.middle->watts, row.middle->images_per_joule, row.middle->temperature_c,
                       row.middle->peak_share};
@@ -107,17 +125,21 @@ std::string figure_text(std::optional<double> figure, fmt::format_string<double>
 
 Table summary_table(const std::vector<Summary>& rows) {
   constexpr size_t kScalingColumn = 7;
-  Table table{"lrllrrrrrrrrl",
+  Table table{"lrllrrrrrrrrrrrl",
               {{"Model", "Batch", "Device", "Precision", "Images/sec", "Range", "Runs", "Scaling",
-                "Watts", "Images/J", "Temp C", "Of peak", "Remark"}}};
+                "p50 ms", "p90 ms", "p99 ms", "Watts", "Images/J", "Temp C", "Of peak", "Remark"}}};
   for (const Summary& row : rows) {
     const record::Config& config = row.middle->config;
     const std::vector<double>& speeds = row.speeds;
+    // A step's time is a latency only in inference, and the table is wide already.
+    const auto [p50_ms, p90_ms, p99_ms] =
+        config.forward_only ? row.percentiles : analysis::StepPercentiles{};
     table.rows.push_back(
         {analysis::model_label(config), analysis::batch_label(config), row.device, config.precision,
          speeds.empty() ? "-" : speed_text(row.images_per_sec),
          speeds.size() < 2 ? "-" : speed_text(speeds.front()) + " to " + speed_text(speeds.back()),
          std::to_string(speeds.size()), figure_text(row.scaling_efficiency, "{:.1f}%", 100),
+         milliseconds_text(p50_ms), milliseconds_text(p90_ms), milliseconds_text(p99_ms),
          figure_text(row.efficiency.watts, "{:.0f}"),
          figure_text(row.efficiency.images_per_joule, "{:.2f}"),
          figure_text(row.efficiency.temperature_c, "{:.0f}"),
@@ -160,7 +182,7 @@ std::vector<Published> published_figures(const Record& run) {
   const record::Config& config = run.config;
   std::ranges::copy_if(all, std::back_inserter(figures), [&](const Published& figure) {
     return !config.forward_only && config.device_count() == 1 && figure.model == config.model &&
-           config.data_name != "custom" && config.data_name != "cifar10" &&
+           !config.image_size && config.data_name != "custom" && config.data_name != "cifar10" &&
            figure.precision == config.precision &&
            card_words(figure.card) == card_words(run.device.name);
   });
@@ -213,6 +235,16 @@ std::string speed_text(double images_per_sec) {
   return fmt::format("{:.{}f}", images_per_sec, images_per_sec < 100 ? 2 : 1);
 }
 
+std::string milliseconds_text(std::optional<double> milliseconds) {
+  return milliseconds ? fmt::format("{:.{}f}", *milliseconds, *milliseconds < 10 ? 3 : 2) : "-";
+}
+
+Json percentiles_json(const analysis::StepPercentiles& percentiles) {
+  return {{"p50_ms", json_or_null(percentiles.p50_ms)},
+          {"p90_ms", json_or_null(percentiles.p90_ms)},
+          {"p99_ms", json_or_null(percentiles.p99_ms)}};
+}
+
 Json efficiency_json(const analysis::Efficiency& efficiency) {
   return {{"watts", json_or_null(efficiency.watts)},
           {"images_per_joule", json_or_null(efficiency.images_per_joule)},
@@ -249,6 +281,10 @@ Json summary_json(const Summary& row) {
   json["work"] = analysis::model_label(run.config);
   json["input"] = fmt::format("{}", fmt::join(run.model.input, "x"));
   json["hash"] = run.model.hash;
+  json["latency"] = run.config.latency;
+  json.update(percentiles_json(row.percentiles));
+  json["copy_in_seconds"] = json_or_null(run.copy_in_seconds);
+  json["copy_out_seconds"] = json_or_null(run.copy_out_seconds);
   return json;
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "analysis/series.h"
+#include "analysis/tail_latency.h"
 
 // Summarises runs in one row per configuration, for `sweep` and `report`.
 namespace cnnbench::report {
@@ -37,6 +38,7 @@ struct Summary {
   std::optional<size_t> single_row{};
   std::optional<double> scaling_efficiency{};
   analysis::Efficiency efficiency{};  // of the run of median speed
+  analysis::StepPercentiles percentiles{};
 };
 
 // The summaries point into `all`.
@@ -48,8 +50,11 @@ std::string software_text(const record::Record& run);
 std::string summary_table_text(const std::vector<Summary>& rows);
 std::string summary_markdown(const std::vector<Summary>& rows);
 std::string speed_text(double images_per_sec);
+// Returns "-" for a time that is not known.
+std::string milliseconds_text(std::optional<double> milliseconds);
 
 // A figure that is not known is null.
+nlohmann::ordered_json percentiles_json(const analysis::StepPercentiles& percentiles);
 nlohmann::ordered_json efficiency_json(const analysis::Efficiency& efficiency);
 nlohmann::ordered_json summary_json(const Summary& row);
 nlohmann::ordered_json summaries_json(const std::vector<Summary>& rows);

@@ -14,6 +14,7 @@
 #include "os/host.h"
 #include "os/output_file.h"
 #include "os/process.h"
+#include "os/progress_line.h"
 #include "os/terminal.h"
 #include "os/text_file.h"
 #include "record/environment.h"
@@ -78,14 +79,6 @@ Record on_devices(Record blank, int count) {
   return blank;
 }
 
-std::string duration_text(double seconds) {
-  if (seconds < 100) {
-    return fmt::format("{:.0f} s", std::max(seconds, 1.0));
-  }
-  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60)
-                        : fmt::format("{:.1f} h", seconds / 3600);
-}
-
 class Sweep {
  public:
   Sweep(const SweepSettings& settings, const SweepWatcher& watcher)
@@ -128,19 +121,7 @@ class Sweep {
   }
 
   std::string file_stem(const Record& blank) const {
-    const record::Config& config = blank.config;
-    const bool shows_size = settings_.image_sizes.size() > 1 && config.image_size;
-    std::string stem = fmt::format(
-        "{:.80}{}_b{}_{}_{}{}{}", config.model, shows_size ? "_" + config.image_size.text() : "",
-        config.largest_batch ? "max" : std::to_string(config.device_batch_size()),
-        config.precision.empty() ? "default" : config.precision, blank.device.kind,
-        blank.device.is_gpu() ? std::to_string(blank.device.index) : "",
-        config.num_devices > 1 ? fmt::format("_x{}", config.num_devices) : "");
-    const auto unsafe = [](unsigned char letter) {
-      return std::isalnum(letter) == 0 && letter != '.' && letter != '-';
-    };
-    std::ranges::replace_if(stem, unsafe, '_');
-    return stem.starts_with('.') ? "_" + stem : stem;
+    return run_file_stem(blank, settings_.image_sizes.size() > 1);
   }
 
   // Flags that the files' names do not show must not change between the starts of one sweep.
@@ -402,7 +383,7 @@ class Sweep {
     if (known.empty() || runs_left() == 0) {
       return "";
     }
-    return fmt::format(", about {} left", duration_text(seconds + unknown_runs * mean(known)));
+    return os::time_left_text(seconds + unknown_runs * mean(known));
   }
 
   std::vector<Record> records() {
@@ -425,6 +406,22 @@ class Sweep {
 };
 
 }  // namespace
+
+std::string run_file_stem(const Record& run, bool shows_size) {
+  const record::Config& config = run.config;
+  std::string stem =
+      fmt::format("{:.80}{}_b{}_{}_{}{}{}", config.model,
+                  shows_size && config.image_size ? "_" + config.image_size.text() : "",
+                  config.largest_batch ? "max" : std::to_string(config.device_batch_size()),
+                  config.precision.empty() ? "default" : config.precision, run.device.kind,
+                  run.device.is_gpu() ? std::to_string(run.device.index) : "",
+                  config.num_devices > 1 ? fmt::format("_x{}", config.num_devices) : "");
+  const auto unsafe = [](unsigned char letter) {
+    return std::isalnum(letter) == 0 && letter != '.' && letter != '-';
+  };
+  std::ranges::replace_if(stem, unsafe, '_');
+  return stem.starts_with('.') ? "_" + stem : stem;
+}
 
 bool is_file_of_sweep(const std::string& name) {
   const std::string stem = name.substr(0, name.rfind('.'));

@@ -38,6 +38,9 @@ struct SweepWatcher {
   std::function<void(const std::string& activity)> progress;
 };
 
+// Returns the start of the name of a run's file, such as "resnet50_b64_fp16_gpu0".
+std::string run_file_stem(const record::Record& run, bool shows_size = false);
+
 // Whether a sweep gives this name to files in its folder.
 bool is_file_of_sweep(const std::string& name);
 

@@ -8,6 +8,7 @@
 #include "harness/steps/layer_rows.h"
 #include "harness/steps/setup.h"
 #include "models/net.h"
+#include "os/progress_line.h"
 #include "os/stopwatch.h"
 #include "plan/lower.h"
 #include "text/words.h"
@@ -93,6 +94,7 @@ class Snapshot {
 MemoryTest test_memory(Probe& probe, size_t bytes, const Progress& progress) {
   MemoryTest test{bytes};
   const std::vector<std::unique_ptr<MemoryBlock>> blocks = claim_blocks(probe, test);
+  const Stopwatch stopwatch;
   for (uint32_t round = 0; round < kPatternRounds; ++round) {
     const auto pattern = [&](size_t block) {
       return kernels::Pattern{
@@ -100,7 +102,9 @@ MemoryTest test_memory(Probe& probe, size_t bytes, const Progress& progress) {
     };
     const std::string activity =
         fmt::format("Testing {} of memory, pattern {} of {}", binary_size(test.tested_bytes),
-                    round + 1, kPatternRounds);
+                    round + 1, kPatternRounds) +
+        (round > 0 ? os::time_left_text(stopwatch.seconds() / round * (kPatternRounds - round))
+                   : "");
     for (size_t i = 0; i < blocks.size(); ++i) {
       progress(activity);
       blocks[i]->write(pattern(i));

@@ -5,6 +5,7 @@
 #include "device/choose_device.h"
 #include "distributed/process_group.h"
 #include "graph/model.h"
+#include "harness/benchmark.h"
 #include "nvidia/gpu_machine.h"
 #include "nvidia/xid.h"
 #include "report/findings.h"
@@ -96,6 +97,7 @@ struct GatheringWatcher {
   std::function<bool()> interrupted = [] { return false; };
   // If set, it is called after each measurement, and the burn-in's progress has the card's state.
   std::function<void(const ValidationFacts&)> measured{};
+  std::function<void(const Advance&)> advanced = [](const Advance&) {};  // of the model's run
 };
 
 // An interrupt, or a device that is lost, leaves the later facts unmeasured.
@@ -104,6 +106,9 @@ ValidationFacts gather_facts(const ChosenDevice& device, const ValidationSetting
 
 // Of partial facts, it returns only the findings that later measurements cannot change.
 std::vector<report::Finding> judge_facts(const ValidationFacts& facts, const Floors& floors);
+
+// The findings among those that judge a rate against the card's peak.
+std::vector<report::Finding> judge_speeds(const ValidationFacts& facts);
 
 // The last of those findings, on a card's health. They come from the driver's own reports.
 std::vector<report::Finding> judge_health(const ValidationFacts& facts, const Floors& floors);

@@ -191,9 +191,13 @@ class Gathering {
     if (!facts_.on_gpu) {
       run.num_warmup_batches = 2;
     }
-    const std::string activity = "Timing " + settings_.model.name;
-    return run_benchmark(backend_, settings_.model, run,
-                         {.stepped = [&](const StepResult&) { progress_(activity); }});
+    const auto advanced = [&](const Advance& advance) {
+      if (watcher_.interrupted()) {
+        throw GatheringInterrupted{};
+      }
+      watcher_.advanced(advance);
+    };
+    return run_benchmark(backend_, settings_.model, run, {.advanced = advanced});
   }
 
   analysis::Comparison compare_with_baseline(const record::Record& first) const {

@@ -135,6 +135,11 @@ class Judge {
     return findings_;
   }
 
+  std::vector<Finding> speeds() {
+    add_speeds();
+    return findings_;
+  }
+
  private:
   enum class Need { kOptional, kEssential };
 
@@ -339,6 +344,10 @@ class Judge {
 
 std::vector<Finding> judge_facts(const ValidationFacts& facts, const Floors& floors) {
   return Judge(facts, floors).findings();
+}
+
+std::vector<Finding> judge_speeds(const ValidationFacts& facts) {
+  return Judge(facts, {}).speeds();
 }
 
 void fail_warnings(report::Findings& findings) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "models/net.h"
+#include "report/run_text.h"
 
 namespace cnnbench {
 namespace {
@@ -49,7 +50,12 @@ class ScriptedGpu : public Backend {
     }
 
     StepResult collect() override {
-      return {.seconds = 10, .loss = 1.0 * ++gpu_.collected, .decay_loss = 0.5};
+      const double number = ++gpu_.collected;
+      return {.seconds = 10,
+              .loss = number,
+              .decay_loss = 0.5,
+              .copy_in_seconds = number / 4,
+              .copy_out_seconds = 0.25};
     }
 
     std::vector<double> time_fused_ops() override {
@@ -93,6 +99,68 @@ TEST(Benchmark, AGpusLayersAreTimedApartAndNeverRescaled) {
   EXPECT_EQ(record.layers[0].forward_seconds, 2);
   EXPECT_EQ(record.layers[0].backward_seconds, 2);
   EXPECT_EQ(record.layers[2].name, "update");
+}
+
+// The fourth step ends after 40 s, when three more are in flight.
+TEST(Benchmark, NoStepStartsAfterTheDurationAndThoseInFlightCount) {
+  ScriptedGpu gpu;
+  const record::Record record =
+      run_benchmark(gpu, one_dense_layer(),
+                    {.training = {.batch_size = 5, .input = {.epoch_images = 70}},
+                     .num_warmup_batches = 0,
+                     .duration_seconds = 35});
+  EXPECT_TRUE(record.complete);
+  EXPECT_EQ(gpu.submitted, 7);
+  EXPECT_EQ(record.step_seconds.size(), 7);
+  EXPECT_EQ(record.config.num_batches, 7);
+  EXPECT_DOUBLE_EQ(record.config.num_epochs, 0.5);
+  EXPECT_DOUBLE_EQ(record.images_per_sec, 0.5);
+}
+
+TEST(Benchmark, ADurationShortensOnlyTheDefaultWarmUp) {
+  const auto warm_up_steps = [](std::optional<int64_t> asked, double seconds) {
+    ScriptedGpu gpu;
+    return run_benchmark(gpu, one_dense_layer(),
+                         {.num_warmup_batches = asked, .duration_seconds = seconds})
+        .warmup_loss.size();
+  };
+  EXPECT_EQ(warm_up_steps(std::nullopt, 95), 5);
+  EXPECT_EQ(warm_up_steps(std::nullopt, 950), 10);
+  EXPECT_EQ(warm_up_steps(20, 95), 20);
+}
+
+TEST(Benchmark, ADurationThatMeetsTheLimitOfStepsSaysSo) {
+  ScriptedGpu gpu;
+  const record::Record record =
+      run_benchmark(gpu, one_dense_layer(), {.num_batches = 3, .duration_seconds = 100});
+  EXPECT_THAT(record.notes,
+              testing::Contains("The run ended after 30.0 s, at the limit of 3 steps."));
+}
+
+TEST(Benchmark, ALatencyHasTheMeanCopiesOfTheTimedSteps) {
+  ScriptedGpu gpu;
+  const record::Record record =
+      run_benchmark(gpu, one_dense_layer(),
+                    {.training = {.forward_only = true, .latency = true}, .num_batches = 3});
+  EXPECT_EQ(record.copy_in_seconds, 3);
+  EXPECT_EQ(record.copy_out_seconds, 0.25);
+  EXPECT_THAT(record.notes, testing::IsEmpty());
+  EXPECT_THAT(report::summary_text(record), testing::HasSubstr("Latency:     min 10000.0, p50"));
+  EXPECT_THAT(
+      report::summary_text(record),
+      testing::HasSubstr("3000.000 ms to copy in, 6750.000 ms to compute, 250.000 ms to copy out"));
+}
+
+TEST(Benchmark, TheTimeLeftInTheWarmUpIncludesTheTimedSteps) {
+  ScriptedGpu gpu;
+  std::vector<double> seconds_left;
+  run_benchmark(gpu, one_dense_layer(), {.num_batches = 3, .num_warmup_batches = 2},
+                {.advanced = [&](const Advance& advance) {
+                  if (advance.done > 0) {
+                    seconds_left.push_back(advance.seconds_left.value_or(-1));
+                  }
+                }});
+  EXPECT_THAT(seconds_left, testing::ElementsAre(40, 30, 20, 10, 0));
 }
 
 TEST(Benchmark, AnInterruptKeepsTheStepsInFlight) {

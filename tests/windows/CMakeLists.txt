@@ -25,8 +25,9 @@ foreach(name bundle linux)
   add_python_test(windows_slow_${name} windows test_slow_${name}.py LABELS slow)
 endforeach()
 # The other files of tests/cli are about Linux's libraries, shells, /proc or MPI.
-foreach(name bound checkpoints compare data file_rule flags fleet gate logs model_file onnx outputs public_commands released report run
-             speedup streams sweep text training_flags true_accuracy zoo)
+foreach(name bound checkpoints ci_outputs compare data file_rule flags fleet gate inference logs model_file onnx outputs
+             percentiles public_commands quick released trend
+             report run speedup streams sweep text training_flags true_accuracy zoo)
   file(GLOB script RELATIVE "${PROJECT_SOURCE_DIR}/tests" "../cli/*/test_${name}.py")
   cmake_path(GET script PARENT_PATH folder)
   add_python_test(cli_${name} ${folder} test_${name}.py LABELS slow)

@@ -20,6 +20,14 @@ double read_threshold(const std::string& typed) {
   return percent / 100;
 }
 
+report::CiSummary unfinished_summary() {
+  return {.command = "baseline",
+          .verdict = "failed",
+          .cases = {{.name = "finished",
+                     .verdict = analysis::Verdict::kFailed,
+                     .details = {"The run has not finished, so nothing was compared."}}}};
+}
+
 }  // namespace
 
 record::RunFiles read_runs(const std::vector<record::RunFile>& found, const std::string& source,
@@ -44,12 +52,34 @@ Flags verdict_flags(VerdictOptions& options) {
                        "exit 1 whenever undecided, or a file of the base is unreadable")};
 }
 
+Flags ci_flags(CiOutputs& outputs) {
+  return {output_flag("junit", outputs.junit, "write the verdicts as JUnit XML"),
+          output_flag("markdown", outputs.markdown, "write a summary as Markdown")};
+}
+
+void write_ci_outputs(const CiOutputs& outputs, const report::CiSummary& summary, bool strict) {
+  write_output(outputs.junit, report::ci_junit_text(summary, strict));
+  write_output(outputs.markdown, report::ci_markdown(summary));
+}
+
+std::FILE* stream_beside(const NamedPaths& outputs) {
+  return std::ranges::count(outputs, "-", &NamedPath::path) > 0 ? stderr : stdout;
+}
+
 Flags baseline_flags(BaselineOptions& options) {
   const Flags flags = {path_flag("baseline", options.baseline, "PATH",
                                  "compare with this record, folder or log; slower exits 1"),
                        number_flag("max_runs", options.max_runs, 1, 100,
                                    "runs in all while that is undecided; default 5")};
   return group("Baseline", listed_in(options.given, flags + verdict_flags(options.verdict)));
+}
+
+// A run prints its steps on standard output, so these flags take only files.
+Flags baseline_ci_flags(BaselineOptions& options) {
+  const Flags flags = {
+      written(path_flag("junit", options.ci.junit, "FILE", "write that verdict as JUnit XML")),
+      written(path_flag("markdown", options.ci.markdown, "FILE", "write it as Markdown"))};
+  return group("Baseline", listed_in(options.given, flags));
 }
 
 Baseline::Baseline(const BaselineOptions& options) : options_(options) {
@@ -65,6 +95,8 @@ Baseline::Baseline(const BaselineOptions& options) : options_(options) {
     fail(Status::kFailed, "--strict, and a file of the baseline is unreadable");
   }
   base_ = analysis::group_runs(std::move(files.runs));
+  unreadable_ = std::move(files.unreadable);
+  write_ci_outputs(options.ci, unfinished_summary(), options.verdict.strict);
 }
 
 bool Baseline::has_layers() const {
@@ -91,6 +123,9 @@ int Baseline::judge(const std::vector<record::Record>& runs, const Output& outpu
   const analysis::Comparison comparison =
       analysis::compare_with_baseline(base_, runs, options_.verdict.threshold);
   output.print("\n" + report::comparison_text(comparison));
+  report::CiSummary summary = report::comparison_summary(comparison, "baseline");
+  report::add_unreadable(summary, unreadable_, analysis::Verdict::kUndecided);
+  write_ci_outputs(options_.ci, summary, options_.verdict.strict);
   return static_cast<int>(comparison.exit_status(options_.verdict.strict));
 }
 

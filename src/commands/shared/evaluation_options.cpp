@@ -35,15 +35,16 @@ std::set<int64_t> evaluated_steps(const EvaluationOptions& options,
   for (const double epochs : listed_numbers(kAtEpochs, options.at_epochs, false)) {
     steps.insert(batches_for(epochs * epoch, batch_size));
   }
-  if (options.every_steps > 0 || options.every_epochs > 0) {
-    const double images = std::max<double>(options.every_epochs * epoch,
-                                           std::max<double>(options.every_steps, 1) * batch_size);
-    for (int64_t n = 1; batches_for(n * images, batch_size) < settings.num_batches; ++n) {
-      steps.insert(batches_for(n * images, batch_size));
-    }
-  }
-  steps.erase(steps.lower_bound(settings.num_batches), steps.end());
   return steps;
+}
+
+// Returns zero unless the evaluations repeat.
+double images_between_evaluations(const EvaluationOptions& options, const Training& training) {
+  if (options.every_steps == 0 && options.every_epochs == 0) {
+    return 0;
+  }
+  return std::max(options.every_epochs * training.input.epoch_images,
+                  std::max<double>(options.every_steps, 1) * training.global_batch_size());
 }
 
 // Returns zero if no flag limits an evaluation.
@@ -84,6 +85,11 @@ JobOptions with_mode(const EvaluationOptions& options, bool input_only, JobOptio
   if (schedules > 1) {
     refuse("give only one of the --eval_during_training flags");
   }
+  if (job.training.latency && (options.eval || input_only || schedules == 1)) {
+    refuse("--latency times inference alone, so it does not go with {}",
+           schedules == 1 ? "the --eval_during_training flags"
+                          : (input_only ? "--input_only" : "--eval"));
+  }
   if (schedules == 1 && (options.eval || job.training.forward_only || input_only)) {
     refuse("--{} trains nothing, so it does not go with the --eval_during_training flags",
            input_only ? "input_only" : (options.eval ? "eval" : "forward_only"));
@@ -120,7 +126,7 @@ void plan_evaluation(const EvaluationOptions& options, const StepOptions& steps,
     settings.evaluations = {
         evaluated_steps(options, settings), batch_size,
         asked_batches(options, settings.data, batch_size * training.replicas) * training.replicas,
-        options.stop_at_top_1};
+        options.stop_at_top_1, images_between_evaluations(options, training)};
   }
 }
 

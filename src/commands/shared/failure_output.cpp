@@ -27,7 +27,7 @@ std::string failure_text(const std::string& flag, const Error& error) {
       run.environment.label.empty() ? error.what() : record::without_paths(error.what());
   run.failure = {static_cast<int>(error.status()), message};
   const report::Findings findings{
-      .command = command,
+      .command = command.empty() ? "baseline" : command,
       .checks = {{"start", report::Outcome::kFail, message, error.status()}},
       .environment = run.environment};
   if (flag != "--json") {
@@ -38,8 +38,10 @@ std::string failure_text(const std::string& flag, const Error& error) {
     return findings_json_text(findings);
   }
   Json json = record::as_json(run);
-  if (command == "compare" || command == "check" || command == "speedup") {
-    json["verdict"] = command == "compare" ? "failed" : "fail";
+  if (command == "compare" || command == "trend") {
+    json["verdict"] = "failed";
+  } else if (command == "check" || command == "speedup") {
+    json["verdict"] = "fail";
   }
   return json_text(json);
 }

@@ -101,13 +101,45 @@ Flags step_flags(StepOptions& options) {
                   "steps before those; default 10")};
 }
 
+Flag run_duration_flag(StepOptions& options) {
+  return cli::duration_flag(options.duration_seconds, kMinDurationSeconds,
+                            "time for so long, as 10s or 5m, in place of --num_batches");
+}
+
+Flag latency_flag(Training& training) {
+  return boolean_flag("latency", training.latency,
+                      "inference with one batch in flight, timed from host to host");
+}
+
+void require_one_length(const StepOptions& options) {
+  Words given;
+  for (const auto& [flag, is_given] : {std::pair{"--num_batches", options.num_batches.has_value()},
+                                       {"--num_epochs", options.num_epochs > 0},
+                                       {"--duration", options.duration_seconds > 0}}) {
+    if (is_given) {
+      given.emplace_back(flag);
+    }
+  }
+  if (given.size() > 1) {
+    refuse("{} and {} both set the run's length: give one of them", given[0], given[1]);
+  }
+}
+
+void require_latency_suits(const Training& training, const Words& given, int64_t devices) {
+  if (training.latency && std::ranges::count(given, "--forward_only=false") > 0) {
+    refuse("--latency times inference, so it does not go with --forward_only=false");
+  }
+  if (training.latency && devices > 1) {
+    refuse("--latency times one device, and this job has {}: run it on each with --device=gpu:N",
+           devices);
+  }
+}
+
 int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback) {
+  require_one_length(options);
   const double epochs = options.num_epochs;
   if (epochs == 0) {
-    return options.num_batches.value_or(fallback);
-  }
-  if (options.num_batches) {
-    refuse("--num_batches and --num_epochs both set the run's length: give one of them");
+    return options.duration_seconds > 0 ? kMaxBatches : options.num_batches.value_or(fallback);
   }
   const double images = std::floor(epochs * training.input.epoch_images);
   const auto done = static_cast<double>(training.start.images);
@@ -121,6 +153,7 @@ int64_t timed_batches(const StepOptions& options, const Training& training, int6
 }
 
 Job read_model(const JobOptions& options, const std::string& default_model) {
+  const os::ProgressLine progress("Reading the model and finding its data");
   // The members are not set in braces, because g++ 12 would destroy some twice on an exception.
   Job job;
   std::string data_name = options.data_name;
@@ -138,7 +171,7 @@ Job read_model(const JobOptions& options, const std::string& default_model) {
     job.folder->require_classes();
   }
   job.training = read_training(options.training, job.model);
-  job.training.forward_only |= times_validation_images(options.mode);
+  job.training.forward_only |= job.training.latency || times_validation_images(options.mode);
   return job;
 }
 
@@ -155,6 +188,7 @@ Job open_job(const JobOptions& options) {
 }
 
 void open_device(const JobOptions& options, ProcessGroup& process_group, Job& job) {
+  const os::ProgressLine progress("Opening the device");
   const DeviceOptions& device = options.device;
   const std::optional<Precision> precision = asked_precision(device);
   job.device = process_group.size() > 1

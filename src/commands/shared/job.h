@@ -5,14 +5,16 @@
 #include "commands/shared/training_options.h"
 #include "data/streamed/data_folder.h"
 #include "distributed/process_group.h"
+#include "harness/benchmark.h"
 #include "harness/checkpoint/checkpoint.h"
 #include "harness/steps/real_data.h"
+#include "os/progress_line.h"
 #include "os/terminal.h"
 
 // A job is a model, its data and its training on a device. Most commands start with one.
 namespace cnnbench::commands {
 
-constexpr int64_t kMaxBatches = 10'000'000;
+constexpr double kMinDurationSeconds = 0.001;
 
 // The enumerators are in the order of the choices of --normalization.
 enum class ImageScaling { kAuto, kSymmetric, kTorchvision, kBytes, kUnit };
@@ -49,12 +51,24 @@ struct StepOptions {
   std::optional<int64_t> num_batches{};
   double num_epochs = 0;
   std::optional<int64_t> num_warmup_batches{};
+  double duration_seconds = 0;
 };
 
 Flags step_flags(StepOptions& options);
 
+// Only the benchmark and `sweep` take these two.
+Flag run_duration_flag(StepOptions& options);
+Flag latency_flag(Training& training);
+
+// Refuses more than one of --num_batches, --num_epochs and --duration.
+void require_one_length(const StepOptions& options);
+
+// Refuses --latency with --noforward_only among the `given` flags, or on several devices.
+void require_latency_suits(const Training& training, const Words& given, int64_t devices);
+
 // Returns the number of timed steps, from --num_batches or --num_epochs. The epochs count from the
-// start of a resumed training, so no step may be left.
+// start of a resumed training, so no step may be left. With --duration, it returns the most steps
+// that a run may take.
 int64_t timed_batches(const StepOptions& options, const Training& training, int64_t fallback);
 
 struct Job {

@@ -151,7 +151,8 @@ void require_same_data(const Checkpoint& start, const std::string& kind, const J
 
 }  // namespace
 
-// A small data set stays on the device, unless the host must distort it or take it in order.
+// A small data set stays on the device, unless the host must distort it or take it in order, or
+// --latency must time its copies.
 void attach_data(const JobOptions& options, const Checkpoint* start, Job& job) {
   const bool is_classifier = job.model.graph.is_classifier();
   if (!is_classifier) {
@@ -167,6 +168,7 @@ void attach_data(const JobOptions& options, const Checkpoint* start, Job& job) {
     }
     return;
   }
+  const os::ProgressLine progress("Listing the images");
   const DataFolder& folder = *job.folder;
   RealData& data = job.data;
   data = {.folder = folder.path(),
@@ -206,7 +208,7 @@ void attach_data(const JobOptions& options, const Checkpoint* start, Job& job) {
   data.stream = evaluates ? data.validation : open(Split::kTraining).source;
   Input& input = job.training.input;
   input.epoch_images = data.stream->count();
-  if (resident && !evaluates && !data.settings.distortions) {
+  if (resident && !evaluates && !data.settings.distortions && !job.training.latency) {
     input.images = resident->train;
     input.images_normalisation = data.normalisation;
   } else {

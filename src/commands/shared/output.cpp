@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "os/output_file.h"
+#include "os/progress_line.h"
 #include "os/terminal.h"
 #include "text/words.h"
 
@@ -27,7 +28,7 @@ std::string output_problem;
 }  // namespace
 
 void print_unchanged(std::FILE* stream, const std::string& text) {
-  if (os::write_text(stream, text)) {
+  if (os::write_above_progress(stream, text)) {
     return;
   }
   // Nobody reads on, so the work stops, and its files are written.
@@ -48,7 +49,7 @@ void require_output_written() {
 }
 
 void print_message(const std::string& message) {
-  os::write_text(stderr, printable_lines("cnnbench: " + message + "\n"));
+  os::write_above_progress(stderr, printable_lines("cnnbench: " + message + "\n"));
 }
 
 void write_output(const NamedPath& output, const std::string& text) {

@@ -6,6 +6,7 @@
 #include "distributed/local_process_group.h"
 #include "distributed/mpi_process_group.h"
 #include "error/current_error.h"
+#include "os/progress_line.h"
 #include "os/terminal.h"
 #include "text/words.h"
 
@@ -21,6 +22,7 @@ int start_ranks(const Words& words, const DeviceOptions& options, const std::vec
       rank.environment.push_back(fmt::format("NCCL_HOSTID=cnnbench-{}", ranks.size()));
     }
   }
+  os::hide_progress();
   return run_local_process_group(words, ranks);
 }
 
@@ -42,6 +44,9 @@ std::unique_ptr<ProcessGroup> join_process_group(const DeviceOptions& options) {
 int run_as_rank(const std::unique_ptr<ProcessGroup>& joined,
                 const std::function<int(ProcessGroup&)>& work) {
   ProcessGroup& process_group = joined ? *joined : single_process();
+  if (process_group.rank() > 0) {
+    os::hide_progress();
+  }
   try {
     return work(process_group);
   } catch (const std::exception&) {

@@ -5,6 +5,7 @@
 #include "cli/normalize.h"
 #include "commands/shared/flags.h"
 #include "commands/shared/job.h"
+#include "commands/shared/mpirun_line.h"
 #include "commands/shared/output.h"
 #include "distributed/mpi_process_group.h"
 #include "text/words.h"
@@ -13,7 +14,8 @@
 namespace cnnbench::commands {
 namespace {
 
-enum class Treatment { kIgnored, kUnwritten, kRefused };
+// A cluster's flags are refused too, with the command that replaces them.
+enum class Treatment { kIgnored, kUnwritten, kRefused, kCluster };
 
 using TfValue = std::variant<bool, int64_t, double, std::string>;
 
@@ -24,6 +26,8 @@ struct TfFlag {
   std::string reason{};   // why the flag is refused
   TfValue value = default_value;
   Words given{};
+
+  bool is_refused() const { return treatment >= Treatment::kRefused; }
 
   bool is_in_use() const {
     const auto* text = std::get_if<std::string>(&value);
@@ -78,8 +82,8 @@ std::vector<TfFlag> tf_flags(const Command& command) {
   const char* cluster =
       "it sets up a TensorFlow cluster. Start a run across machines with mpirun or srun and "
       "--variable_update=horovod";
-  add(kRefused, kText, "job_name ps_hosts worker_hosts controller_host", cluster);
-  add(kRefused, kInteger, "task_index", cluster);
+  add(kCluster, kText, "job_name ps_hosts worker_hosts controller_host", cluster);
+  add(kCluster, kInteger, "task_index", cluster);
 
   const char* synchronous = "every update is synchronous and uses the newest weights";
   add(kRefused, true, "cross_replica_sync", synchronous);
@@ -129,14 +133,26 @@ Flag typed_flag(const std::string& name, auto& number) {
   return number_flag(name, number, -0x1p53, 0x1p53, "");
 }
 
-void refuse_or_ignore(const std::vector<TfFlag>& flags) {
+// Only the benchmark runs under mpirun, so `honoured` is null for any other command.
+std::string cluster_advice(const std::vector<TfFlag>& flags, const Words* honoured) {
+  const auto& hosts =
+      std::get<std::string>(std::ranges::find(flags, "worker_hosts", &TfFlag::name)->value);
+  if (honoured == nullptr || hosts.empty()) {
+    return "";
+  }
+  return ". Run this once, on one of the workers. It needs no parameter server:\n  " +
+         mpirun_line(hosts, *honoured);
+}
+
+void refuse_or_ignore(const std::vector<TfFlag>& flags, const Words* honoured) {
   Words ignored;
   for (const TfFlag& flag : flags) {
-    if (flag.treatment == Treatment::kRefused && flag.is_in_use()) {
-      refuse("--{} is not supported with the value {}: {}", flag.name,
-             quote(flag.given[0].substr(flag.given[0].find('=') + 1)), flag.reason);
+    if (flag.is_refused() && flag.is_in_use()) {
+      refuse("--{} is not supported with the value {}: {}{}", flag.name,
+             quote(flag.given[0].substr(flag.given[0].find('=') + 1)), flag.reason,
+             flag.treatment == Treatment::kCluster ? cluster_advice(flags, honoured) : "");
     }
-    if (flag.treatment != Treatment::kRefused && !flag.given.empty()) {
+    if (!flag.is_refused() && !flag.given.empty()) {
       const bool unwritten = flag.treatment == Treatment::kUnwritten && flag.is_in_use();
       ignored.push_back("--" + flag.name + (unwritten ? " (its file is not written)" : ""));
     }
@@ -155,8 +171,12 @@ Command with_tf_flags(Command command) {
     const auto bind = [&](auto& value) { return typed_flag(flag.name, value); };
     command.hidden_flags.emplace_back(std::visit(bind, flag.value)).given_lists = {&flag.given};
   }
-  command.run = [flags, run = command.run] {
-    refuse_or_ignore(*flags);
+  const auto honoured = command.name.empty() ? std::make_shared<Words>() : nullptr;
+  if (honoured) {
+    command.flags = listed_in(*honoured, command.flags);
+  }
+  command.run = [flags, honoured, run = command.run] {
+    refuse_or_ignore(*flags, honoured.get());
     return run();
   };
   return command;

@@ -70,6 +70,21 @@ int64_t evaluation_batches(const RealData& data, int64_t global_batch_size, int6
   return asked > 0 ? std::min(asked, whole) : whole;
 }
 
+int64_t EvaluationSchedule::next_step(int64_t done, int64_t global_batch_size) const {
+  if (every_images == 0) {
+    const auto next = after_steps.upper_bound(done);
+    return next == after_steps.end() ? kNever : *next;
+  }
+  const auto step_of = [&](int64_t evaluation) {
+    return static_cast<int64_t>(std::ceil(evaluation * every_images / global_batch_size));
+  };
+  auto evaluation = static_cast<int64_t>(done * global_batch_size / every_images);
+  while (step_of(evaluation) <= done) {
+    ++evaluation;
+  }
+  return step_of(evaluation);
+}
+
 Evaluation::Evaluation(Backend& backend, const Graph& graph, const Training& training,
                        const RealData& data, const EvaluationSchedule& schedule,
                        const PrepareOptions& options)

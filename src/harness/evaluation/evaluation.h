@@ -3,6 +3,7 @@
 #include <set>
 #include "distributed/process_group.h"
 #include "harness/steps/feeder.h"
+#include "harness/steps/interlude.h"
 #include "harness/steps/trained.h"
 
 namespace cnnbench {
@@ -31,10 +32,14 @@ int64_t evaluation_batches(const RealData& data, int64_t global_batch_size, int6
 
 // The steps are timed steps of the training. Zero takes a setting's default.
 struct EvaluationSchedule {
-  std::set<int64_t> after_steps{};  // the last step is not among them
+  std::set<int64_t> after_steps{};
   int64_t batch_size = 0;
   int64_t batches = 0;
   double stop_at_top_1 = 0;
+  double every_images = 0;  // if set, this is at least a batch, and replaces `after_steps`
+
+  // Returns the first step after `done` that an evaluation follows, or kNever.
+  int64_t next_step(int64_t done, int64_t global_batch_size) const;
 };
 
 struct EvaluationWatcher {
@@ -53,6 +58,7 @@ class Evaluation {
   // Puts the accuracy into the record, unless `stop` ends it early. Skipped images are named there.
   void run(const Weights& weights, const EvaluationWatcher& watcher,
            const std::function<bool()>& stop, record::Record& record);
+  int64_t batches() const { return batches_; }
   size_t batch_bytes() const { return executable_->batch_bytes(); }
 
  private:

@@ -72,7 +72,8 @@ void Feeder::submit() {
 StepResult Feeder::collect() {
   StepResult result = runner_.collect();
   result.images = in_flight_.front().images;
-  result.seconds += in_flight_.front().wait_seconds;
+  // A latency starts when the host has the batch.
+  result.seconds += is_latency_ ? 0 : in_flight_.front().wait_seconds;
   result.input_wait_seconds += in_flight_.front().wait_seconds;
   in_flight_.pop_front();
   if (pipeline_) {

@@ -20,6 +20,7 @@ class Feeder final : public StepRunner {
       : runner_(runner),
         batch_size_(training.batch_size),
         stride_(training.global_batch_size()),
+        is_latency_(training.latency),
         state_(training.start) {}
 
   // `slots` has room for Pipeline::kSlots batches.
@@ -53,6 +54,7 @@ class Feeder final : public StepRunner {
   StepRunner& runner_;
   int64_t batch_size_;
   int64_t stride_;
+  bool is_latency_;
   TrainingState state_;
   std::deque<Fed> in_flight_;
   std::optional<Pipeline> pipeline_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 
@@ -15,8 +16,9 @@ struct Span {
   // The usual clock is the card's own on a GPU, and the host's on a CPU. Where the two clocks
   // disagree, the longer time counts.
   double seconds(bool on_gpu) const {
-    return clocks_disagree(on_gpu) ? std::max(host_seconds, device_seconds) : usual_seconds(on_gpu);
+    return clocks_disagree(on_gpu) ? longer_seconds() : usual_seconds(on_gpu);
   }
+  double longer_seconds() const { return std::max(host_seconds, device_seconds); }
   bool clocks_disagree(bool on_gpu) const {
     return std::abs(host_seconds - device_seconds) > 0.02 * usual_seconds(on_gpu) + 0.005;
   }

@@ -61,6 +61,11 @@ bool is_terminal(std::FILE* stream) {
   return GetConsoleMode(handle_of(stream), &mode) != 0;
 }
 
+int terminal_columns() {
+  CONSOLE_SCREEN_BUFFER_INFO console{};
+  return GetConsoleScreenBufferInfo(handle_of(stderr), &console) != 0 ? console.dwSize.X : 0;
+}
+
 bool enable_escape_sequences(std::FILE* stream) {
   DWORD mode = 0;
   return GetConsoleMode(handle_of(stream), &mode) != 0 &&

@@ -3,6 +3,7 @@
 import csv
 import random
 import re
+import shlex
 from pathlib import Path
 
 from program import TINY, ProgramTest, not_under_wine
@@ -64,6 +65,34 @@ class Treatments(FlagTest):
         lines = self.cnnbench("--eval", "--help").stdout.splitlines()
         self.assertLess(len(lines), 60)
         self.assertLessEqual(max(map(len, lines)), 100)
+
+    def test_help_opens_with_five_examples_that_are_understood(self):
+        examples = self.cnnbench("--help").stdout.split("\n\n")[1].splitlines()
+        self.assertEqual((examples[0], len(examples)), ("Examples:", 6))
+        for line in examples[1:]:
+            self.cnnbench(*line.split("  cnnbench ")[1].split(), "--help")
+
+    def test_help_is_a_command(self):
+        for name in [], ["sweep"]:
+            wanted = self.cnnbench(*name, "--help").stdout
+            self.assertEqual(self.cnnbench("help", *name).stdout, wanted)
+        self.assert_refused(["help", "swep"], "Did you mean 'sweep'?")
+        self.assert_refused(["help", "sweep", "plan"], "one command")
+
+    def test_only_a_run_without_a_model_points_to_quick(self):
+        self.assertIn("'cnnbench quick'", self.cnnbench(*BRIEF[1:], "--batch_size=1").stdout)
+        self.assertNotIn("quick", self.cnnbench(*BRIEF).stdout)
+
+    def test_a_clusters_line_gets_the_mpirun_command_for_its_workers(self):
+        cluster = "--job_name=ps", "--ps_hosts=ps:1", "--worker_hosts=a:1,b:1,a:2", "--task_index=0"
+        flags = "--num_gpus=4", "--variable_update=distributed_replicated", "--xla"
+        kept = "--model=resnet50", "--label=it's; mine"
+        message = self.cnnbench(*cluster, *flags, *kept, status=2).stderr
+        start = shlex.split("mpirun -np 12 -H a:8,b:4 --bind-to none cnnbench")
+        self.assertEqual(
+            shlex.split(message.splitlines()[-1]), [*start, *kept, "--variable_update=horovod"]
+        )
+        self.assertNotIn("-np", self.cnnbench("check", *cluster, status=2).stderr)
 
     def test_check_and_plan_take_the_same_flags(self):
         for command in "check", "plan":

@@ -19,6 +19,12 @@ class UnderMpirun(RanksTest):
     def test_two_ranks_at_batch_4_train_as_one_at_batch_8(self):
         self.assert_trains_as_one(CPU, TWO)
 
+    def test_ranks_agree_on_the_last_step_of_a_duration(self):
+        self.execute(*TWO, *SHORT[:2], "--duration=0.3", "--json=run.json")
+        run = self.record()
+        self.assertTrue(run["complete"] and run["replicas_equal"])
+        self.assertEqual(run["config"]["num_batches"], len(run["step_seconds"]))
+
     def test_three_ranks_share_out_real_data(self):
         self.assert_trains_as_one(CPU, [*mpirun(3), *CPU, HOROVOD], self.write_images())
 

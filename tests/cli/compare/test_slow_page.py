@@ -2,6 +2,7 @@
 
 import shutil
 
+from histories import drift, nightly, step
 from playwright.sync_api import sync_playwright
 from program import TINY, ProgramTest
 from records import HOSTILE, fleet, on, record, repeats, save, suite, telemetry
@@ -13,6 +14,13 @@ def two_cards():
         runs += repeats(40 + batch, card="GeForce GTX 970", batch_size=batch)
         runs += repeats(150 + batch, card="GeForce RTX 2080", batch_size=batch, day=9)
     return [{**run, "telemetry": telemetry(1700, ["power cap"])} for run in runs]
+
+
+# Lists the elements that hide some of their content at the side, or reach past the window.
+CUT_OFF = """[...document.querySelectorAll("main *")].filter((node) =>
+  node.getBoundingClientRect().right > innerWidth ||
+  (node.scrollWidth > node.clientWidth + 1 && node.matches(".scroll, td, dd, .figures > *"))
+).map((node) => node.textContent)"""
 
 
 class Page(ProgramTest):
@@ -44,7 +52,7 @@ class Page(ProgramTest):
         for width, records in ((1280, two_cards()), (360, [])):
             page = self.open(*records, width=width)
             page.select_option("#picker", label="resnet50, batch 8 · GeForce RTX 2080, fp32")
-            self.assertEqual(page.locator("section:visible").count(), 9)
+            self.assertEqual(page.locator("section:visible").count(), 10)
             self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
             for phrase in ("SM clock, MHz", "temperature, °C", "readings: power cap"):
                 self.assertIn(phrase, page.text_content("#steps"))
@@ -63,6 +71,55 @@ class Page(ProgramTest):
                 self.assertEqual(
                     {bar.get_attribute("style") for bar in bars}, {f"--colour: var(--c{index});"}
                 )
+
+    def test_two_cards_name_the_mode_and_the_range_and_stand_like_for_like(self):
+        both = suite("GTX 970", 70, 1, 150) + suite("RTX 2080", 210, 2, 225)
+        for run in both:
+            run["peak_memory_bytes"] = 2**30 * (3 if run["watts"] == 225 else 2)
+            run["layers"][0]["engines"] = ["a_long_name_of_an_engine_" * 5]
+        for width, records in ((1280, both), (390, [])):
+            page = self.open(*records, width=width)
+            # The least is 3 * 0.25 ** 0.14 in fp32 at batch 8.
+            self.assertRegex(page.inner_text("#cards"), r"(?s)in training\s+.* from 2.47× to 6.00×")
+            row = page.locator(".like", has_text="resnet50, batch 32, fp16")
+            self.assertEqual(
+                row.locator(".tinted, b").all_inner_texts(),
+                ["420", "69.9", "6.00×", "3.00 GiB", "2.00 GiB", "1.50×", "225", "150", "1.50×"],
+            )
+            self.assertEqual(page.evaluate(CUT_OFF), [])
+
+    def test_inference_is_named_and_shows_its_percentiles_and_copies(self):
+        runs = [
+            record(speed, card=card, forward_only=True, latency=True, precision=precision)
+            | {"step_seconds": [0.001 * n for n in range(101)], "copy_in_seconds": 0.0005}
+            for speed, card, precision in ((100, "Tesla P40", "fp32"), (300, "L4", "tf32"))
+        ]
+        page = self.open(*runs)
+        self.assertIn("3.00× as fast in inference", page.inner_text("#cards"))
+        self.assertIn("latency, batch 8, tf32 against fp32", page.inner_text("#pairs"))
+        self.assertRegex(page.inner_text("#headline"), r"p99 of a step\s+99.0 ms\s+Copy in\s+0.500")
+
+    def test_a_long_history_comes_first_on_an_axis_that_shows_its_drift(self):
+        runs = nightly(drift(), model="vgg16") + nightly([100] * 60)
+        for width, records in ((1280, runs), (390, [])):
+            page = self.open(*records, width=width)
+            first = page.locator("section:visible").first
+            self.assertRegex(first.inner_text(), r"(?s)vgg16.*−7\.\d% from its best.*Drift since")
+            self.assertGreater(first.bounding_box()["width"], min(width, 1152) - 40)
+            self.assertGreater(first.locator(".line").bounding_box()["height"], 100)
+            self.assertEqual(first.locator(".mark").count(), 1)
+            self.assertEqual(page.evaluate(CUT_OFF), [])
+
+    def test_a_step_is_marked_with_what_else_changed(self):
+        runs = nightly(step())
+        for run in runs[40:]:
+            run["environment"]["libraries"]["driver"] = HOSTILE
+        text = self.open(*runs).text_content("#trend")
+        self.assertRegex(text, r"Step on 2025-02-10.*Also changed: driver \(550.54 → =1")
+
+    def test_two_slow_newest_runs_are_not_called_steady(self):
+        page = self.open(*nightly([100] * 20 + [80, 80]))
+        self.assertRegex(page.inner_text("#trend"), r"−(19|20)\.\d% in the newest two runs")
 
     def test_a_fleet_starts_with_its_worst_machines(self):
         runs = [*fleet([190, 70, 191, 192]), on(record(60), HOSTILE)]

@@ -34,7 +34,15 @@ class Outputs(ProgramTest):
     def test_every_command_keeps_its_model_and_its_flag_file(self):
         shutil.copy(TINY, self.folder / "m.json")
         (self.folder / "flags").write_text("--json=./flags")
-        for command in ([], ["plan"], ["check"], ["validate"], ["speedup"], ["sweep", "--out=o"]):
+        for command in (
+            [],
+            ["plan"],
+            ["check"],
+            ["validate"],
+            ["speedup"],
+            ["quick"],
+            ["sweep", "--out=o"],
+        ):
             self.assert_kept(*command, "--model=m.json", "--json=./m.json")
         for command in ("models", "devices", "doctor", "report", "compare"):
             self.assert_kept(command, "--flagfile=flags")

@@ -19,11 +19,16 @@ SHRINKING = [
 def shrinking_flags(line, listed):
     given = " ".join(line.arguments)
     flags = [flag for flag in SHRINKING if f"  {flag.split('=')[0]}=" in listed]
+    if "--num_batches=2" in flags:  # a run takes only one of the flags that set its length
+        unwanted = "--num_batches" if "--duration" in given else "--duration"
+        flags = [flag for flag in flags if not flag.startswith(unwanted)]
     if "--num_epochs" in given:
         flags = [flag.replace("--num_batches=2", "--num_epochs=0.0001") for flag in flags]
     if "  --threshold=" in listed and re.search("^compare|--baseline", given):
         flags.append("--threshold=99")  # such short runs scatter
-    runs_many_models = line.arguments[:1] == ["sweep"] or line.program == "cnnbench-micro"
+    runs_many_models = (
+        line.arguments[:1] in (["sweep"], ["quick"]) or line.program == "cnnbench-micro"
+    )
     return flags + ([f"--model={TINY}"] if runs_many_models and "--model" not in given else [])
 
 

@@ -1,5 +1,5 @@
-// A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it, and
-// STANDIN_MEMORY_BYTES gives it less memory than the host has.
+// A CUDA module that is really the CPU. STANDIN_CUDNN_PROBLEM and STANDIN_REFUSAL break it,
+// STANDIN_MEMORY_BYTES gives it less memory than the host has, and STANDIN_NAME renames it.
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda_module.h"
 #include "error/error.h"
@@ -14,7 +14,8 @@ class CpuAsGpu : public Backend {
  public:
   explicit CpuAsGpu(int index) : device_(cpu_->device()) {
     device_.kind = DeviceKind::kGpu;
-    device_.name = "Stand-in GPU";
+    const std::string name = os::environment("STANDIN_NAME");
+    device_.name = name.empty() ? "Stand-in GPU" : name;
     device_.index = index;
     if (const auto bytes = leading_number(os::environment("STANDIN_MEMORY_BYTES"))) {
       device_.memory_bytes = device_.usable_bytes = static_cast<size_t>(*bytes);

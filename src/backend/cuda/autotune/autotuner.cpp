@@ -10,6 +10,7 @@
 #include "backend/cuda/ops/settings.h"
 #include "error/error.h"
 #include "os/environment.h"
+#include "os/progress_line.h"
 #include "text/words.h"
 
 namespace cnnbench::cuda {
@@ -131,6 +132,11 @@ class Autotuner : public EngineChooser {
   }
 
  private:
+  std::string time_left() const {
+    const double seconds = budget_.seconds_left();
+    return seconds > 0 ? os::time_left_text(seconds) : "";
+  }
+
   using Request = std::pair<ConvProblem, size_t>;  // a problem and its workspace limit
   struct Answer {
     Choice choice;
@@ -175,8 +181,8 @@ class Autotuner : public EngineChooser {
     const std::optional<Answer> plain = plain_answer(search);
     waiting_.insert(name);
     ++tuned_count_;
-    options_.progress(
-        fmt::format("Tuning {} of {}: {}", tuned_count_, tuned_count_ + waiting_.size() - 1, name));
+    options_.progress(fmt::format("Tuning {} of {}{}: {}", tuned_count_,
+                                  tuned_count_ + waiting_.size() - 1, time_left(), name));
     // cuDNN loads its sublibraries on the first request, which must not use up this problem's time.
     if (tuned_count_ == 1) {
       cudnn_candidates(problem, {context_.streams.cudnn()}, CUDNN_HEUR_MODE_A, context_.numerics);
@@ -232,7 +238,7 @@ class Autotuner : public EngineChooser {
         const bool was_cut_short = is_cut_short(search);
         if ((was_cut_short && budget_.has_time_to_spare()) ||
             (plain && search.has_not_met(*plain->choice.engine))) {
-          options_.progress("Tuning further: " + to_string(search.problem()));
+          options_.progress("Tuning further" + time_left() + ": " + to_string(search.problem()));
           budget_.start_problem(waiting);
           run(search, plain);
         }

@@ -28,6 +28,7 @@ class TuningBudget {
   // the fraction of the problem's time within which that work may start.
   bool allows(double share = 1);
   bool allows_compiling();
+  double seconds_left() const { return total_seconds_ - searching_seconds(); }
   bool was_cut_short() const { return was_cut_short_; }
 
   // The time of `compile` is charged to the compiling budget, and not to the problem.
