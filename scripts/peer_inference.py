@@ -55,10 +55,15 @@ def _onnx_file(flags: argparse.Namespace, folder: str) -> str:
 
 
 def _compare_speed(flags: argparse.Namespace, path: str) -> Json:
-    config = {"batch_size": flags.batch_size, "precision": flags.precision, "device": "cpu"}
+    config = {
+        "batch_size": flags.batch_size,
+        "precision": flags.precision,
+        "device": "cpu",
+        "forward_only": True,
+    }
 
     def our_model(name: str, model: str) -> Contender:
-        chosen = config | {"model": model, "forward_only": "true"}
+        chosen = config | {"model": model}
         measure = partial(program.measure, flags.cnnbench, chosen)
         return Contender(name, measure, measure(*TRIAL))
 

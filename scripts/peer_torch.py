@@ -27,6 +27,7 @@ _SHARED_FLAGS = (
     "device",
     "precision",
     "optimizer",
+    "forward_only",
 )
 _say = partial(print, file=sys.stderr)
 
@@ -49,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=("cpu", "gpu"), required=True)
     add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: cnnbench's")
     add("--optimizer", choices=("sgd", "momentum"), default="sgd")
+    add("--forward_only", action="store_true", help="time inference, with folded batch norms")
     add("--variants", help=f"some of {', '.join(variants('gpu'))}; captured needs a GPU")
     add_timing_flags(timing)
     return parser
@@ -78,7 +80,15 @@ def _compare_speed(flags: argparse.Namespace) -> Json:
     measure = partial(program.measure, flags.cnnbench, config)
     trial = measure(*TRIAL)
     precision, threads = (trial.details["config"][k] for k in ("precision", "num_intra_threads"))
-    job = Job(model, flags.batch_size, flags.device, precision, flags.optimizer, threads)
+    job = Job(
+        model,
+        flags.batch_size,
+        flags.device,
+        precision,
+        flags.optimizer,
+        threads,
+        flags.forward_only,
+    )
     ours = Contender(OURS, measure, trial)
     with ExitStack() as stack:
         workers = {name: stack.enter_context(closing(Worker(job, name))) for name in names}

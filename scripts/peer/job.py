@@ -25,6 +25,7 @@ class Job:
     precision: str
     optimizer: str
     threads: int  # 0 leaves the choice to PyTorch
+    forward_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,22 @@ def _pool(layer: Layer) -> Operation:
 
 class Network:
     """`tensors` has the parameters, channels first, and any dropout masks to use in place of
-    random ones, under the names of a step dump."""
+    random ones, under the names of a step dump.
 
-    def __init__(self, layers: list[Layer], tensors: dict[str, Tensor]) -> None:
+    For inference, a batch norm that alone reads a convolution becomes that layer's bias, as it
+    does once it is folded. That keeps the work of such a network, and not its values."""
+
+    def __init__(
+        self, layers: list[Layer], tensors: dict[str, Tensor], trains: bool = True
+    ) -> None:
+        self._trains = trains
+        self._folded: set[str] = set()
+        for layer in [] if trains else layers[1:]:
+            source = layers[layer.inputs[0]]
+            readers = sum(layer.inputs[0] in other.inputs for other in layers)
+            if (layer.type, source.type, readers) == ("batch_norm", "conv", 1):
+                self._folded.add(layer.name)
+                tensors = tensors | {f"{source.name}.bias": tensors[f"{layer.name}.beta"]}
         self.norm_state: list[Tensor] = []
         self._tensors = tensors
         # A ConvNeXt runs its 1 x 1 convolutions as Linear layers, which PyTorch does faster.
@@ -145,6 +158,8 @@ class Network:
         roles = "weight", "bias", "mask", "gamma", "beta"
         weight, bias, mask, gamma, beta = (self._tensors.get(f"{layer.name}.{x}") for x in roles)
         in_place = layer.inputs[0] in self._overwritable
+        if layer.name in self._folded or (not self._trains and layer.type.startswith("drop")):
+            return lambda x: x
         if activation := _activation(layer):
             return activation
         match layer.type:
@@ -244,9 +259,11 @@ class Network:
         flat = layer.source.flat
 
         def batch_norm(x: Tensor) -> Tensor:
-            if flat and x.shape[0] == 1:
+            if flat and x.shape[0] == 1 and self._trains:
                 # PyTorch refuses a single value a channel, which is its own mean.
                 return (x - x) * gamma + beta
-            return functional.batch_norm(x, mean, variance, gamma, beta, True, momentum, epsilon)
+            return functional.batch_norm(
+                x, mean, variance, gamma, beta, self._trains, momentum, epsilon
+            )
 
         return batch_norm

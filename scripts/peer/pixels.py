@@ -12,7 +12,7 @@ from peer.model import Json, Layer, pair, window
 _Operation = Callable[[Tensor], Tensor]
 
 # The arguments of `interpolate` for each mode, coordinates and rounding that it has.
-_INTERPOLATIONS = {
+_INTERPOLATIONS: dict[tuple[str | None, ...], Json] = {
     ("nearest", "asymmetric", "floor"): {"mode": "nearest"},
     ("nearest", "half_pixel", "round_prefer_ceil"): {"mode": "nearest-exact"},
     ("bilinear", "half_pixel", None): {"mode": "bilinear"},

@@ -25,7 +25,11 @@ def _ask(program: Path, arguments: list[str]) -> Json:
 
 
 def _spell(flags: Json) -> list[str]:
-    return [f"--{name}={value}" for name, value in flags.items() if value is not None]
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in flags.items()
+        if value is not None
+    ]
 
 
 def export_model(program: Path, flags: Json) -> Json:

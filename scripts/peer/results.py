@@ -66,7 +66,8 @@ def _line(row: Json) -> str:
 
 
 def table(result: Json, kind: Peers = PYTORCH) -> list[str]:
-    config = {"optimizer": "inference"} | result["config"]
+    config = result["config"]
+    config = config | {"optimizer": "inference"} if config.get("forward_only") else config
     lines = [
         "{model}, batch {batch_size}, {precision}, {optimizer}".format_map(config)
         + f", on {result['processor']}",

@@ -114,7 +114,11 @@ def _training_step(job: Job, variant: str) -> Step:
         name: place(_initial_value(name, shape))
         for name, shape in vector_shapes(layers, trained=False).items()
     }
-    network = Network(layers, parameters | constants)
+    tensors = parameters | constants
+    if job.forward_only:
+        # A server casts its weights once.
+        tensors = {name: tensor.detach().to(images.dtype) for name, tensor in tensors.items()}
+    network = Network(layers, tensors, trains=not job.forward_only)
     loss_scale = _FP16_LOSS_SCALE if job.precision == "fp16" else 1
     loss_gradient = torch.tensor(float(loss_scale), device=device)
     optimizer = _optimizer(job, parameters, loss_scale)
@@ -130,7 +134,11 @@ def _training_step(job: Job, variant: str) -> Step:
     if mode != "eager":
         # CUDA graphs would otherwise copy the batch, and skip a step that changes the statistics.
         batch = images, *(targets if isinstance(targets, list) else [targets])
-        for tensor in (*batch, *network.norm_state):
+        for tensor in (
+            *batch,
+            *network.norm_state,
+            *(tensors.values() if job.forward_only else ()),
+        ):
             torch._dynamo.mark_static_address(tensor)
         usual = "reduce-overhead" if own_graphs else "default"
         tuning = "max-autotune-no-cudagraphs" if mode == "captured" else usual
@@ -140,6 +148,8 @@ def _training_step(job: Job, variant: str) -> Step:
         if own_graphs:
             torch.compiler.cudagraph_mark_step_begin()
         loss = forward()
+        if job.forward_only:
+            return loss
         loss.backward(loss_gradient)
         optimizer.step()
         optimizer.zero_grad(set_to_none=True)

@@ -109,7 +109,7 @@ void judge_speed(ConfigurationTrend& row, double threshold) {
 // Runs with no date, or one in the future, stand first. They may really be the newest.
 void judge_undated(ConfigurationTrend& row, double threshold) {
   std::vector<double> speeds;
-  for (const Record& run : counted_runs(row)) {
+  for (const Record& run : row.history.series.finished) {
     if (!has_trusted_date(run)) {
       speeds.push_back(run.images_per_sec);
     }

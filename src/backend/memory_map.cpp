@@ -60,16 +60,18 @@ Buffer MemoryMap::tensor(TensorId id, double share) {
     return {};
   }
   const auto [host, channel] = alias_of(id);
-  if (!tensors_[host]) {
-    const Tensor& tensor = plan_->tensors[host];
+  const Tensor& tensor = plan_->tensors[host];
+  const bool is_new = !tensors_[host];
+  if (is_new) {
     tensors_[host] = add(tensor.name, storages_[host].bytes(), false);
-    // A step dump reads these after the step.
-    const auto hosts = [this, id = host](const PlanOutput& output) {
-      return alias_of(output.tensor).host == id;
-    };
-    if (tensor.role == Role::kMask || std::ranges::any_of(plan_->outputs, hosts)) {
-      lifetimes_.back().last = kAfterTheStep;
-    }
+  }
+  // A step dump reads these after the step. An output may move into a host that is already in use.
+  const auto hosts = [this, id = host](const PlanOutput& output) {
+    return alias_of(output.tensor).host == id;
+  };
+  if ((is_new || id != host) &&
+      (tensor.role == Role::kMask || std::ranges::any_of(plan_->outputs, hosts))) {
+    lifetimes_[tensors_[host].index].last = kAfterTheStep;
   }
   const Storage& outer = storages_[host];
   const int64_t values_before = channel * (outer.c_block == 1 ? outer.padded.pixels() : 1);

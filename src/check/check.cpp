@@ -60,10 +60,11 @@ void enter(const Plan& plan, const TensorCheck& check, const std::string& engine
                                         tensor, op_name(plan.ops[check.op].kind), engine, fault));
 }
 
-// A step's loss, and an evenly spaced sample of all the parameters' gradients.
+// A step's loss, and an evenly spaced sample of all the parameters' gradients. Inference has none,
+// and gives all of its outputs instead.
 struct Outcome {
   float loss;
-  std::vector<float> gradients;
+  std::vector<float> values;
 };
 
 Outcome outcome_of(const Plan& plan, TensorStore& tensors) {
@@ -73,9 +74,12 @@ Outcome outcome_of(const Plan& plan, TensorStore& tensors) {
     if (plan.tensors[id].role == Role::kParameterGradient) {
       const std::vector<float> values = tensors.read(id);
       for (size_t i = 0; i < values.size(); i += (values.size() / kSamplesPerTensor) | 1) {
-        outcome.gradients.push_back(values[i]);
+        outcome.values.push_back(values[i]);
       }
     }
+  }
+  for (size_t i = 0; plan.training.forward_only && i < plan.outputs.size(); ++i) {
+    std::ranges::copy(tensors.read(plan.outputs[i].tensor), std::back_inserter(outcome.values));
   }
   return outcome;
 }
@@ -132,8 +136,10 @@ bool compare_real_step(Backend& backend, const Plan& plan, PrepareOptions option
         real.loss, stepwise.loss));
     return true;
   }
-  const std::vector<double> expected(stepwise.gradients.begin(), stepwise.gradients.end());
-  const double error = expected.empty() ? 0 : measure({expected, real.gradients}).typical;
+  const std::vector<double> expected(stepwise.values.begin(), stepwise.values.end());
+  const Deviation deviation = expected.empty() ? Deviation{} : measure({expected, real.values});
+  const bool infers = plan.training.forward_only;
+  const double error = infers ? std::max(deviation.typical, deviation.worst) : deviation.typical;
   if (error <= limit) {
     return true;
   }
@@ -141,9 +147,9 @@ bool compare_real_step(Backend& backend, const Plan& plan, PrepareOptions option
     return false;
   }
   result.failures.push_back(fmt::format(
-      "the step as the benchmark runs it has gradients {:.2g} away from those found operation by "
+      "the step as the benchmark runs it has {} {:.2g} away from those found operation by "
       "operation (limit {:g})",
-      error, limit));
+      infers ? "outputs" : "gradients", error, limit));
   return true;
 }
 

@@ -41,8 +41,8 @@ Command models_command() {
   const Flags flags = {
       offering_models(
           text_flag("export", options->exported, "NAME", "print this model as a model file")),
-      choice_flag("data_name", options->data_name, {"imagenet", "cifar10", "mnist", "coco"},
-                  "only models for this data"),
+      choice_flag("data_name", options->data_name,
+                  {"imagenet", "cifar10", "mnist", "coco", "custom"}, "only models for this data"),
       image_size_flag(options->image_size), json_flag(options->json)};
   return {"models", "Lists the zoo, or prints one model as JSON.", group("Flags", flags),
           [options] { return run_models_command(*options); }};

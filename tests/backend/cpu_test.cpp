@@ -191,9 +191,14 @@ TEST(CpuThinDense, AgreesWithTheReference) {
   net.dense_relu(533);
   net.dense_relu(521);
   for (const int batch_size : {1, 7, 16}) {
-    support::expect_check_passes(*open_cpu_backend(3),
-                                 {"thin", zoo::Net(net).classify(2), {.batch_size = batch_size}},
-                                 Precision::kFp32);
+    const auto backend = open_cpu_backend(3);
+    for (const Precision precision : precisions_of(*backend)) {
+      for (const int classes : {1, 2}) {
+        support::expect_check_passes(
+            *backend, {"thin", zoo::Net(net).classify(classes), {.batch_size = batch_size}},
+            precision);
+      }
+    }
   }
 }
 

@@ -115,6 +115,20 @@ TEST(Check, FindsAFaultThatOnlyTheRealStepHas) {
               ElementsAre(HasSubstr("the step as the benchmark runs it has gradients")));
 }
 
+TEST(Check, FindsOneWrongOutputThatOnlyTheRealInferenceHas) {
+  int steps = 0;
+  const auto cpu = open_cpu_backend(1);
+  const auto faulty =
+      support::tampered(*cpu, [&](const Plan& plan, const Op&, TensorId id, auto& values) {
+        if (id == plan.outputs[0].tensor && ++steps % 2 == 0) {
+          values[3] += 0.01F;
+        }
+      });
+  EXPECT_THAT(
+      check_step(*faulty, every_kind_of_kernel(), {.batch_size = 4, .forward_only = true}).failures,
+      ElementsAre(HasSubstr("the step as the benchmark runs it has outputs")));
+}
+
 // Set-ups come in turn: stepwise, real, and then both again with deterministic engines.
 CheckResult check_with_an_unrepeatable_forward_pass(const std::set<int>& wrong_set_ups) {
   int set_up = 0;

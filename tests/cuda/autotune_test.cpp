@@ -241,7 +241,8 @@ TEST_F(Autotune, TheBudgetBoundsTheFirstRunAndALargerOneSearchesOn) {
         .progress = [&](const std::string& line) { shown.push_back(line); }};
     EXPECT_THAT(cuda::open_backend(0)->prepare(plan, options)->choices().notes, notes);
     if (standin::elapsed_seconds() > 1) {
-      EXPECT_THAT(shown, Contains(testing::ContainsRegex("^Tuning 1 of [0-9]{2}: ")));
+      EXPECT_THAT(shown,
+                  Contains(testing::ContainsRegex("^Tuning 1 of [0-9]{2}, about .* left: ")));
     }
     return standin::elapsed_seconds();
   };

@@ -94,8 +94,8 @@ bool append_pointwise(Problem& problem, const Descriptor& operation) {
                                                     : problem.epilogue.back().addend &&
                                                           (!adds || problem.epilogue.size() < 2);
   const Operand& source = last_output(problem);
-  if (!is_in_order || !source.is_virtual ||
-      !reads(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, source) ||
+  if (!is_in_order || pointwise.scale(CUDNN_ATTR_POINTWISE_SWISH_BETA, 1) != 1 ||
+      !source.is_virtual || !reads(operation, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, source) ||
       !computes_in_float(pointwise, CUDNN_ATTR_POINTWISE_MATH_PREC) ||
       operation.scale(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1) != 1 ||
       operation.scale(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1) != 1) {

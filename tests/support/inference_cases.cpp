@@ -50,6 +50,16 @@ void add_inference_cases(std::vector<Case>& all) {
   net.add(layer::Add{}, {net.top(), net.top()});
   all.push_back(inferring("shared_values", net, 2));
 
+  // The first output takes over a residual's memory, and must still last to the end of the step.
+  Net heads({8, 8, 16});
+  const LayerId residual = heads.conv(16, square(1));
+  heads.from(kInputLayer).conv(16, square(1));
+  const LayerId sum = heads.add(layer::Add{}, {heads.top(), residual});
+  const LayerId second = heads.conv(16, square(1));
+  all.push_back({"inference_outputs",
+                 heads.end_with({sum, second, heads.from(sum).conv(16, square(1))}),
+                 {.batch_size = 2, .forward_only = true}});
+
   Net served({5, 4, 2});
   served.conv_relu(8, square(3));
   all.push_back(inferring("latency", served, 3));

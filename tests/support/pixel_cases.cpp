@@ -28,10 +28,11 @@ void add_in_two_widths(std::vector<Case>& all, const char* name,
 void add_pixel_layer_cases(std::vector<Case>& all) {
   using layer::Resize;
   constexpr Interpolation kBilinear = Interpolation::kBilinear;
-  add_in_two_widths(all, "resize",
-                    {Resize{.size = {7, 5}, .mode = kBilinear},
-                     Resize{.scale = {0.5, 2}, .coordinates = Coordinates::kAsymmetric},
-                     Resize{{4, 3}, {}, kBilinear, Coordinates::kAlignCorners}});
+  add_in_two_widths(
+      all, "resize",
+      {Resize{.size = {7, 5}, .mode = kBilinear},
+       Resize{.scale = {0.5, 2}, .coordinates = Coordinates::kAsymmetric},
+       Resize{.size = {4, 3}, .mode = kBilinear, .coordinates = Coordinates::kAlignCorners}});
   add_in_two_widths(
       all, "reflected_and_edge_padding",
       {layer::Pad{{1, 0, 3, 2}, PadMode::kReflect}, layer::Pad{{0, 2, 1, 0}, PadMode::kEdge}});

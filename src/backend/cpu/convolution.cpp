@@ -252,9 +252,11 @@ bool can_fuse(const Program& program, const ConvolutionChain& chain) {
     return false;
   }
   if (kernel == describe_onednn) {
-    return (chain.activate == nullptr || eltwise_of(chain.activate)) &&
-           (is_optimised(choose_primitive(program, chain)) ||
-            !is_optimised(choose_primitive(program, {&s})));
+    // oneDNN 2.6 offers a SiLU after narrow groups in bf16, and then fails to generate its code.
+    const std::optional<onednn::Eltwise> eltwise = eltwise_of(chain.activate);
+    const bool is_safe =
+        eltwise && (s.groups == 1 || kernels::is_rectifier(chain.activate->rule.function));
+    return (chain.activate == nullptr || is_safe) && is_optimised(choose_primitive(program, chain));
   }
   return chain.add == nullptr || s.dilation == Extent{} || kernel == describe_direct;
 }

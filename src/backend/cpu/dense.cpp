@@ -62,18 +62,38 @@ bool is_thin(const Matrix& x) {
   return x.rows <= kernels::cpu::ThinDense::kMaxImages && x.columns >= 512;
 }
 
+// The weights are nearly all of the traffic, and are read in place. So in bf16, x and y are
+// widened.
 void add_thin_dense(Program& program, Pass pass, const Matrix& x, const Matrix& w,
                     const Matrix& y) {
   MemoryMap& map = program.map;
+  std::optional<std::pair<Operand, Operand>> narrowing;
+  const auto floats = [&](const Matrix& m, bool is_written) {
+    if (map.storage(m.tensor).type == DataType::kFloat) {
+      return map.floats(m.tensor);
+    }
+    const Operand stored{0, m.desc(DataType::kBfloat16), map.tensor(m.tensor)};
+    const Operand wide{0, m.desc(DataType::kFloat),
+                       map.workspace(2 * map.storage(m.tensor).bytes())};
+    if (is_written) {
+      narrowing.emplace(wide, stored);
+    } else {
+      add_reorder(program, stored, wide);
+    }
+    return map.at<float>(wide.buffer);
+  };
   const std::array passes = {program.kernels.thin_dense, program.kernels.thin_dgrad,
                              program.kernels.thin_wgrad};
   program.add_kernel(passes[static_cast<int>(pass)], {.images = y.rows,
                                                       .units = y.columns,
                                                       .features = x.columns,
-                                                      .x = map.floats(x.tensor),
+                                                      .x = floats(x, pass == Pass::kDgrad),
                                                       .w = map.floats(w.tensor),
-                                                      .y = map.floats(y.tensor),
+                                                      .y = floats(y, pass == Pass::kFprop),
                                                       .y_row_stride = y.row_stride});
+  if (narrowing) {
+    add_reorder(program, narrowing->first, narrowing->second);
+  }
 }
 
 }  // namespace
@@ -88,7 +108,7 @@ void describe_dense(Program& program, const ConvolutionChain& chain) {
   const Matrix w{s.w, out.dims.c, features, features};
   const Matrix y{s.y, out.dims.n, out.dims.c, out.padded.c};
   const auto multiply = out.type == DataType::kFloat ? add_sgemm : add_matmul;
-  if (out.type == DataType::kFloat && is_thin(x)) {
+  if (is_thin(x)) {
     add_thin_dense(program, s.pass, x, w, y);
   } else if (s.pass == Pass::kFprop) {
     multiply(program, x, w.t(), y);

@@ -27,13 +27,6 @@ void add_call(Program& program, const dnnl::primitive_desc_base& description,
   });
 }
 
-void add_reorder(Program& program, const Operand& from, const Operand& to) {
-  const dnnl::reorder::primitive_desc reorder(engine(), from.stored, engine(), to.stored,
-                                              onednn::attributes());
-  add_call(program, reorder,
-           {{DNNL_ARG_FROM, from.stored, from.buffer}, {DNNL_ARG_TO, to.stored, to.buffer}});
-}
-
 }  // namespace
 
 const dnnl::engine& engine() {
@@ -43,6 +36,13 @@ const dnnl::engine& engine() {
 
 dnnl::memory::data_type onednn_type(DataType type) {
   return type == DataType::kBfloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
+void add_reorder(Program& program, const Operand& from, const Operand& to) {
+  const dnnl::reorder::primitive_desc reorder(engine(), from.stored, engine(), to.stored,
+                                              onednn::attributes());
+  add_call(program, reorder,
+           {{DNNL_ARG_FROM, from.stored, from.buffer}, {DNNL_ARG_TO, to.stored, to.buffer}});
 }
 
 void add_primitive(Program& program, const dnnl::primitive_desc& primitive,

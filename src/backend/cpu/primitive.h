@@ -18,6 +18,8 @@ struct Operand {
   Buffer buffer;
 };
 
+void add_reorder(Program& program, const Operand& from, const Operand& to);
+
 // Adds a primitive to the current fused op. If the primitive wants an operand in another layout or
 // type, that operand is reordered through a workspace. An `addend` is first copied to where the
 // primitive writes, for a sum post-op.

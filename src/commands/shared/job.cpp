@@ -61,7 +61,7 @@ Flags model_flags(JobOptions& options) {
       "Model",
       {offering_models(text_flag("model", options.model, "NAME",
                                  "a model of the zoo, FILE.json or FILE.onnx; default trivial")),
-       may_be_empty(offering({"imagenet", "cifar10", "mnist", "coco"}, data_name)),
+       may_be_empty(offering({"imagenet", "cifar10", "mnist", "coco", "custom"}, data_name)),
        number_flag("batch_size", training.batch_size, 0, kMaxBatchSize,
                    "images a device; default or 0: the model's own"),
        boolean_flag("forward_only", training.forward_only,

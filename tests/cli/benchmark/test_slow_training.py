@@ -70,6 +70,26 @@ class AgainstPyTorch(ProgramTest):
     def test_resnet50(self):
         self.assert_repeated("--model=resnet50", "--batch_size=1")
 
+    def test_inference_is_timed_beside_pytorch(self):
+        job = [f"--model={TINY}", "--batch_size=2", "--device=cpu", f"--cnnbench={PROGRAM}"]
+        brief = ["--rounds=1", "--seconds=0.1", "--variants=eager", "--json=-", "--forward_only"]
+        result = json.loads(self.peer("time", *job, *brief))
+        self.assertTrue(result["cnnbench"]["config"]["forward_only"])
+        self.assertEqual(result["best"], "eager")
+
+    def test_inference_is_timed_beside_both_runtimes(self):
+        script = [sys.executable, TOP / "scripts" / "peer_inference.py", f"--cnnbench={PROGRAM}"]
+        job = ["--model=mobilenet_v2", "--zoo_model=mobilenet", "--batch_size=1"]
+        brief = ["--rounds=1", "--seconds=0.1", "--json=-"]
+        done = subprocess.run([*script, *job, *brief], capture_output=True, text=True, check=True)
+        result = json.loads(done.stdout)
+        threads = result["cnnbench"]["config"]["num_intra_threads"]
+        self.assertEqual(
+            {row["name"]: row["threads"] for row in result["runtimes"]},
+            {"openvino": threads, "onnxruntime": threads},
+        )
+        self.assertEqual(result["zoo"][0]["config"]["model"], "mobilenet")
+
     def test_both_sides_are_timed(self):
         job = [f"--model={TINY}", "--batch_size=2", "--device=cpu", f"--cnnbench={PROGRAM}"]
         brief = ["--rounds=1", "--seconds=0.1", "--variants=eager", "--json=-"]

@@ -160,6 +160,8 @@ class Verdicts(TrendTest):
     def test_slow_runs_with_a_wrong_date_are_no_pass(self):
         slow = nightly([50] * 3, 100_000)
         self.assertEqual(self.verdicts(nightly([100] * 9) + slow, status=5), ["undecided"])
+        accept = f"--accept={date_of(2)[:10]}"
+        self.assertEqual(self.verdicts(nightly([100] * 9) + slow, accept, status=5), ["undecided"])
         save(self.folder / "future", *slow)
         self.assert_refused(["trend", "future"], "has a date")
 

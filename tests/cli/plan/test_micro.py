@@ -79,7 +79,7 @@ class Micro(ProgramTest):
     def test_several_models_are_reported_in_turn(self):
         text = self.cnnbench(*QUICK, f"--model=extras,{TINY}").stdout
         headings = [line for line in text.splitlines() if " at batch " in line]
-        models = ("extra_layers", "extra_autoencoder", "tiny")
+        models = ("extra_layers", "extra_upscaling", "extra_autoencoder", "tiny")
         self.assertEqual(headings, [f"{name} at batch 2" for name in models])
         self.assertEqual(text.count("Convolutions and GEMMs alone:"), 3)
 

@@ -83,8 +83,6 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
 
   const char* doing = "making data to time engines on";
   const Dims channels{.c = problem.y.c};
-  gpu::Array wide_bias = array(float_bias_, channels);
-  wide_bias.element = gpu::Element::kFloat;
   check(gpu::fill_random(array(operands_.x, problem.x), x_values_, queue), doing);
   check(gpu::fill_random(array(operands_.w, problem.w), w_values_, queue), doing);
   check(gpu::fill_random(array(operands_.y, problem.y), y_values_, queue), doing);
@@ -94,7 +92,12 @@ ConvTrial::ConvTrial(const ConvProblem& problem, size_t workspace_bytes,
                                               ? kernels::UniformValues{4, 3, 3}
                                               : kernels::UniformValues{4, 1, 0.5};
     check(gpu::fill_random(array(operands_.bias, channels), biases, queue), doing);
-    check(gpu::fill_random(wide_bias, biases, queue), doing);
+    // Our kernel reads its bias in fp32, and must get the same rounded values as an engine.
+    std::vector<float> rounded(problem.y.c);
+    for (uint32_t i = 0; i < rounded.size(); ++i) {
+      rounded[i] = round_to(problem.type(), biases[i]);
+    }
+    upload(float_bias_, rounded.data(), channel_bytes, queue.stream);
   }
   if (problem.adds_residual) {
     check(gpu::fill_random(array(operands_.residual, problem.y), {5, -1, 1}, queue), doing);
@@ -130,13 +133,15 @@ void ConvTrial::enqueue(const Variant& variant) const {
                  : gpu::statistics(problem_.images(problem_.y), operands_.y, moments_, reduction_,
                                    context_.queue());
   } else if (problem_.adds_bias() && !variant.does_epilogue) {
-    status = gpu::forward_chain({.images = problem_.images(problem_.y),
-                                 .x = operands_.y,
-                                 .residual = operands_.residual,
-                                 .y = operands_.y,
-                                 .function = {problem_.activation},
-                                 .norm = {.shift = float_bias_}},
-                                context_.queue());
+    const gpu::ForwardChain chain{.images = problem_.images(problem_.y),
+                                  .x = operands_.y,
+                                  .residual = operands_.residual,
+                                  .y = operands_.y,
+                                  .function = {problem_.activation},
+                                  .norm = {.shift = float_bias_}};
+    status = problem_.activation == Activation::kSilu
+                 ? gpu::general_forward(chain, {}, context_.queue())
+                 : gpu::forward_chain(chain, context_.queue());
   }
   check(status, "timing an engine");
 }

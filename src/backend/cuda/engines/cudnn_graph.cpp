@@ -111,9 +111,11 @@ std::vector<Descriptor> pointwise_operations(const ConvProblem& p) {
   if (p.activation == Activation::kRelu6) {
     append(pointwise_settings(CUDNN_POINTWISE_RELU_FWD)
                .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, 6.0));
-  } else if (p.activation != Activation::kIdentity) {
-    append(pointwise_settings(p.activation == Activation::kSilu ? CUDNN_POINTWISE_SWISH_FWD
-                                                                : CUDNN_POINTWISE_RELU_FWD));
+  } else if (p.activation == Activation::kRelu) {
+    append(pointwise_settings(CUDNN_POINTWISE_RELU_FWD));
+  } else if (p.activation == Activation::kSilu) {
+    append(pointwise_settings(CUDNN_POINTWISE_SWISH_FWD)
+               .set(CUDNN_ATTR_POINTWISE_SWISH_BETA, CUDNN_TYPE_DOUBLE, 1.0));
   }
   return list;
 }
