@@ -104,7 +104,8 @@ struct Training {
   Objective objective{};
   TrainingState start{};
   // In inference, each step then copies its batch of bytes from the host and its outputs back, and
-  // ends before the next begins. The batch is the one that was fed, or else noise.
+  // ends before the next begins. The batch is the one that was fed, or else noise, so the input has
+  // no `images`.
   bool latency = false;
 
   // Each replica takes `batch_size` images of a step's global batch. `replica` is the index of this
@@ -113,7 +114,7 @@ struct Training {
   int replicas = 1;
 
   // Whether each step reads its batch from the host's bytes.
-  bool reads_host_batches() const { return input.stream || (latency && !input.images); }
+  bool reads_host_batches() const { return input.stream || latency; }
 
   int64_t global_batch_size() const { return batch_size * replicas; }
 

@@ -229,17 +229,11 @@ class CudaExecutable : public ArenaExecutable {
   gpu::Control* control() const { return program_->step_control(); }
 
   void* place_of_batch() const {
-    return spare_batch_ ? spare_batch_.get()
-                        : arena().at<uint8_t>(program_->batches) +
-                              started_ % kDeviceBatches * batch_layout(plan()).bytes();
+    return arena().at<uint8_t>(program_->batches) +
+           started_ % kDeviceBatches * batch_layout(plan()).bytes();
   }
 
-  // A small data set stays on the card. A batch's worth of bytes is then still copied, to a spare
-  // buffer, so that a latency always counts the same work.
   void prepare_round_trip() {
-    if (!program_->batches) {
-      spare_batch_ = allocate(batch_layout(plan()).bytes(), "a batch");
-    }
     std::vector<std::span<const std::byte>> outputs;
     for (const PlanOutput& output : plan().outputs) {
       const TensorId host = map().alias_of(output.tensor).host;
@@ -330,7 +324,6 @@ class CudaExecutable : public ArenaExecutable {
   std::optional<GradientReducer> reducer_;
   std::optional<BatchUploader> uploader_;
   std::optional<RoundTrip> round_trip_;
-  DeviceMemory spare_batch_;
   MappedMemory pinned_batches_;
   MappedMemory reports_;
   // This member is destroyed first, and cudaFree waits for any steps still in flight.
