@@ -190,7 +190,7 @@ class Passes {
   // One large image is divided into bands of rows, as it is by the pointwise convolutions before
   // and after. Each thread then finds most of its inputs in its own cache.
   void fprop() const {
-    const bool has_bands = a_.in.count == 1 && a_.in.pixels() >= 2 * a_.in.channels;
+    const bool has_bands = a_.in.count == 1 && a_.in.pixels() / 2 >= a_.in.channels;
     const int bands = has_bands ? std::clamp<int>(a_.out.height / 8, 1, a_.threads) : 1;
 #pragma omp parallel
     {

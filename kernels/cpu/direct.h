@@ -40,7 +40,7 @@ size_t panel_bytes(const Direct& a) {
 template <class T>
 void write_slab(const float* taps, bool is_turned, Words* words) {
   T rows[kLanes][kLanes];
-  for (int i = 0; i < kLanes; ++i) {
+  for (int64_t i = 0; i < kLanes; ++i) {
     store(rows[i], load(taps + i * kLanes));
   }
   for (int k = 0; k < kWords<T>; ++k, words += 2) {
@@ -99,7 +99,7 @@ Split choose_split(const Direct& a) {
   split.is_in_place =
       window.height * window.width * window.stride_height * window.stride_width == 1 &&
       window.top == 0 && window.left == 0 && a.in.height == a.out.height &&
-      a.in.width == a.out.width && a.out.pixels() >= 2 * kTile;
+      a.in.width == a.out.width && a.out.pixels() / 2 >= kTile;
   const int64_t pixels = a.out.count * a.out.pixels();
   split.sheet_pixels = split.is_in_place ? a.out.pixels() : pixels;
   split.sheet_tiles = divide_up(split.sheet_pixels, kTile);
@@ -108,7 +108,7 @@ Split choose_split(const Direct& a) {
   split.chunks =
       divide_up(split.tiles, std::clamp(kChunkBytes / tile_bytes, kMinChunkTiles, kMaxChunkTiles));
   // Threads share the larger of the two operands, and each reads all of the other.
-  const bool shares_panels = pixels < 2 * a.out.channels && split.chunks < 4 * a.threads;
+  const bool shares_panels = pixels / 2 < a.out.channels && split.chunks < 4 * a.threads;
   split.parts =
       std::min(shares_panels ? a.threads : divide_up(a.threads, split.tiles), panel_count(a));
   const int64_t groups = divide_up(a.threads, split.parts);
@@ -153,7 +153,7 @@ template <class T, int kPixels, int kVectors>
   int64_t slab = 0;
   do {
 #pragma GCC unroll 16
-    for (size_t i = 0; i < kPixels * kLanes; i += kLineBytes / sizeof(T)) {
+    for (size_t i = 0; i < size_t{kPixels} * kLanes; i += kLineBytes / sizeof(T)) {
       __builtin_prefetch(x + kTile * kLanes + i, 0, 2);
     }
     for (int64_t line = 0; line < ahead.lines_per_slab; ++line, ahead.next += kLineBytes) {
@@ -161,7 +161,7 @@ template <class T, int kPixels, int kVectors>
     }
     const auto* words = reinterpret_cast<const float*>(x);
     const int count = slab < whole_slabs ? kWords<T> : last_words;
-    int k = 0;
+    int64_t k = 0;
     do {
       const Floats filters[2] = {w[2 * k], w[2 * k + kVectors - 1]};
 #pragma GCC unroll 14
@@ -184,7 +184,7 @@ template <class T, int kPixels, int kVectors>
       const int64_t first = block + tile.y[0];
 #pragma GCC unroll 14
       for (int64_t i = 0; i < kPixels; ++i) {
-        finisher.prefetch(first + (2 * kTile + i) * kLanes);
+        finisher.prefetch(first + (int64_t{2} * kTile + i) * kLanes);
         finisher.put(first + i * kLanes, sums[v][i]);
       }
       finisher.end_run(first, kPixels);

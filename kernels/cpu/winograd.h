@@ -237,9 +237,10 @@ class Chunk {
     for (int i = 0; i < kSide; ++i) {
 #pragma GCC unroll 6
       for (int j = 0; j < kSide; ++j) {
-        spare[i][j] = is_inside || holds(top + i, left + j)
-                          ? load(static_cast<const T*>(values) + (first + i * row + j * kLanes))
-                          : Floats{};
+        spare[i][j] =
+            is_inside || holds(top + i, left + j)
+                ? load(static_cast<const T*>(values) + (first + i * row + int64_t{j} * kLanes))
+                : Floats{};
       }
     }
     return {reinterpret_cast<float*>(spare), int64_t{kSide} * kLanes, kLanes};
@@ -286,7 +287,7 @@ class Chunk {
     const int columns = std::min(a_.out.width - tile.left, kTile);
     transform(collect_outputs, points, [&](int i, int j, Floats sum) CNNBENCH_INLINED {
       if (i < rows && j < columns) {
-        finisher.put(first + i * row + j * kLanes, sum);
+        finisher.put(first + i * row + int64_t{j} * kLanes, sum);
       }
     });
     for (int i = 0; i < rows; ++i) {

@@ -75,7 +75,7 @@ LiveWindow live_window(const Plan& plan, const op::Convolution& s) {
   const Sizes after{s.padding.bottom - (w.h - rows.end) * s.dilation.height,
                     s.padding.right - (w.w - columns.end) * s.dilation.width};
   if (s.pass == Pass::kWgrad && s.groups == 1 && s.dilation != Extent{} &&
-      rows.size() * columns.size() < w.pixels() &&
+      int64_t{rows.size()} * columns.size() < w.pixels() &&
       std::min({before[0], before[1], after[0], after[1]}) >= 0) {
     window = {
         {w.n, w.c, rows.size(), columns.size()}, {0, 0, rows.first, columns.first}, before, after};
