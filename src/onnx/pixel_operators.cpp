@@ -144,6 +144,39 @@ Values expand(const Call& call) {
                           : resized(call, x, {}, all_axes(x), {sizes.begin(), sizes.end()}, true)};
 }
 
+// Keras enlarges an image by adding an axis of size one after its rows or columns, and tiling that.
+Values tile(const Call& call) {
+  Activations x = call.activations(0);
+  Sizes sizes = call.sizes(0);
+  const Sizes repeats = call.constant(1).integers();
+  const auto axis = std::ranges::max_element(repeats) - repeats.begin();
+  if (repeats.size() != sizes.size() || std::ranges::count(repeats, 1) + 1 != std::ssize(sizes) ||
+      axis < 2 || sizes[axis] != 1) {
+    refuse("it may only repeat each row or each column");
+  }
+  Sizes squeezed(sizes.begin() + 1, sizes.end());
+  squeezed.erase(squeezed.begin() + axis - 1);
+  x.view = x.view.reshaped(squeezed);
+  const std::string layout(layout_of_image(x));
+  if (layout[axis - 2] == 'C') {
+    refuse("it may only repeat each row or each column");
+  }
+  sizes[axis] = within(repeats[axis], 2, kMaxWindow, "count of repeats");
+  const size_t side = layout[axis - 2] == 'H' ? 0 : 1;
+  layer::Resize resize{.scale = {1, 1}};
+  // The rows and the columns share one layer.
+  if (const auto* earlier = std::get_if<layer::Resize>(&call.draft[x.layer].kind);
+      earlier != nullptr && earlier->scale[side] == 1 && earlier->scale[1 - side] >= 1 &&
+      *earlier == layer::Resize{.scale = earlier->scale}) {
+    resize = *earlier;
+    x.layer = call.draft[x.layer].inputs[0];
+  }
+  resize.scale[side] = static_cast<double>(sizes[axis]);
+  Activations y = laid_out(call.draft, resize, x.layer, layout);
+  y.view = y.view.reshaped({sizes.begin() + 1, sizes.end()});
+  return {y};
+}
+
 template <class Layer>
 Values move_blocks(const Call& call) {
   const int side = within(call.node.integer("blocksize", 0), 1, kMaxWindow, "block");
@@ -272,6 +305,7 @@ Operators pixel_operators() {
           {"Resize", resize},
           {"Upsample", resize},
           {"Expand", expand},
+          {"Tile", tile},
           {"DepthToSpace", move_blocks<layer::DepthToSpace>},
           {"SpaceToDepth", move_blocks<layer::SpaceToDepth>}};
 }

@@ -304,6 +304,17 @@ class Idioms(OutputTest):
         plain += [node("MaxPool", "s", "d", kernel_shape=[5, 5], strides=[5, 5]), *end]
         self.assert_alike([stem, *spelt], [stem, *plain], tensors, ("n", 3, 40, 30))
 
+    def test_tiles_that_repeat_rows_and_columns(self):
+        tensors = [weights("w", 4, 3, 1, 1), weights("m", 384, 5), tensor("s", [4], [1.0, 1, 2, 3])]
+        lists = {"a": [3], "b": [4], "twice": [1, 1, 1, 2, 1], "thrice": [1, 1, 1, 1, 3]}
+        lists |= {"tall": [-1, 4, 8, 4], "wide": [-1, 4, 8, 12]}
+        tensors += [tensor(name, [len(values)], values) for name, values in lists.items()]
+        stem, end = node("Conv", "x w", "z"), [node("Flatten", "u", "f"), node("Gemm", "f m", "y")]
+        tiles = [node("Unsqueeze", "z a", "1"), node("Tile", "1 twice", "2")]
+        tiles += [node("Reshape", "2 tall", "3"), node("Unsqueeze", "3 b", "4")]
+        tiles += [node("Tile", "4 thrice", "5"), node("Reshape", "5 wide", "u")]
+        self.assert_alike([stem, *tiles, *end], [stem, node("Resize", "z - s", "u"), *end], tensors)
+
     def test_constants_and_norms_after_a_flatten(self):
         def head(source, matrix="m"):
             return node("Gemm", f"{source} {matrix}", "y", transB=1)
