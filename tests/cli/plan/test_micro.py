@@ -81,7 +81,7 @@ class Micro(ProgramTest):
         headings = [line for line in text.splitlines() if " at batch " in line]
         models = ("extra_layers", "extra_upscaling", "extra_autoencoder", "tiny")
         self.assertEqual(headings, [f"{name} at batch 2" for name in models])
-        self.assertEqual(text.count("Convolutions and GEMMs alone:"), 3)
+        self.assertEqual(text.count("Convolutions and GEMMs alone:"), len(models))
 
     def test_bad_flags_are_refused(self):
         self.assert_refused(["--model=vgg61"], "vgg61")
