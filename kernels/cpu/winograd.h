@@ -70,13 +70,17 @@ inline int64_t weight_floats(const Winograd& a) {
   return block_count(a.out) * block_count(a.in) * kBlockFloats;
 }
 
+inline int64_t end_block(const Winograd& a, int64_t pair) {
+  return std::min(2 * pair + 2, block_count(a.out));
+}
+
 // Calls body(nine taps in `weights`, their 36 points) for each channel of each block of a pair.
 template <class Body>
 void for_each_filter(const Winograd& a, int64_t pair, float* weights, Square points,
                      const Body& body) {
   const int64_t blocks = block_count(a.in);
   for (int64_t c = 0; c < blocks * kLanes; ++c) {
-    for (int64_t block = 2 * pair; block < std::min(2 * pair + 2, block_count(a.out)); ++block) {
+    for (int64_t block = 2 * pair; block < end_block(a, pair); ++block) {
       float* taps = weights + (block * blocks + c / kLanes) * kBlockFloats;
       body(Square{taps + c % kLanes * kLanes, kTaps * kTapFloats, kTapFloats},
            Square{points.first + c * kPair + block % 2 * kLanes, points.row_stride,
@@ -219,8 +223,7 @@ class Chunk {
   };
 
   // Returns the square of pixels that starts at `corner`. It is read in place, except in bf16 and
-  // at
-  // the edge of the image, where it is copied into `spare` and padded with zeros.
+  // at the edge of the image, where it is copied into `spare` and padded with zeros.
   template <int kSide>
   static Square window(const Images& images, void* values, int64_t block, const Tile& corner,
                        Floats (&spare)[kSide][kSide]) {
@@ -264,14 +267,10 @@ class Chunk {
     }
   }
 
-  int64_t end_block(int64_t pair) const {
-    return std::min(2 * pair + 2, block_count(a_.out));
-  }
-
   template <class Body>
   void for_each_output(int64_t pair, const Body& body) const {
     for (int64_t t = 0; t < count_; ++t) {
-      for (int64_t block = 2 * pair; block < end_block(pair); ++block) {
+      for (int64_t block = 2 * pair; block < end_block(a_, pair); ++block) {
         body(tiles_[t], block,
              points_at(outputs_ + t * kPair + block % 2 * kLanes, split_.output_plane()));
       }

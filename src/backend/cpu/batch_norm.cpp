@@ -36,16 +36,14 @@ SlopeSource cheapest_slope_source(Program& program, const BackwardChain& chain) 
   return declare_slope_source(program.map, chain);
 }
 
-// The chain's first result takes over dy's memory if nothing later reads dy. A store to a line that
-// was just read costs no second read from memory.
+// The chain's first result may take over dy's memory.
 void overwrite_dy(Program& program, const BackwardChain& chain) {
   const Plan& plan = program.plan;
   const TensorId dx = chain.normalize != nullptr ? chain.normalize->dx : kNoTensor;
   const TensorId result = chain.g_is_read_later && chain.g != kNoTensor ? chain.g : dx;
   if (result != kNoTensor && plan.tensors[result].role == Role::kGradient &&
-      plan.tensors[chain.dy].role == Role::kGradient &&
-      program.ops_reading[chain.dy].back() < program.map.fused_op().group.end) {
-    program.map.set_alias(result, {chain.dy});
+      plan.tensors[chain.dy].role == Role::kGradient) {
+    program.overwrite_if_dead(chain.dy, result);
   }
 }
 

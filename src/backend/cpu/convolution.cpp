@@ -3,7 +3,6 @@
 
 #include "backend/cpu/primitive.h"
 #include "error/error.h"
-#include "os/host.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -156,18 +155,14 @@ std::vector<Operand> declare_parameters(Program& program, const ConvolutionChain
   Operand bias{DNNL_ARG_BIAS, bias_desc(program, chain), {}};
   if (is_prepared(program.plan, s)) {
     const Desc wanted = primitive.query_md(dnnl::query::exec_arg_md, DNNL_ARG_WEIGHTS);
-    const auto arrange = [stored = w.stored, wanted, storage = map.storage(s.w)](
-                             std::span<const float> folded, std::byte* prepared) {
-      const os::Pages packed = os::allocate_pages(storage.bytes());
-      pack(storage, folded, static_cast<std::byte*>(packed.get()));
-      dnnl::memory from(stored, engine(), packed.get());
+    const auto reorder = [stored = w.stored, wanted](float* packed, void* prepared) {
+      dnnl::memory from(stored, engine(), packed);
       dnnl::memory to(wanted, engine(), prepared);
       dnnl::stream stream(engine());
       dnnl::reorder(from, to).execute(stream, from, to);
       stream.wait();
     };
-    const PreparedWeights& prepared =
-        map.prepare(chain, wanted.get_size(), arrange, DataType::kFloat);
+    const PreparedWeights& prepared = declare_prepared(program, chain, wanted.get_size(), reorder);
     w = {DNNL_ARG_WEIGHTS, wanted, prepared.weights};
     bias.buffer = prepared.bias;
   } else {
@@ -212,14 +207,11 @@ void describe_onednn(Program& program, const ConvolutionChain& chain) {
   add_primitive(program, primitive, {x, dy}, {DNNL_ARG_DIFF_WEIGHTS, w, weights});
 }
 
-// The result takes over the residual's memory if nothing later reads that. A store to a line that
-// was just read costs no second read from memory.
 void overwrite_residual(Program& program, const ConvolutionChain& chain) {
   const TensorId residual = chain.residual;
   if (residual != kNoTensor && residual != chain.convolution->x &&
-      program.plan.tensors[residual].role == Role::kActivation &&
-      program.ops_reading[residual].back() < program.map.fused_op().group.end) {
-    program.map.set_alias(chain.result(), {residual});
+      program.plan.tensors[residual].role == Role::kActivation) {
+    program.overwrite_if_dead(residual, chain.result());
   }
 }
 

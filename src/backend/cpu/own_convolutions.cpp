@@ -2,7 +2,6 @@
 
 #include "backend/cpu/program.h"
 #include "backend/kernel_settings.h"
-#include "os/host.h"
 
 // This file describes the convolutions that run on our own kernels. The depthwise and Winograd
 // kernels know no dilation. But with a stride of one, a dilated convolution is a plain one on each
@@ -71,9 +70,6 @@ void describe_by_phase(Program& program, const ConvolutionChain& chain, const au
   }
 }
 
-// Writes a kernel's own form of the weights from `w`, which is as the plan stores them.
-using Rearrange = std::function<void(float* w, void* rearranged)>;
-
 struct Parameters {
   void* weights;
   kernels::cpu::Epilogue epilogue;
@@ -96,18 +92,7 @@ Parameters declare_parameters(Program& program, const ConvolutionChain& chain, s
     }
     return parameters;
   }
-  const auto arrange = [rearrange, storage = map.storage(s.w)](std::span<const float> folded,
-                                                               std::byte* prepared) {
-    if (!rearrange) {
-      pack(storage, folded, prepared);
-      return;
-    }
-    const os::Pages packed = os::allocate_pages(storage.bytes());
-    pack(storage, folded, static_cast<std::byte*>(packed.get()));
-    rearrange(static_cast<float*>(packed.get()), prepared);
-  };
-  const PreparedWeights& prepared =
-      map.prepare(chain, rearrange ? bytes : map.storage(s.w).bytes(), arrange, DataType::kFloat);
+  const PreparedWeights& prepared = declare_prepared(program, chain, bytes, rearrange);
   parameters.weights = map.at(prepared.weights);
   parameters.epilogue.bias = map.at<float>(prepared.bias);
   return parameters;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/host.h"
+
 namespace cnnbench::cpu {
 namespace {
 
@@ -60,6 +62,21 @@ std::vector<Storage> choose_storage(const Plan& plan, int lanes) {
 }
 
 }  // namespace
+
+const PreparedWeights& declare_prepared(Program& program, const ConvolutionChain& chain,
+                                        size_t bytes, const Rearrange& rearrange) {
+  const Storage storage = program.map.storage(chain.convolution->w);
+  const auto arrange = [rearrange, storage](std::span<const float> folded, std::byte* prepared) {
+    if (!rearrange) {
+      pack(storage, folded, prepared);
+      return;
+    }
+    const os::Pages packed = os::allocate_pages(storage.bytes());
+    pack(storage, folded, static_cast<std::byte*>(packed.get()));
+    rearrange(static_cast<float*>(packed.get()), prepared);
+  };
+  return program.map.prepare(chain, rearrange ? bytes : storage.bytes(), arrange, DataType::kFloat);
+}
 
 Program describe_program(const Plan& plan, const kernels::cpu::Kernels& kernels, bool fused,
                          const Arena* arena) {

@@ -49,6 +49,14 @@ struct Program {
     return values.data();
   }
 
+  // Stores `result` in the memory of `input`, if nothing after this fused op reads that. A store to
+  // a line that was just read costs no second read from memory.
+  void overwrite_if_dead(TensorId input, TensorId result) {
+    if (ops_reading[input].back() < map.fused_op().group.end) {
+      map.set_alias(result, {input});
+    }
+  }
+
   Images images(TensorId id) const {
     const Dims& dims = plan.dims(id);
     return {dims.n, static_cast<int>(dims.h), static_cast<int>(dims.w), static_cast<int>(dims.c)};
@@ -86,6 +94,13 @@ inline void add_group_norm(Program& program, const kernels::GroupNorm<Program::I
 inline bool is_prepared(const Plan& plan, const op::Convolution& s) {
   return plan.training.forward_only && s.pass == Pass::kFprop;
 }
+
+// Writes a kernel's own form of the weights from `w`, which is as the plan stores them.
+using Rearrange = std::function<void(float* w, void* rearranged)>;
+
+// Requests a chain's prepared weights: so many bytes from `rearrange`, or else the plan's own form.
+const PreparedWeights& declare_prepared(Program& program, const ConvolutionChain& chain,
+                                        size_t bytes, const Rearrange& rearrange);
 
 // Whether the kernel that runs the chain's convolution can do the rest of the chain.
 bool can_fuse(const Program& program, const ConvolutionChain& chain);
