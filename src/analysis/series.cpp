@@ -96,17 +96,8 @@ std::vector<double> speeds_of(const std::vector<Record>& runs) {
 }
 
 Efficiency typical_efficiency(const std::vector<Record>& runs) {
-  const auto median = [&](std::optional<double> Record::*figure) {
-    std::vector<double> values;
-    for (const Record& run : runs) {
-      if (const std::optional<double> value = run.*figure) {
-        values.push_back(*value);
-      }
-    }
-    return values.empty() ? std::nullopt : std::optional(percentile(values, 0.5));
-  };
-  return {median(&Record::watts), median(&Record::images_per_joule), median(&Record::temperature_c),
-          median(&Record::peak_share)};
+  return {median_of(runs, &Record::watts), median_of(runs, &Record::images_per_joule),
+          median_of(runs, &Record::temperature_c), median_of(runs, &Record::peak_share)};
 }
 
 std::vector<std::string> remarks_on(const Series& series) {

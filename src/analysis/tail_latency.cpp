@@ -49,25 +49,6 @@ bool has_more_steps_beyond(double limit_seconds, const Tail& base, const Tail& n
 
 }  // namespace
 
-StepPercentiles typical_percentiles(const std::vector<const Record*>& runs) {
-  const auto median = [&](std::optional<double> Record::*figure) {
-    std::vector<double> values;
-    for (const Record* run : runs) {
-      if (const std::optional<double> value = run->*figure) {
-        values.push_back(*value);
-      }
-    }
-    return values.empty() ? std::nullopt : std::optional(percentile(values, 0.5));
-  };
-  return {median(&Record::p50_ms), median(&Record::p90_ms), median(&Record::p99_ms)};
-}
-
-StepPercentiles typical_percentiles(const std::vector<Record>& runs) {
-  std::vector<const Record*> pointers(runs.size());
-  std::ranges::transform(runs, pointers.begin(), [](const Record& run) { return &run; });
-  return typical_percentiles(pointers);
-}
-
 bool has_p99_grown(const std::vector<Record>& base, const std::vector<Record>& now,
                    double threshold) {
   const Tail before = tail_of(base);

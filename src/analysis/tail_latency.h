@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "record/percentiles.h"
 #include "record/record.h"
 
 // The percentiles of a step's time over several runs. docs/regressions.md gives the method.
@@ -15,8 +16,12 @@ struct StepPercentiles {
   std::optional<double> p99_ms{};
 };
 
-StepPercentiles typical_percentiles(const std::vector<const record::Record*>& runs);
-StepPercentiles typical_percentiles(const std::vector<record::Record>& runs);
+// `runs` holds records, or pointers to them.
+StepPercentiles typical_percentiles(const auto& runs) {
+  using record::Record;
+  return {median_of(runs, &Record::p50_ms), median_of(runs, &Record::p90_ms),
+          median_of(runs, &Record::p99_ms)};
+}
 
 // Whether the p99 grew by more than `threshold`, which is a fraction, and by more than the chance
 // of a few steps or of one run can explain.

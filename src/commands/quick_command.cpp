@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "commands/commands.h"
+#include "commands/shared/failure_output.h"
 #include "commands/shared/file_rule.h"
 #include "commands/shared/job.h"
 #include "commands/shared/run_progress.h"
@@ -66,6 +67,7 @@ void open_quick_folder(const std::string& folder) {
     }
   }
   require_kept(records, "the records of --out");
+  mark_unfinished();
 }
 
 // Each call of `quick` adds its records, so that one folder can hold a machine's history.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "commands/commands.h"
+#include "commands/shared/failure_output.h"
 #include "commands/shared/file_rule.h"
 #include "commands/shared/job.h"
 #include "distributed/mpi_process_group.h"
@@ -91,6 +92,7 @@ int run_sweep_command(const SweepOptions& options) {
     name = os::joined(settings.folder, name);
   }
   require_kept(own_files, "the sweep's own files");
+  mark_unfinished();
   os::ProgressLine progress;
   const auto say = [&](const std::string& line) {
     progress.clear();

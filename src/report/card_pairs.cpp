@@ -28,21 +28,12 @@ RowsOfCard rows_of_card(const std::vector<Summary>& rows, const std::string& car
 
 PairedSide paired_side(const CardSpeeds& card, const Configuration& configuration,
                        const RowsOfCard& rows) {
-  std::vector<double> bytes;
-  std::vector<double> watts;
-  for (const Summary* row : rows.at(configuration)) {
-    if (row->middle->peak_memory_bytes > 0) {
-      bytes.push_back(row->middle->peak_memory_bytes);
-    }
-    if (row->efficiency.watts > 0) {
-      watts.push_back(*row->efficiency.watts);
-    }
-  }
-  const auto median = [](const std::vector<double>& values) {
-    return values.empty() ? std::nullopt : std::optional(percentile(values, 0.5));
-  };
-  return {configuration.second, card.images_per_sec.at(configuration), median(bytes),
-          median(watts)};
+  const auto known = [](std::optional<double> value) { return value > 0 ? value : std::nullopt; };
+  const auto bytes = [&](const Summary* row) { return known(row->middle->peak_memory_bytes); };
+  const auto watts = [&](const Summary* row) { return known(row->efficiency.watts); };
+  const auto& own = rows.at(configuration);
+  return {configuration.second, card.images_per_sec.at(configuration), median_of(own, bytes),
+          median_of(own, watts)};
 }
 
 std::string mode_of(const record::Config& config) {

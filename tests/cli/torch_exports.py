@@ -1,4 +1,4 @@
-"""torchvision's families, and PyTorch's ways to export them."""
+"""torchvision's families, PyTorch's ways to export them, and a check of an exported step."""
 
 import contextlib
 import copy
@@ -6,6 +6,8 @@ import io
 import warnings
 
 import torch
+from onnx_runtime import ONE_STEP
+from peer.repeat import repeat
 from torchvision import models
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
@@ -88,3 +90,13 @@ def export(model, size, path, way, opset=20):
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         example = (_batch_of(2, size),)
         torch.onnx.export(copy.deepcopy(model), example, path, opset_version=opset, **WAYS[way])
+
+
+def assert_trains_as_in_pytorch(test, model, file):
+    """Holds a step of the file, which was exported from the model, to PyTorch's in fp64."""
+    flags = f"--model={file}", "--batch_size=3", "--init_learning_rate=0.1"
+    record = test.json(*flags, "--device=reference", *ONE_STEP)
+    agrees, lines = repeat(test.folder / "dump", 1e-5, "cpu")
+    test.assertTrue(agrees, "\n".join(lines))
+    count = sum(parameter.numel() for parameter in model.parameters())
+    test.assertEqual(record["model"]["parameters"], count)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "commands/shared/failure_output.h"
 #include "commands/shared/file_rule.h"
 #include "report/comparison_text.h"
 #include "text/words.h"
@@ -96,6 +97,7 @@ Baseline::Baseline(const BaselineOptions& options) : options_(options) {
   }
   base_ = analysis::group_runs(std::move(files.runs));
   unreadable_ = std::move(files.unreadable);
+  mark_unfinished();
   write_ci_outputs(options.ci, unfinished_summary(), options.verdict.strict);
 }
 

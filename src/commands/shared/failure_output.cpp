@@ -60,14 +60,18 @@ std::string failed_table(const std::string& flag, const Error& error) {
   return flag == "--markdown" ? report::markdown_escaped(message) + "\n" : "";
 }
 
+bool is_file(const std::string& path) {
+  return path != "-" && os::file_status(path).kind == os::FileKind::kFile;
+}
+
 // A file that does not start as the failure does is of another kind, such as an ONNX model's
 // weights.
-bool is_of_other_kind(const std::string& path, const std::string& text) {
-  std::string start(1, text[0]);
-  if (path != "-" && os::file_status(path).kind == os::FileKind::kFile) {
+bool is_of_other_kind(const std::string& path, const std::string& failure_start) {
+  std::string start = failure_start;
+  if (is_file(path)) {
     os::InputFile(path).read(0, start);
   }
-  return start[0] != text[0];
+  return start != failure_start;
 }
 
 }  // namespace
@@ -76,6 +80,24 @@ bool is_of_other_kind(const std::string& path, const std::string& text) {
 void expect_outputs(const cli::CommandLine& line) {
   if (line.command->name != "models") {
     accepted_line = line;
+  }
+  if (!reads_folder_of_runs()) {
+    mark_unfinished();
+  }
+}
+
+// Shards and weights may not be known yet, so a file must begin exactly as our results do.
+// Prometheus is left alone, since it would raise an alert during every run.
+void mark_unfinished() {
+  constexpr size_t kSignatureBytes = 5;
+  for (const NamedPath& output : accepted_line.outputs) {
+    if ((output.name == "--json" || output.name == "--junit") && is_file(output.path)) {
+      const std::string text =
+          failure_text(output.name, Error(Status::kFailed, "the command has not finished"));
+      if (!is_of_other_kind(output.path, text.substr(0, kSignatureBytes))) {
+        write_output(output, text);
+      }
+    }
   }
 }
 
@@ -95,11 +117,11 @@ void write_failure(const Error& error) {
       }
       if (output.name == "--json" || output.name == "--junit" || output.name == "--prometheus") {
         if (const std::string text = failure_text(output.name, error);
-            !is_of_other_kind(output.path, text)) {
+            !is_of_other_kind(output.path, text.substr(0, 1))) {
           write_output(output, text);
         }
       } else if (const std::string text = failed_table(output.name, error);
-                 !text.empty() && os::file_status(output.path).kind == os::FileKind::kFile) {
+                 !text.empty() && is_file(output.path)) {
         write_output(output, text);
       }
     } catch (const std::exception&) {

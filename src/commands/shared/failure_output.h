@@ -12,6 +12,11 @@ namespace cnnbench::commands {
 // Call this after apply_file_rule.
 void expect_outputs(const cli::CommandLine& line);
 
+// A process that is killed writes nothing, so this replaces an earlier --json and --junit before
+// the work starts. expect_outputs calls it, unless the command reads a folder of runs. Such a
+// command calls it after require_kept.
+void mark_unfinished();
+
 // Says what is known so far of the run that may fail.
 void describe_failure(const record::Record& run);
 

@@ -20,6 +20,7 @@ namespace {
 std::map<std::string, std::string> writer_of;
 // The identities of the paths under which runs are read, and how they are read.
 std::vector<std::string> run_sources;
+bool has_folder_of_runs = false;
 record::Summaries summaries = record::Summaries::kLeftOut;
 
 // A pattern also matches damaged files. Only the command's own earlier table is surely none of
@@ -75,6 +76,7 @@ void apply_file_rule(const cli::CommandLine& line) {
   for (const auto& [name, path] : line.inputs) {
     if (name != "--data_dir" && name != "--train_dir") {
       run_sources.push_back(os::file_identity(path));
+      has_folder_of_runs |= os::file_status(path).kind == os::FileKind::kFolder;
     }
     const auto writer = os::file_status(path).kind == os::FileKind::kFile
                             ? writer_of.find(os::file_identity(path))
@@ -96,6 +98,10 @@ void require_kept(const std::vector<std::string>& files, const std::string& what
   for (const std::string& file : files) {
     require_kept(file, os::file_identity(file), what);
   }
+}
+
+bool reads_folder_of_runs() {
+  return has_folder_of_runs;
 }
 
 bool may_replace(const std::string& output) {

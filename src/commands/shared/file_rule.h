@@ -14,6 +14,9 @@ void apply_file_rule(const cli::CommandLine& line);
 void require_kept(const std::vector<std::string>& files, const std::string& what);
 void require_kept(const std::string& file, const std::string& identity, const std::string& what);
 
+// Whether the command reads runs that its line does not name one by one.
+bool reads_folder_of_runs();
+
 // Whether an output is surely no input, even if the command has failed before it looked into its
 // folders.
 bool may_replace(const std::string& output);

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import subprocess
 import time
 
 from images import write_model
@@ -149,6 +150,30 @@ class Failures(ProgramTest):
         self.cnnbench(*run, *wild, "--json=r.json", status=1)
         self.assertEqual(json.loads(self.written("r.json"))["failure"]["exit_status"], 1)
         self.assertEqual(self.json("compare", "base.json", "r.json", status=1)["verdict"], "failed")
+
+    def test_a_killed_command_leaves_no_earlier_result(self):
+        run = [*RUN, f"--model={TINY}"]
+        (self.folder / "base").mkdir()
+        self.cnnbench(*run, "--json=base/0.json")
+        endless = "--num_batches=1000000"
+        for line in (
+            [*run, endless],
+            [*run, endless, "--baseline=base"],
+            ["sweep", *run[:1], f"--model={TINY}", endless, "--out=base"],
+        ):
+            with self.subTest(line):
+                (self.folder / "r.json").write_text(self.written("base/0.json"))
+                words = [self.program, *line, "--json=r.json"]
+                options = {"cwd": self.folder, "env": self.environment}
+                with subprocess.Popen(words, stdout=subprocess.DEVNULL, **options) as process:
+                    deadline = time.monotonic() + 60
+                    while "finished" not in self.written("r.json") and time.monotonic() < deadline:
+                        time.sleep(0.05)
+                    self.assertIsNone(process.poll())
+                    process.kill()
+                self.assertIn("has not finished", self.written("r.json"))
+                verdict = self.json("compare", "base/0.json", "r.json", status=1)["verdict"]
+                self.assertEqual(verdict, "failed")
 
     def test_a_failure_replaces_a_result_among_the_inputs_and_an_earlier_table(self):
         sides = save(self.folder / "base", record(100)), save(self.folder / "new", record(101))

@@ -7,10 +7,9 @@ import timm
 import torch
 from dense_exports import NETWORKS, yolo
 from onnx_files import node, onnx_model, tensor
-from onnx_runtime import ONE_STEP, RuntimeTest
-from peer.repeat import repeat
+from onnx_runtime import RuntimeTest
 from torch import nn
-from torch_exports import build, export
+from torch_exports import assert_trains_as_in_pytorch, build, export
 from torchvision.models import detection, segmentation
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "models" / "examples"
@@ -38,12 +37,7 @@ class Exports(RuntimeTest):
             with self.subTest(name):
                 model, size = build(name, NETWORKS)
                 export(model, size, self.folder / "m.onnx", "training")
-                flags = ["--model=m.onnx", "--batch_size=3", "--init_learning_rate=0.1"]
-                record = self.json(*flags, "--device=reference", *ONE_STEP)
-                agrees, lines = repeat(self.folder / "dump", 1e-5, "cpu")
-                self.assertTrue(agrees, "\n".join(lines))
-                count = sum(parameter.numel() for parameter in model.parameters())
-                self.assertEqual(record["model"]["parameters"], count)
+                assert_trains_as_in_pytorch(self, model, "m.onnx")
 
     def test_another_image_size_is_the_network_that_is_exported_at_that_size(self):
         for name, side in ("deeplabv3", (97, 50)), ("retinanet", (160, 72)), ("yolov8", (64, 160)):

@@ -2,10 +2,9 @@
 
 import timm
 import torch
-from onnx_runtime import ONE_STEP, RuntimeTest
-from peer.repeat import repeat
+from onnx_runtime import RuntimeTest
 from torch import nn
-from torch_exports import FAMILIES, WAYS, build, export
+from torch_exports import FAMILIES, WAYS, assert_trains_as_in_pytorch, build, export
 
 
 class Oddities(nn.Module):
@@ -77,12 +76,8 @@ class Exports(RuntimeTest):
             with self.subTest(family):
                 model, size = build(family)
                 export(model, size, self.folder / "m.onnx", "training")
-                flags = ["--model=m.onnx", "--batch_size=3", "--init_learning_rate=0.1"]
-                record = self.json(*flags, "--device=reference", *ONE_STEP)
-                agrees, lines = repeat(self.folder / "dump", 1e-5, "cpu")
-                self.assertTrue(agrees, "\n".join(lines))
-                count = sum(parameter.numel() for parameter in model.parameters())
-                self.assertEqual(record["model"]["parameters"], count)
+                assert_trains_as_in_pytorch(self, model, "m.onnx")
                 types = [x["type"] for x in self.json("models", "--export=m.onnx")["layers"]]
                 self.assertEqual(types.count("drop_path"), drop_paths)
+                flags = "--model=m.onnx", "--batch_size=3", "--init_learning_rate=0.1"
                 self.assertEqual(self.json("check", *flags, "--device=cpu")["verdict"], "pass")
