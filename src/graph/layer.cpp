@@ -166,7 +166,8 @@ Shape padded_shape(const layer::Pad& layer, const Shape& input) {
   }
   if (layer.mode == PadMode::kReflect && (std::max(pad.top, pad.bottom) >= input.height ||
                                           std::max(pad.left, pad.right) >= input.width)) {
-    refuse("its reflected padding must be smaller than its input, {}", to_string(input));
+    refuse("its reflected padding must be smaller than its input of {} x {} pixels", input.height,
+           input.width);
   }
   const auto cropped = [](int before, int after) {
     return -std::min({before, after, before + after});

@@ -174,12 +174,14 @@ double macs_of(const Tail& tail, const Walk& walk) {
     } else if (has_weights(*node) && (w == nullptr || w->rank() == 0 || w->count() == 0)) {
       return INFINITY;
     } else if (has_weights(*node)) {
-      const double inputs = node->type == "Conv" && w->rank() > 1
-                                ? w->sizes[1] * std::max(node->number("group", 1), 1.0)
-                                : static_cast<double>(w->sizes[std::max(w->rank() - 2, 0)]);
+      const bool is_conv = node->type == "Conv" && w->rank() > 1;
+      const bool is_on_the_left = walk.get_if<Constant>(node->inputs[0]) != nullptr;
+      const double groups = is_conv ? std::max(node->number("group", 1), 1.0) : 1;
+      const double inputs =
+          groups * w->sizes[is_conv ? 1 : std::max(w->rank() - (is_on_the_left ? 1 : 2), 0)];
       const double uses = static_cast<double>(w->count()) / inputs;
       macs += size * uses;
-      size *= uses / inputs;
+      size *= groups * uses / inputs;
     }
     std::ranges::for_each(node->outputs, [&](std::string_view name) { sizes[name] = size; });
   }

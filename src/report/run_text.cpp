@@ -171,7 +171,9 @@ std::string header_text(const record::Record& record) {
               ? ""
               : line("Precision:", config.arithmetic) + line("Data format:", config.data_format)) +
          (config.input_only || config.forward_only ? "" : line("Optimizer:", config.optimizer)) +
-         (config.loss.empty() ? "" : line("Loss:", "squared error against seeded targets")) +
+         (config.loss.empty() || config.forward_only
+              ? ""
+              : line("Loss:", "squared error against seeded targets")) +
          (config.variable_update.empty() ? "" : line("Variables:", config.variable_update));
 }
 

@@ -249,6 +249,17 @@ class Tails(OutputTest):
         self.write_detector(node("LSTM", "boxes", "y"))
         self.assert_refused([*RUN, "--model=m.onnx"], "LSTM is not supported")
 
+    def test_the_work_behind_a_grouped_convolution_or_a_matrix_on_the_left_counts(self):
+        body = [node("Conv", "x w", "a"), node("Conv", "a v", "b", pads=[1] * 4)]
+        body += [node("Cos", "b", "c")]
+        tensors = [weights("w", 128, 3, 1, 1), weights("v", 128, 128, 3, 3)]
+        tensors += [weights("each", 128, 1, 1, 1), weights("mix", 128, 128, 1, 1)]
+        tensors += [weights("rows", 200, 4)]
+        grouped = [node("Conv", "c each", "d", group=128), node("Conv", "d mix", "y")]
+        for tail in grouped, [node("MatMul", "rows c", "y")]:
+            self.write_onnx(body + tail, tensors)
+            self.assert_refused([*RUN, "--model=m.onnx"], "1% or more")
+
     def test_a_second_output_that_cannot_run_is_not_left_out(self):
         self.write_onnx([*BODY, HEADS[0], node("Elu", "a", "e")], TENSORS, outputs="y e")
         self.assert_refused([*RUN, "--model=m.onnx"], "Elu is not supported")
