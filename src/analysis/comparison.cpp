@@ -178,13 +178,20 @@ ComparedConfiguration compare_pair(const Series* base, const Series* now, const 
 void note_absent(ComparedConfiguration& row, Attendance::Roll roll) {
   constexpr size_t kMaxNamed = 20;
   const size_t count = roll.absent.size();
-  if (count > 0 && roll.present > 0) {
+  if (count > 0 && roll.shared > 0) {
     roll.absent.resize(std::min(count, kMaxNamed));
     row.verdict = std::min(row.verdict, Verdict::kMissing);
     row.notes.push_back(
-        fmt::format("Machines of the base that did not run again: {}{}.", join(roll.absent, ", "),
+        fmt::format("Machines of the base that have stopped or did not run again: {}{}.",
+                    join(roll.absent, ", "),
                     count > kMaxNamed ? fmt::format(" and {} more", count - kMaxNamed) : ""));
   }
+}
+
+void note_stopped(ComparedConfiguration& row, const Record& last) {
+  row.verdict = std::min(row.verdict, Verdict::kMissing);
+  row.notes.push_back(fmt::format("New: it has no result since {}, while other runs go on.",
+                                  last.environment.date.substr(0, 10)));
 }
 
 std::string left_out_note(const std::vector<Series>& baseline, const Series& used) {
@@ -230,7 +237,12 @@ Comparison compare(const std::vector<Series>& all_base, const std::vector<Series
   const std::vector<Series> base = newest_runs(all_base, SideKind::kBase);
   const std::vector<Series> now = newest_runs(all_new, SideKind::kNew);
   const std::vector<const Series*> partners = pair_up(base, now);
-  if (std::ranges::count(partners, nullptr) == std::ssize(partners)) {
+  // A run that failed before it knew its work is a failure, and no other work.
+  const auto knows_its_work = [](const Series& series) {
+    return !series.finished.empty() || series.example().config.model != record::kUnknownModel;
+  };
+  if (std::ranges::count(partners, nullptr) == std::ssize(partners) &&
+      std::ranges::any_of(now, knows_its_work)) {
     refuse_different_work(base, now);
   }
   Rule rule{threshold, 0};
@@ -238,13 +250,17 @@ Comparison compare(const std::vector<Series>& all_base, const std::vector<Series
     rule.machine_tests += runs_by_machine(series.finished).size();
   }
   Comparison comparison{threshold, {}};
-  const Attendance attendance(now);
+  const Attendance attendance(all_new);
   for (size_t i = 0; i < base.size(); ++i) {
     const Attendance::Roll roll = attendance.call(base[i].finished);
     // Machines whose host has changed are judged with the configuration that they are in now.
-    if (partners[i] != nullptr || roll.present == 0 || !roll.absent.empty()) {
+    if (partners[i] != nullptr || roll.shared == 0 || !roll.absent.empty()) {
       note_absent(comparison.configurations.emplace_back(compare_pair(&base[i], partners[i], rule)),
                   roll);
+    }
+    if (partners[i] != nullptr && !base[i].finished.empty() &&
+        attendance.has_stopped(partners[i]->example())) {
+      note_stopped(comparison.configurations.back(), partners[i]->example());
     }
   }
   const StandIns stand_ins(base);

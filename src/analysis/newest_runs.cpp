@@ -60,4 +60,28 @@ std::vector<Series> newest_runs(const std::vector<Series>& all, SideKind side) {
   return newest;
 }
 
+void Schedule::add(const Record& run) {
+  const std::optional<int64_t> time = record::unix_seconds(run.environment.date);
+  if (time && !record::is_in_future(run.environment.date)) {
+    times_.insert(*time);
+    days_.insert(*time / record::kSecondsPerDay);
+  }
+}
+
+// A job is overdue after 1.5 times its longest recent pause, which counts as a day at least. So a
+// nightly job is overdue on the second night without it. The last seven days on which it ran hold a
+// weekend, but no holiday of long ago.
+bool Schedule::is_overdue_at(int64_t now) const {
+  constexpr int kRecentDays = 7;
+  if (times_.empty()) {
+    return false;
+  }
+  const int64_t day = *std::prev(days_.end(), std::min<int64_t>(kRecentDays, std::ssize(days_)));
+  int64_t pause = record::kSecondsPerDay;
+  for (auto time = times_.lower_bound(day * record::kSecondsPerDay); *time != last(); ++time) {
+    pause = std::max(pause, *std::next(time) - *time);
+  }
+  return now > last() + pause * 3 / 2;
+}
+
 }  // namespace cnnbench::analysis

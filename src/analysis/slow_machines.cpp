@@ -49,6 +49,8 @@ std::vector<Record> pooled_sample(const std::vector<Record>& runs) {
   return copies_of(sample);
 }
 
+constexpr const char* kAnyMachine = "any";
+
 // Older records state neither the graph nor the kind of data.
 std::string attended_work(const Record& run) {
   Record unkinded{.config = run.config};
@@ -105,11 +107,29 @@ Attendance::Attendance(const std::vector<Series>& now) {
   for (const Series& series : now) {
     for (const std::vector<Record>* runs : {&series.finished, &series.unfinished}) {
       for (const Record& run : *runs) {
-        present_.emplace(attended_work(run), machine_key(run));
-        present_.emplace(attended_work(run), "host " + run.environment.host);
+        const std::string work = attended_work(run);
+        for (const std::string& key :
+             {machine_key(run), "host " + run.environment.host, std::string(kAnyMachine)}) {
+          schedules_[{work, key}].add(run);
+        }
       }
     }
   }
+  for (const auto& [key, schedule] : schedules_) {
+    newest_ = std::max(newest_, schedule.last());
+    if (schedule.is_regular() && key.second != kAnyMachine) {
+      newest_regular_ = std::max(newest_regular_, schedule.last());
+    }
+  }
+}
+
+// Machines that are tested once each, on different days, do not wait for each other.
+bool Attendance::has_stopped(const Schedule& schedule) const {
+  return schedule.is_overdue_at(schedule.is_regular() ? newest_ : newest_regular_);
+}
+
+bool Attendance::has_stopped(const Record& run) const {
+  return has_stopped(schedules_.at({attended_work(run), kAnyMachine}));
 }
 
 Attendance::Roll Attendance::call(const std::vector<Record>& base) const {
@@ -120,10 +140,15 @@ Attendance::Roll Attendance::call(const std::vector<Record>& base) const {
       continue;
     }
     // A card that was replaced has a new UUID on its old host.
-    if (present_.contains({attended_work(run), key}) ||
-        (name == run.environment.host && present_.contains({attended_work(run), "host " + name}))) {
-      ++roll.present;
-    } else {
+    bool is_shared = false;
+    bool is_present = false;
+    for (const std::string& known_as : {key, name == run.environment.host ? "host " + name : key}) {
+      const auto found = schedules_.find({attended_work(run), known_as});
+      is_shared |= found != schedules_.end();
+      is_present |= found != schedules_.end() && !has_stopped(found->second);
+    }
+    roll.shared += is_shared ? 1 : 0;
+    if (!is_present) {
       roll.absent.push_back(name);
     }
   }

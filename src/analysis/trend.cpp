@@ -3,19 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
 #include <span>
 
+#include "analysis/newest_runs.h"
 #include "analysis/speed_change.h"
 #include "record/environment.h"
 #include "text/words.h"
 
 namespace cnnbench::analysis {
 namespace {
-
-// A configuration is missing after this many times its longest pause so far, which counts as a day
-// at least. So a nightly one is missing on the second night without it.
-constexpr double kPausesUntilMissing = 1.5;
 
 bool has_trusted_date(const Record& run) {
   return record::unix_seconds(run.environment.date) && !record::is_in_future(run.environment.date);
@@ -32,6 +31,7 @@ struct Present {
   std::string newest_date;
   std::string first_recent_day;  // of the newest five with a result; empty if there are no others
   std::set<std::string> finished_attempts;
+  std::map<std::string, Schedule> cpu_schedules;  // by the label of the work
 };
 
 Present present_of(const std::vector<Record>& runs) {
@@ -44,6 +44,9 @@ Present present_of(const std::vector<Record>& runs) {
         days.insert(day_of(run));
         present.finished_attempts.insert(
             {attempt_key(run.config, run.device.name), attempt_key(run.config, "")});
+        if (!run.device.is_gpu()) {
+          present.cpu_schedules[work_label(run.config)].add(run);
+        }
       }
     }
   }
@@ -103,6 +106,15 @@ void judge_speed(ConfigurationTrend& row, double threshold) {
         fmt::format("The newest runs look slower; the last two reached {:.2f} and {:.2f} "
                     "images/sec. More runs would show whether that lasts.",
                     runs.end()[-2].images_per_sec, runs.back().images_per_sec));
+  }
+  // Too few runs on either side of a step leave it out of the list of changes.
+  const auto last_good = std::find_if(runs.rbegin(), runs.rend(), [&](const Record& run) {
+    return run.images_per_sec >= (1 - threshold) * row.newest->best_images_per_sec;
+  });
+  if (row.verdict == Verdict::kSlower && row.course.changes.empty() && last_good != runs.rbegin() &&
+      last_good != runs.rend()) {
+    row.notes.push_back(fmt::format("Every run since {} is slower by more than the threshold.",
+                                    day_of(*last_good.base())));
   }
 }
 
@@ -169,22 +181,17 @@ void judge_failures(ConfigurationTrend& row, const Present& present) {
 // A job that dies leaves no record, and a job that falls back to the CPU leaves another
 // configuration's. Neither may pass on the strength of its earlier runs.
 void judge_absence(ConfigurationTrend& row, const Present& present) {
-  std::vector<int64_t> times;
-  for (const Record& run : row.history.series.finished) {
-    if (has_trusted_date(run)) {
-      times.push_back(*record::unix_seconds(run.environment.date));
-    }
-  }
-  if (counted_runs(row).empty() || times.empty() ||
-      times.back() - times.front() < record::kSecondsPerDay / 2) {
-    return;
-  }
-  int64_t longest_pause = record::kSecondsPerDay;
-  for (size_t i = 1; i < times.size(); ++i) {
-    longest_pause = std::max(longest_pause, times[i] - times[i - 1]);
-  }
-  if (record::unix_seconds(present.newest_date) >
-      times.back() + kPausesUntilMissing * longest_pause) {
+  const Series& series = row.history.series;
+  Schedule schedule;
+  std::ranges::for_each(series.finished, [&](const Record& run) { schedule.add(run); });
+  // The runs of one day may be an experiment, which nobody meant to repeat.
+  const bool is_a_job = schedule.last() - schedule.first() >= record::kSecondsPerDay / 2;
+  const auto on_cpu = present.cpu_schedules.find(work_label(series.example().config));
+  const bool has_fallen_back = series.example().device.is_gpu() &&
+                               on_cpu != present.cpu_schedules.end() &&
+                               on_cpu->second.first() > schedule.last();
+  if (!counted_runs(row).empty() && (is_a_job || has_fallen_back) &&
+      schedule.is_overdue_at(record::unix_seconds(present.newest_date).value_or(0))) {
     row.verdict = std::min(row.verdict, Verdict::kMissing);
     row.notes.push_back(
         fmt::format("It has no result since {}, while other runs go on until {}. If it is "
@@ -201,6 +208,21 @@ void note_machines(ConfigurationTrend& row) {
   }
 }
 
+// A disturbance only ever loses speed. So two runs in a row that lie far above the fit show what
+// the machine could do, though they are too few to form a level. Returns 0 if there are none.
+double best_short_level(const std::vector<double>& speeds, const SpeedFit& fit,
+                        const Noise& noise) {
+  constexpr double kDeviations = 6;
+  double best = 0;
+  for (size_t i = 1; i < speeds.size(); ++i) {
+    const double speed = std::min(speeds[i - 1], speeds[i]);
+    if (std::log(speed / std::max(fit.levels[i - 1], fit.levels[i])) > kDeviations * noise.spread) {
+      best = std::max(best, speed);
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 // The fit follows a drift without lagging behind it. The median of the newest runs also catches
@@ -211,7 +233,8 @@ NewestSpeed judge_newest(const Speeds& speeds, const Noise& noise, double thresh
   const Speeds newest{{split, all.end()}, speeds.usual_spread};
   const SpeedFit fit = fit_speeds(all, noise);
   const double best_level = std::ranges::max(fit.levels);
-  const double best = std::max(best_level, typical_speed({all.begin(), split}));
+  const double best = std::max({best_level, typical_speed({all.begin(), split}),
+                                best_short_level({all.begin(), split}, fit, noise)});
   const double median = typical_speed(newest.images_per_sec);
   const double floor = (1 - threshold) * best;
 

@@ -65,16 +65,17 @@ std::string checked(const Flag& flag, const std::string& value) {
   return flag.choices.empty() ? value : lower_case(value);
 }
 
-// The option checks each value as soon as it is read, and keeps the last.
+// The option checks each value as soon as it is read, and keeps the last, unless they add up.
 CLI::Option* add_option(CLI::App& app, const Flag& flag) {
-  CLI::Option* option = app.add_option("--" + flag.name)->take_last()->trigger_on_parse();
+  CLI::Option* option = app.add_option("--" + flag.name);
+  option = flag.adds_up ? option->take_all() : option->take_last()->trigger_on_parse();
   return option->transform([&flag](const std::string& value) { return checked(flag, value); });
 }
 
 // Stores the last value in the options struct. An empty one counts as not given.
 void store(const Flag& flag, const Words& values) {
   if (!values.empty() && !values.back().empty()) {
-    flag.store(values.back());
+    flag.store(flag.adds_up ? join(values, ",") : values.back());
     for (Words* list : flag.given_lists) {
       list->push_back("--" + flag.name + "=" + values.back());
     }

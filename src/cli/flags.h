@@ -36,6 +36,7 @@ struct Flag {
   Words choices{};
   bool is_rare = false;
   bool may_be_empty = false;
+  bool adds_up = false;               // all its values are stored, as one list with commas
   std::vector<Words*> given_lists{};  // see listed_in
 
   // What a shell offers as the value, if there are no choices.

@@ -3,6 +3,7 @@
 
 #include "commands/commands.h"
 #include "commands/shared/baseline.h"
+#include "record/environment.h"
 #include "record/without_paths.h"
 #include "report/trend/trend_text.h"
 #include "text/words.h"
@@ -30,7 +31,8 @@ bool is_day_or_date(const std::string& text) {
   const auto number = [&](size_t start, size_t length) {
     return std::stoi(text.substr(start, length));
   };
-  return (std::chrono::year(number(0, 4)) / number(5, 2) / number(8, 2)).ok();
+  return (std::chrono::year(number(0, 4)) / number(5, 2) / number(8, 2)).ok() &&
+         (!form.ends_with('Z') || record::unix_seconds(text));
 }
 
 std::vector<analysis::Acceptance> read_acceptances(const std::string& text) {
@@ -81,6 +83,7 @@ Command trend_command() {
   verdict.push_back(cli::value_flag("accept", options->accepted, "[MODEL@]DATE,...",
                                     "accept a new level: judge only the runs from this date on",
                                     read_acceptances));
+  verdict.back().adds_up = true;
   const Flags outputs = {json_flag(options->json),
                          output_flag("csv", options->csv, "write a row for each run as CSV")};
   return {"trend",

@@ -157,6 +157,34 @@ class Verdicts(TrendTest):
         self.assertEqual(self.verdicts(runs, status=1), ["same", "missing"])
         self.assertEqual(self.verdicts([], "--accept=2025-01-10"), ["same", "unmatched"])
 
+    def test_neither_an_old_holiday_nor_a_single_day_on_the_gpu_hides_the_cpu(self):
+        histories = {
+            "holiday": nightly([100] * 10) + nightly([100] * 19, 31),
+            "one_day": nightly([100], 49) + nightly([101], 49),
+        }
+        for name, runs in histories.items():
+            folder = save(self.folder / name, *runs, *nightly([2] * 2, 50, card="CPU"))
+            self.assertEqual(self.json("trend", folder, status=1)["verdict"], "missing")
+
+    def test_a_weekend_and_an_experiment_are_not_missing(self):
+        weekdays = [run for night, run in enumerate(nightly([100] * 19)) if night % 7 < 5]
+        runs = weekdays + nightly([2] * 21, card="CPU") + nightly([50], 3, batch_size=4)
+        self.assertNotIn("missing", self.verdicts(runs))
+
+    def test_two_good_nights_stay_the_best_level_however_long_the_slow_ones_last(self):
+        result = self.trend(nightly([100] * 2 + [80] * 30), status=1)
+        (row,) = result["configurations"]
+        self.assertEqual(row["verdict"], "slower")
+        self.assertAlmostEqual(row["best_images_per_sec"], 100, delta=1)
+        self.assertIn(f"since {date_of(2)[:10]}", " ".join(row["notes"]))
+        self.trend([], f"--accept={date_of(2)[:10]}")
+
+    def test_acceptances_add_up(self):
+        runs = nightly(step()) + nightly(step(), model="vgg16")
+        flags = [f"--accept={model}@{date_of(40)}" for model in ("resnet50", "vgg16")]
+        self.assertEqual(self.verdicts(runs, *flags), ["same", "same"])
+        self.assert_refused(["trend", "runs", "--accept=2025-02-10T99:00:00Z"], "takes dates")
+
     def test_slow_runs_with_a_wrong_date_are_no_pass(self):
         slow = nightly([50] * 3, 100_000)
         self.assertEqual(self.verdicts(nightly([100] * 9) + slow, status=5), ["undecided"])
