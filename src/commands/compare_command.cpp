@@ -4,6 +4,7 @@
 
 #include "commands/commands.h"
 #include "commands/shared/baseline.h"
+#include "os/files.h"
 #include "report/comparison_text.h"
 
 namespace cnnbench::commands {
@@ -58,7 +59,11 @@ int run_compare_command(const CompareOptions& options) {
     remove_shared(found[1], found[0]);
   }
   for (const size_t side : {0, 1}) {
-    record::RunFiles files = read_runs(found[side], options.paths[side]);
+    const std::string& path = options.paths[side];
+    // A file that is named by itself and holds no run is a wrong argument.
+    const bool may_have_died = side == 1 && os::file_status(path).kind == os::FileKind::kFolder;
+    record::RunFiles files = read_runs(found[side], path, record::Summaries::kLeftOut,
+                                       may_have_died ? Status::kFailed : Status::kBadInput);
     if (side == 1 && !files.unreadable.empty()) {
       const record::Failure failure{
           static_cast<int>(Status::kFailed),

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "cli/generated.h"
@@ -111,6 +112,9 @@ int run_program(const cli::Program& program, const Words& words) {
       const os::ProgressLine progress("Working");
       apply_file_rule(line);
       expect_outputs(line);
+      if (line.command->operands != nullptr) {
+        std::ranges::for_each(line.outputs, require_writable);
+      }
       status = line.command->run();
       expect_outputs({.command = line.command});
     }

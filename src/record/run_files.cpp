@@ -142,7 +142,7 @@ std::vector<RunFile> find_run_files(const std::vector<std::string>& paths) {
 }
 
 RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& source,
-                        Summaries summaries) {
+                        Summaries summaries, Status if_all_unreadable) {
   RunFiles files;
   std::vector<Record> records;
   std::vector<Record> logs;
@@ -178,11 +178,12 @@ RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& so
   if (!files.runs.empty() || !files.verdicts.empty()) {
     return files;
   }
+  const Status status = files.unreadable.empty() ? Status::kBadInput : if_all_unreadable;
   std::ranges::copy(files.without_runs, std::back_inserter(files.unreadable));
   if (files.unreadable.empty()) {
     refuse("{} holds no record (*.json) or log (*.log, *.txt, *.out)", quote(source));
   }
-  refuse("{}", join(files.unreadable, "\n"));
+  fail(status, "{}", join(files.unreadable, "\n"));
 }
 
 bool holds_runs(const std::string& path, Summaries summaries) {

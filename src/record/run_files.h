@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "error/error.h"
 #include "record/stored_runs.h"
 
 namespace cnnbench::record {
@@ -34,7 +35,7 @@ enum class Summaries { kLeftOut, kRead };
 
 // Refuses files that hold no run at all. That message calls them `source`.
 RunFiles read_run_files(const std::vector<RunFile>& found, const std::string& source,
-                        Summaries summaries);
+                        Summaries summaries, Status if_all_unreadable = Status::kBadInput);
 
 bool holds_runs(const std::string& path, Summaries summaries = Summaries::kRead);
 

@@ -32,8 +32,8 @@ report::CiSummary unfinished_summary() {
 }  // namespace
 
 record::RunFiles read_runs(const std::vector<record::RunFile>& found, const std::string& source,
-                           record::Summaries summaries) {
-  record::RunFiles files = record::read_run_files(found, source, summaries);
+                           record::Summaries summaries, Status if_all_unreadable) {
+  record::RunFiles files = record::read_run_files(found, source, summaries, if_all_unreadable);
   for (const Words* messages : {&files.unreadable, &files.without_runs}) {
     for (const std::string& message : *messages) {
       print_message("left out " + printable(message));

@@ -12,7 +12,8 @@ namespace cnnbench::commands {
 // Reads run files, and names each unreadable one on standard error. Refuses an output that would
 // replace one of them.
 record::RunFiles read_runs(const std::vector<record::RunFile>& found, const std::string& source,
-                           record::Summaries summaries = record::Summaries::kLeftOut);
+                           record::Summaries summaries = record::Summaries::kLeftOut,
+                           Status if_all_unreadable = Status::kBadInput);
 
 struct VerdictOptions {
   double threshold = 0.05;  // a fraction

@@ -16,8 +16,9 @@
 namespace cnnbench::commands {
 namespace {
 
-// The flag that writes each file, by the file's identity.
-std::map<std::string, std::string> writer_of;
+// The outputs, by the identities that their files had at the start. Writing a file gives it
+// another.
+std::map<std::string, NamedPath> writer_of;
 // The identities of the paths under which runs are read, and how they are read.
 std::vector<std::string> run_sources;
 bool has_folder_of_runs = false;
@@ -46,9 +47,9 @@ void apply_file_rule(const cli::CommandLine& line) {
       line.command->name == "report" ? record::Summaries::kRead : record::Summaries::kLeftOut;
   for (const auto& [name, path] : line.outputs) {
     const std::string identity = path == "-" ? path : os::file_identity(path);
-    if (const auto [first, is_new] = writer_of.emplace(identity, name);
+    if (const auto [first, is_new] = writer_of.emplace(identity, NamedPath{name, path});
         !is_new && !identity.empty()) {
-      refuse("{} and {} both name {}", first->second, name, quote(path));
+      refuse("{} and {} both name {}", first->second.name, name, quote(path));
     }
   }
   for (const auto& [name, path] : line.outputs) {
@@ -71,7 +72,6 @@ void apply_file_rule(const cli::CommandLine& line) {
       refuse("{0} would write to {1}: give {0}=FILE, or {0}=- to print it", output.name,
              quote(output.path));
     }
-    require_writable(output);
   }
   for (const auto& [name, path] : line.inputs) {
     if (name != "--data_dir" && name != "--train_dir") {
@@ -82,7 +82,7 @@ void apply_file_rule(const cli::CommandLine& line) {
                             ? writer_of.find(os::file_identity(path))
                             : writer_of.end();
     if (writer != writer_of.end()) {
-      refuse("{} and {} both name {}, so writing would replace it", name, writer->second,
+      refuse("{} and {} both name {}, so writing would replace it", name, writer->second.name,
              quote(path));
     }
   }
@@ -90,7 +90,7 @@ void apply_file_rule(const cli::CommandLine& line) {
 
 void require_kept(const std::string& file, const std::string& identity, const std::string& what) {
   if (const auto writer = writer_of.extract(identity)) {
-    refuse("{} would replace {}, one of {}", writer.mapped(), quote(file), what);
+    refuse("{} would replace {}, one of {}", writer.mapped().name, quote(file), what);
   }
 }
 
@@ -105,14 +105,16 @@ bool reads_folder_of_runs() {
 }
 
 bool may_replace(const std::string& output) {
+  const bool is_free = std::ranges::any_of(
+      writer_of, [&](const auto& entry) { return entry.second.path == output; });
   if (output == "-" || !os::exists(output)) {
-    return writer_of.contains(output == "-" ? output : os::file_identity(output));
+    return is_free;
   }
   const std::string folder = os::file_identity(os::joined(os::folder_of(output), "."));
   const auto holds = [&](const std::string& input) {
     return folder == input || folder.starts_with(input + "/") || folder.starts_with(input + "\\");
   };
-  return writer_of.contains(os::file_identity(output)) &&
+  return is_free &&
          (std::ranges::none_of(run_sources, holds) || !record::holds_runs(output, summaries));
 }
 

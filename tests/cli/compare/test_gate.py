@@ -70,6 +70,39 @@ class Gate(ProgramTest):
         (row,) = self.compare(base, nights([80] * 5), status=1)["configurations"]
         self.assertEqual((row["verdict"], row["base"]["runs"]), ("slower", 2))
 
+    def test_earlier_nights_do_not_stand_in_for_runs_that_have_stopped(self):
+        base = save(self.folder / "base", *nights([100] * 5, 99))
+        later = {"cpu": {"card": "CPU"}, "half": {"precision": "fp16"}, "one": {"batch_size": 1}}
+        for name, details in later.items():
+            for count in 1, 50:
+                runs = nights([100] * count, 11) + nights([2] * 10, **details)
+                new = save(self.folder / f"{name}{count}", *runs)
+                self.assertEqual(self.json("compare", base, new, status=1)["verdict"], "missing")
+        other = save(self.folder / "other", *repeats(100))
+        said = self.cnnbench("compare", other, "cpu50", status=1).stdout
+        self.assertIn(f"no result since {days_ago(11)[:10]}", said)
+
+    def test_a_machine_that_has_stopped_is_missing(self):
+        def machine(host, count, last):
+            return [on(run, host) for run in nights([100] * count, last)]
+
+        base = machine("a", 5, 99) + machine("b", 5, 99)
+        result = self.compare(base, machine("a", 50, 1) + machine("b", 20, 30), status=1)
+        self.assertEqual(result["verdict"], "missing")
+        self.assertRegex(" ".join(result["configurations"][0]["notes"]), r"again: b\.")
+        for name, runs in (
+            ("one_night_late", machine("a", 50, 1) + machine("b", 20, 2)),
+            ("once_each", machine("a", 1, 1) + machine("b", 1, 9)),
+            ("a_retry", machine("a", 1, 1) + machine("a", 1, 9) + machine("b", 1, 9)),
+        ):
+            self.cnnbench("compare", "base", save(self.folder / name, *runs))
+
+    def test_a_new_folder_of_torn_files_alone_fails(self):
+        save(self.folder / "base", record(100))
+        (save(self.folder / "new") / "died.json").write_text("{")
+        self.assertIn("died.json", self.cnnbench("compare", "base", "new", status=1).stderr)
+        self.cnnbench("compare", "new", "base", status=2)
+
     def test_once_a_machine_ran_again_the_others_must(self):
         result = self.compare(fleet([100] * 10), fleet([100.5]), status=1)
         self.assertEqual(result["verdict"], "missing")
@@ -138,7 +171,8 @@ class Failures(ProgramTest):
         self.cnnbench("validate", "--baseline=absent", "--label=n1", *outputs, status=2)
         self.assertEqual(json.loads(self.written("v.json"))["verdict"], "fail")
         self.assertRegex(self.written("v.prom"), r"(?m)^cnnbench_validate_passed 0$")
-        self.assertIn("<failure ", self.written("v.xml"))
+        self.assertRegex(self.written("v.xml"), "<failure .*absent")
+        self.assertIn("absent", self.written("v.json"))
         (machine,) = self.json("report", "v.json")["machines"]
         self.assertEqual((machine["name"], machine["verdict"]), ("n1", "fail"))
 
@@ -148,7 +182,9 @@ class Failures(ProgramTest):
             self.cnnbench(*run, f"--json={name}")
         wild = "--num_batches=50", "--learning_rate=1e6", "--weight_decay=1000"
         self.cnnbench(*run, *wild, "--json=r.json", status=1)
-        self.assertEqual(json.loads(self.written("r.json"))["failure"]["exit_status"], 1)
+        failure = json.loads(self.written("r.json"))["failure"]
+        self.assertEqual(failure["exit_status"], 1)
+        self.assertIn("loss", failure["message"])
         self.assertEqual(self.json("compare", "base.json", "r.json", status=1)["verdict"], "failed")
 
     def test_a_killed_command_leaves_no_earlier_result(self):
@@ -185,6 +221,20 @@ class Failures(ProgramTest):
         self.cnnbench("report", "private/absent", *forms, status=2)
         for form in forms:
             self.assertRegex(self.written(form.split("=")[1]), "FAIL.* cannot read [^/]*absent")
+
+    def test_an_output_that_cannot_be_written_leaves_no_pass_in_the_others(self):
+        runs = save(self.folder / "runs", *nights([100] * 5))
+        for line in ["compare", runs, runs], ["trend", runs]:
+            self.cnnbench(*line, "--json=r.json")
+            self.cnnbench(*line, "--json=r.json", "--markdown=absent/r.md", status=2)
+            self.assertEqual(json.loads(self.written("r.json"))["verdict"], "failed")
+
+    def test_the_outputs_for_ci_say_why_a_baseline_does_not_suit(self):
+        save(self.folder / "base", record(100))
+        outputs = "--junit=r.xml", "--markdown=r.md"
+        self.cnnbench(*RUN, f"--model={TINY}", "--baseline=base", *outputs, status=2)
+        for name in "r.xml", "r.md":
+            self.assertIn("different work", self.written(name))
 
     def test_a_failure_replaces_no_input(self):
         save(self.folder / "base", record(100))
