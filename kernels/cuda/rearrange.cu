@@ -4,6 +4,9 @@
 namespace cnnbench::kernels::cuda {
 namespace {
 
+// Without this bound, ptxas spills registers for compute capability 10.0 to fit more blocks.
+constexpr int kGatherBlocksPerSm = 3;
+
 template <class P>
 __global__ void __launch_bounds__(kThreads)
     shuffle_kernel(Pdl pdl, Images images, Divisor groups, unsigned group_size, const void* x,
@@ -49,7 +52,7 @@ __global__ void __launch_bounds__(kThreads) pad_kernel(Pdl pdl, Pad<Images> a, P
 
 // A thread gathers its own output, so the gradient needs no atomics either.
 template <class P>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kGatherBlocksPerSm)
     resample_kernel(Pdl pdl, Resample<Images> a, Positions outputs) {
   pdl.wait_for_previous_kernel();
   using T = typename P::Type;
@@ -103,7 +106,7 @@ CNNBENCH_DEVICE Position source_in_block(const MoveBlocks<Images>& a, const Bloc
 
 // In DCR order a pack usually stays whole. Otherwise its values are gathered one by one.
 template <class P>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kGatherBlocksPerSm)
     move_blocks_kernel(Pdl pdl, MoveBlocks<Images> a, BlockDivisors by, Positions outputs) {
   pdl.wait_for_previous_kernel();
   using T = typename P::Type;

@@ -13,6 +13,7 @@
 
 #include "error/error.h"
 #include "os/host.h"
+#include "os/stopwatch.h"
 #include "os/terminal.h"
 
 namespace cnnbench::os {
