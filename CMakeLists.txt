@@ -49,6 +49,7 @@ target_link_libraries(cnnbench_cpu PRIVATE OneDNN::OneDNN OpenMP::OpenMP_CXX)
 target_compile_options(cnnbench_cpu_kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math
                                                     -ffp-contract=fast -Wno-psabi)
 set_target_properties(cnnbench_cpu_kernels PROPERTIES UNITY_BUILD OFF)
+set_source_files_properties(kernels/cpu/portable_bf16.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(src/check/deviation.cpp
                             PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 foreach(loops backend data reference resident streamed)

@@ -5,8 +5,8 @@
 namespace cnnbench::kernels {
 
 // These are the rows of activations.h as functions. `Math::Value` is a number or a vector of
-// numbers, and `Math` gives splat, exp and reciprocal for it. Comparisons are written so that a NaN
-// stays a NaN.
+// numbers, and `Math` gives splat, exp and reciprocal for it, and may give a quicker sigmoid.
+// Comparisons are written so that a NaN stays a NaN.
 template <class Math>
 struct Formulas {
   using V = typename Math::Value;
@@ -25,7 +25,13 @@ struct Formulas {
     return x < real(high) ? value : real(0);
   }
 
-  static CNNBENCH_PORTABLE V sigmoid(V x) { return Math::reciprocal(1 + Math::exp(-x)); }
+  static CNNBENCH_PORTABLE V sigmoid(V x) {
+    if constexpr (requires { Math::sigmoid(x); }) {
+      return Math::sigmoid(x);
+    } else {
+      return Math::reciprocal(1 + Math::exp(-x));
+    }
+  }
 
   // Near zero the subtraction would cancel, so Taylor's series takes over there.
   static CNNBENCH_PORTABLE V tanh(V x) {

@@ -15,6 +15,10 @@ struct VectorMath {
   }
   static CNNBENCH_PORTABLE Floats exp(Floats x) { return exponential(x); }
   static CNNBENCH_PORTABLE Floats reciprocal(Floats x) { return 1 / x; }
+  static CNNBENCH_PORTABLE Floats sigmoid(Floats x) {
+    const Fraction fraction = exponential_fraction(-x);
+    return fraction.denominator / (fraction.denominator + fraction.numerator);
+  }
 };
 
 // Calls body(f), where f(x) is the activation's value. So a loop in the body has no branch on it.

@@ -11,8 +11,12 @@
 
 namespace cnnbench::kernels::cpu {
 
-Kernels avx512_kernels(Element element) {
-  return kernel_table(element);
+Kernels avx512_kernels() {
+  return kernels_for<float>();
+}
+
+Kernels avx512_bf16_kernels() {
+  return kernels_for<Bfloat16>();
 }
 
 }  // namespace cnnbench::kernels::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/depthwise_ring.h"
 #include "kernels/cpu/epilogue.h"
 
 // These kernels are the three passes of a convolution whose groups lie within one vector of
@@ -8,80 +9,9 @@
 //
 // The rows under the window are copied into a ring in the L1 cache, with their zero padding. So
 // the inner loops check no bounds. They keep a strip of outputs in registers, and load each input
-// once for all the taps of a row that use it.
+// once for all the taps of a row that use it. The usual fprop in fp32 does without the ring.
 namespace cnnbench::kernels::cpu::depthwise {
 namespace {
-
-constexpr int kStrip = 7;  // the usual widths are multiples of seven
-
-inline int64_t ring_row_vectors(const Depthwise& a) {
-  return int64_t{a.in.width} + int64_t{2} * (a.window.width + a.window.stride_width * kStrip);
-}
-
-inline int64_t block_weights(const Depthwise& a) {
-  return int64_t{a.window.height} * a.window.width * a.group_channels;
-}
-
-// A thread has its ring, and then one block's weights.
-inline int64_t thread_vectors(const Depthwise& a) {
-  return a.window.height * ring_row_vectors(a) + block_weights(a);
-}
-
-// A wgrad splits the batch into parts if there are too few blocks to keep the threads even.
-inline int64_t batch_parts(const Depthwise& a) {
-  return a.pass == ConvolutionPass::kWgrad && block_count(a.in) < 8 * a.threads
-             ? std::min(a.in.count, a.threads)
-             : 1;
-}
-
-inline size_t scratch_bytes(const Depthwise& a) {
-  const int64_t partials = batch_parts(a) > 1 ? batch_parts(a) * block_count(a.in) : 0;
-  return (a.threads * thread_vectors(a) + partials * block_weights(a)) * sizeof(Floats);
-}
-
-// The last rows of one plane, in fp32, with `left` zeros before each and zeros after it.
-template <class T>
-class Ring {
- public:
-  Ring(const Depthwise& a, const Images& images, int left)
-      : rows_(static_cast<Floats*>(a.scratch) + omp_get_thread_num() * thread_vectors(a)),
-        stride_(ring_row_vectors(a)),
-        count_(a.window.height),
-        width_(images.width),
-        left_(left) {
-    std::fill_n(rows_, count_ * stride_, Floats{});
-  }
-
-  Floats* spare() const { return rows_ + count_ * stride_; }
-
-  void start(const T* plane) {
-    plane_ = plane;
-    next_ = 0;
-  }
-
-  // Sets the pointers of `rows` to the rows of the span. Spans may only move down.
-  void fetch(Span span, const Floats** rows) {
-    for (next_ = std::max(next_, span.first); next_ < span.end; ++next_) {
-      Floats* to = rows_ + next_ % count_ * stride_ + left_;
-      const T* from = plane_ + int64_t{next_} * width_ * kLanes;
-      for (int64_t w = 0, end = width_; w < end; ++w) {
-        prefetch_after(from + w * kLanes);
-        to[w] = load(from + w * kLanes);
-      }
-    }
-    for (int i = 0, slot = span.first % count_; i < span.size(); ++i) {
-      rows[i] = rows_ + slot * stride_;
-      slot = slot + 1 == count_ ? 0 : slot + 1;
-    }
-  }
-
- private:
-  Floats* rows_;
-  int64_t stride_;
-  int count_, width_, left_;
-  const T* plane_ = nullptr;
-  int next_ = 0;
-};
 
 template <class T, int kWidth, int kStride, bool kGrouped>
 class Passes {
@@ -131,8 +61,8 @@ class Passes {
   }
 
   // Calls body(input, tap, output) for each multiplication of one filter row with a strip.
-  template <class Body>
-  CNNBENCH_PORTABLE void for_each_product(const Floats* row, int channel, const Body& body) const {
+  template <class Row, class Body>
+  CNNBENCH_PORTABLE void for_each_product(const Row& row, int channel, const Body& body) const {
 #pragma GCC unroll 32
     for (int j = 0; j < kInputs; ++j) {
       const Floats input = spread(row[j], channel);
@@ -153,38 +83,130 @@ class Passes {
     }
   }
 
-  void fprop_band(Ring<T>& ring, int64_t image, int64_t block, Span band) const {
-    ring.start(plane(a_.x, a_.in, image, block));
-    int64_t y = vector_at(a_.out, image, block, int64_t{band.first} * a_.out.width);
-    const Floats* weights = weights_of(block);
+  // Adds the products of one filter row with a strip.
+  CNNBENCH_PORTABLE void add_row(const auto& row, const Floats* weights, int tap_row,
+                                 Floats (&sums)[kStrip]) const {
+    for (int channel = 0; channel < channels(); ++channel) {
+      Floats taps[kWidth];
+      load_taps(weights, tap_row, channel, taps);
+      for_each_product(row, channel, [&](Floats input, int k, int output) CNNBENCH_INLINED {
+        sums[output] += input * taps[k];
+      });
+    }
+  }
+
+  // Calls write_row(finisher, h, y) for each row h, which starts at element y. The second pass of
+  // an activation takes several rows at a time.
+  CNNBENCH_PORTABLE void for_each_row(int64_t image, int64_t block, Span band,
+                                      const auto& write_row) const {
+    constexpr int64_t kLongRun = int64_t{64} * kLanes;
     const Finisher<T> finisher(a_.epilogue, a_.out, a_.y, block);
-    const int64_t width = a_.out.width;
-    for (int h = band.first; h < band.end; ++h, y += width * kLanes) {
+    int64_t y = vector_at(a_.out, image, block, int64_t{band.first} * a_.out.width);
+    int64_t unfinished = y;
+    for (int h = band.first; h < band.end; ++h) {
+      write_row(finisher, h, y);
+      y += int64_t{a_.out.width} * kLanes;
+      if (y - unfinished >= kLongRun || h + 1 == band.end) {
+        finisher.end_run(unfinished, (y - unfinished) / kLanes);
+        unfinished = y;
+      }
+    }
+  }
+
+  // Writes some pixels of the strip that starts at `first`.
+  static CNNBENCH_PORTABLE void put_strip(const Finisher<T>& finisher, int64_t first,
+                                          Floats (&sums)[kStrip], Span pixels) {
+    if (pixels.size() == kStrip) {
+      finisher.put_run(first, sums);
+    } else {
+      finisher.put_some(sums, pixels, [=](int64_t i) { return first + i * kLanes; });
+    }
+  }
+
+  void fprop_from_ring(Ring<T>& ring, int64_t image, int64_t block, Span band) const {
+    ring.start(plane(a_.x, a_.in, image, block));
+    const Floats* weights = weights_of(block);
+    const int width = a_.out.width;
+    for_each_row(image, block, band, [&](const auto& finisher, int h, int64_t y) CNNBENCH_INLINED {
       const Span span = rows_under(h);
       const int first_tap = first_tap_row(h, span);
       const Floats* rows[Depthwise::kMaxKernel];
       ring.fetch(span, rows);
-      for (int64_t left = 0; left < width; left += kStrip) {
+      for (int left = 0; left < width; left += kStrip, y += int64_t{kStrip} * kLanes) {
         Floats sums[kStrip] = {};
         for (int i = 0; i < span.size(); ++i) {
-          for (int channel = 0; channel < channels(); ++channel) {
-            Floats taps[kWidth];
-            load_taps(weights, first_tap + i, channel, taps);
-            for_each_product(rows[i] + left * kStride, channel,
-                             [&](Floats input, int k, int output)
-                                 CNNBENCH_INLINED { sums[output] += input * taps[k]; });
-          }
+          add_row(rows[i] + int64_t{left} * kStride, weights, first_tap + i, sums);
         }
-#pragma GCC unroll 8
-        for (int i = 0; i < kStrip; ++i) {
-          if (left + i < width) {
-            prefetch_after(static_cast<T*>(a_.y) + y + (left + i) * kLanes);
-            finisher.put(y + (left + i) * kLanes, sums[i]);
-          }
-        }
+        finisher.template prefetch<kStrip>(y + kBytesAhead / sizeof(T));
+        put_strip(finisher, y, sums, {0, std::min(kStrip, width - left)});
       }
-      finisher.end_run(y, width);
+    });
+  }
+
+  // The inputs of a strip in one row of x itself. Up to kWidth / 2 at each end may be padding.
+  struct RowInPlace {
+    const Floats* first;
+    int left_zeros, right_zeros;
+
+    CNNBENCH_PORTABLE Floats operator[](int j) const {
+      const int from_right = kInputs - 1 - j;
+      const bool is_zero = (j < kWidth / 2 && j < left_zeros) ||
+                           (from_right < kWidth / 2 && from_right < right_zeros);
+      return is_zero ? Floats{} : first[j];
     }
+  };
+
+  int right_zeros(int left) const {
+    return left * kStride + kInputs - a_.window.left - a_.in.width;
+  }
+
+  bool can_read_in_place() const {
+    return a_.out.width >= kStrip &&
+           std::max(a_.window.left, right_zeros(a_.out.width - kStrip)) <= kWidth / 2;
+  }
+
+  // A short last strip starts early, so that it reads no more padding than a whole one.
+  void fprop_in_place(int64_t image, int64_t block, Span band) const {
+    const auto* x = reinterpret_cast<const Floats*>(plane(a_.x, a_.in, image, block));
+    const Floats* weights = weights_of(block);
+    const int width = a_.out.width;
+    const int64_t stride = a_.in.width;
+    for_each_row(image, block, band, [&](const auto& finisher, int h, int64_t y) CNNBENCH_INLINED {
+      const Span span = rows_under(h);
+      const int first_tap = first_tap_row(h, span);
+      // No earlier row of outputs has read these inputs. Each strip prefetches its share of them.
+      constexpr int kFreshInputs = kStrip * kStride * kStride;
+      const Floats* fresh = x + (span.end - kStride) * stride;
+      for (int done = 0; done < width; done += kStrip, fresh += kFreshInputs) {
+        prefetch_run<kFreshInputs * sizeof(Floats)>(fresh + kBytesAhead / sizeof(Floats));
+        finisher.template prefetch<kStrip>(y + int64_t{done} * kLanes + kBytesAhead / sizeof(T));
+        const int left = std::min(done, width - kStrip);
+        const int column = left * kStride - a_.window.left;
+        RowInPlace row{x + (span.first * stride + column), -column, right_zeros(left)};
+        Floats sums[kStrip] = {};
+        if (kWidth == 3 && span.size() == 3) {
+#pragma GCC unroll 3
+          for (int i = 0; i < 3; ++i, row.first += stride) {
+            add_row(row, weights, first_tap + i, sums);
+          }
+        } else {
+          for (int i = 0; i < span.size(); ++i, row.first += stride) {
+            add_row(row, weights, first_tap + i, sums);
+          }
+        }
+        put_strip(finisher, y + int64_t{left} * kLanes, sums, {done - left, kStrip});
+      }
+    });
+  }
+
+  void fprop_band(Ring<T>& ring, int64_t image, int64_t block, Span band) const {
+    if constexpr (std::is_same_v<T, float> && !kGrouped) {
+      if (can_read_in_place()) {
+        fprop_in_place(image, block, band);
+        return;
+      }
+    }
+    fprop_from_ring(ring, image, block, band);
   }
 
   // One large image is divided into bands of rows, as it is by the pointwise convolutions before

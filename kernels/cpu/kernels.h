@@ -320,10 +320,11 @@ struct Kernels {
   double (*update)(const Update&, float rate);
 };
 
-enum class Element { kFloat, kBfloat16 };
-
-Kernels sse2_kernels(Element element);
-Kernels avx2_kernels(Element element);
-Kernels avx512_kernels(Element element);
+Kernels sse2_kernels();
+Kernels avx2_kernels();
+Kernels avx512_kernels();
+Kernels avx512_bf16_kernels();
+// No run is timed with these. They let a CPU with no bf16 test our kernels for it.
+Kernels portable_bf16_kernels();
 
 }  // namespace cnnbench::kernels::cpu

@@ -7,6 +7,7 @@ namespace cnnbench::kernels::cpu {
 namespace {
 
 constexpr int kLanes = CNNBENCH_LANES;
+constexpr int64_t kLineBytes = 64;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
@@ -94,9 +95,50 @@ CNNBENCH_PORTABLE Floats splat_word(const void* address) {
 
 // One core reaches the memory's speed only with more loads in flight than the hardware starts by
 // itself. So a loop that streams a tensor asks for the part that it will need soon.
+constexpr int64_t kBytesAhead = 2048;
+
 CNNBENCH_PORTABLE void prefetch_after(const void* address) {
-  constexpr int kBytesAhead = 2048;
   __builtin_prefetch(static_cast<const char*>(address) + kBytesAhead);
+}
+
+// GCC makes one instruction of a minimum or a maximum only if it cannot see that a side is
+// constant.
+CNNBENCH_PORTABLE Floats opaque_splat(float value) {
+  asm("" : "+r"(value));
+  return splat(value);
+}
+
+// Returns choose(a, b). SSE2 holds a vector in two registers, and GCC would compare the whole of it
+// lane by lane.
+CNNBENCH_PORTABLE Floats by_register(Floats a, Floats b, const auto& choose) {
+#ifdef CNNBENCH_SPLITS_VECTORS
+  __m128 results[2], others[2];
+  std::memcpy(results, &a, sizeof a);
+  std::memcpy(others, &b, sizeof b);
+  results[0] = choose(results[0], others[0]);
+  results[1] = choose(results[1], others[1]);
+  return load_as<Floats>(results);
+#else
+  return choose(a, b);
+#endif
+}
+
+// These two keep a NaN in `x`.
+CNNBENCH_PORTABLE Floats at_least(Floats x, Floats low) {
+  return by_register(low, x, [](auto a, auto b) CNNBENCH_INLINED { return a > b ? a : b; });
+}
+
+CNNBENCH_PORTABLE Floats at_most(Floats x, Floats high) {
+  return by_register(high, x, [](auto a, auto b) CNNBENCH_INLINED { return a < b ? a : b; });
+}
+
+// Asks for so many bytes. The other parameters are those of __builtin_prefetch.
+template <size_t kBytes, int kWrites = 0, int kLocality = 3>
+CNNBENCH_PORTABLE void prefetch_run(const void* first) {
+#pragma GCC unroll 32
+  for (size_t i = 0; i < kBytes; i += kLineBytes) {
+    __builtin_prefetch(static_cast<const char*>(first) + i, kWrites, kLocality);
+  }
 }
 
 inline Floats load_or(const float* values, int64_t first, float fallback) {
@@ -139,20 +181,29 @@ inline Floats inverse_root(Floats values) {
   return values;
 }
 
-// e^x = 2^k * e^r with |r| <= ln(2) / 2, where Taylor's series to r^7 is exact in fp32.
-CNNBENCH_PORTABLE Floats exponential(Floats x) {
-  constexpr float kRounder = 0x1.8p23F;
-  x = x < -87.0F ? splat(-87.0F) : x;
-  x = x > 88.0F ? splat(88.0F) : x;
+struct Fraction {
+  Floats numerator, denominator;
+};
+
+// e^x = 2^k * e^r with |r| <= ln(2) / 2, where Pade's approximant of degree three is within 6e-9.
+// A caller that divides anyway can do so with this fraction's terms.
+CNNBENCH_PORTABLE Fraction exponential_fraction(Floats x) {
+  // Adding this leaves k, with the bias of an exponent, in the lowest bits.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  x = at_most(at_least(x, opaque_splat(-87)), opaque_splat(88));
   const Floats shifted = x * 1.44269504F + kRounder;
   const Floats k = shifted - kRounder;
   const Floats r = x - k * 0.693359375F + k * 2.12194440e-4F;
-  // Estrin's scheme has half the latency of Horner's.
   const Floats r2 = r * r;
-  const Floats low = 0.5F + r * (1.0F / 6);
-  const Floats high = (1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040));
-  const Floats series = (1 + r) + r2 * (low + r2 * high);
-  return series * reinterpret_cast<Floats>((reinterpret_cast<Words>(shifted) + 127) << 23);
+  const Floats even = 1 + r2 * 0.1F;
+  const Floats odd = 0.5F + r2 * (1.0F / 120);
+  const auto power = reinterpret_cast<Floats>(reinterpret_cast<Words>(shifted) << 23);
+  return {(even + r * odd) * power, even - r * odd};
+}
+
+CNNBENCH_PORTABLE Floats exponential(Floats x) {
+  const Fraction fraction = exponential_fraction(x);
+  return fraction.numerator / fraction.denominator;
 }
 
 inline int64_t divide_up(int64_t count, int64_t divisor) {

@@ -72,9 +72,5 @@ Kernels kernels_for() {
           .update = update};
 }
 
-inline Kernels kernel_table(Element element) {
-  return element == Element::kFloat ? kernels_for<float>() : kernels_for<Bfloat16>();
-}
-
 }  // namespace
 }  // namespace cnnbench::kernels::cpu

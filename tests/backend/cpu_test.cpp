@@ -164,6 +164,29 @@ TEST(CpuOwnConvolutions, AgreeWithTheReferenceInTrainingAndInference) {
   }
 }
 
+// Both sums are too long for one stage, and their last blocks of channels end in padding. The
+// shortcut must be added once, and the activation must wait for the whole sum.
+TEST(CpuOwnConvolutions, FinishALongSumOnlyInItsLastStage) {
+  zoo::Net net({5, 6, 20});
+  for (const auto& [channels, kernel] : {std::pair{301, 3}, {2403, 1}}) {
+    const LayerId shortcut = net.conv(20, zoo::square(1));
+    net.conv(channels, zoo::square(1));
+    net.conv(20, zoo::square(kernel));
+    net.add(zoo::kResNetNorm);
+    net.add(layer::Add{}, {net.top(), shortcut});
+    net.add(layer::Activate{kernel == 1 ? Activation::kRelu : Activation::kSilu});
+  }
+  const Graph graph = net.classify(5);
+  const auto backend = open_cpu_backend(2);
+  for (const bool forward_only : {false, true}) {
+    const Case c{"stages", graph, {.batch_size = 2, .forward_only = forward_only}};
+    for (const Precision precision : precisions_of(*backend)) {
+      support::expect_check_passes(*backend, c, precision);
+    }
+    EXPECT_EQ(convolutions_of(*backend, c).count({"cnnbench direct", 5}), forward_only ? 2 : 0);
+  }
+}
+
 TEST(CpuInference, PreparesItsWeightsAgainWhenAParameterIsWritten) {
   support::expect_weights_are_prepared_again(*open_cpu_backend(2));
 }

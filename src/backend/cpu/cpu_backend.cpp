@@ -25,17 +25,25 @@ bool has(dnnl_cpu_isa_t isa) {
 
 struct VectorUnit {
   const char* name;
-  kernels::cpu::Kernels (*kernels)(kernels::cpu::Element);
+  kernels::cpu::Kernels (*kernels)();
 };
 
-VectorUnit vector_unit(bool is_bf16 = false) {
-  if (has(is_bf16 ? dnnl_cpu_isa_avx512_core_bf16 : dnnl_cpu_isa_avx512_core)) {
+VectorUnit vector_unit() {
+  if (has(dnnl_cpu_isa_avx512_core)) {
     return {"AVX-512", kernels::cpu::avx512_kernels};
   }
   if (has(dnnl_cpu_isa_avx2) && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
     return {"AVX2", kernels::cpu::avx2_kernels};
   }
   return {"SSE2", kernels::cpu::sse2_kernels};
+}
+
+kernels::cpu::Kernels kernels_in(Precision precision) {
+  if (precision != Precision::kBf16) {
+    return vector_unit().kernels();
+  }
+  return has(dnnl_cpu_isa_avx512_core_bf16) ? kernels::cpu::avx512_bf16_kernels()
+                                            : kernels::cpu::portable_bf16_kernels();
 }
 
 // Under OMP_PROC_BIND the main thread is pinned to one CPU before `main`, and only OpenMP still
@@ -236,12 +244,8 @@ class CpuBackend : public Backend {
 
  private:
   cpu::Program describe(const Plan& plan, const PrepareOptions& options) const {
-    using kernels::cpu::Element;
-    const bool narrow = plan.training.precision == Precision::kBf16;
     omp_set_num_threads(device_.threads);
-    return cpu::describe_program(
-        plan, vector_unit(narrow).kernels(narrow ? Element::kBfloat16 : Element::kFloat),
-        options.fuse);
+    return cpu::describe_program(plan, kernels_in(plan.training.precision), options.fuse);
   }
 
   os::ThreadFailureGuard guard_;
