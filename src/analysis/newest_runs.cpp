@@ -60,9 +60,12 @@ std::vector<Series> newest_runs(const std::vector<Series>& all, SideKind side) {
   return newest;
 }
 
+bool has_trusted_date(const Record& run) {
+  return record::unix_seconds(run.environment.date) && !record::is_in_future(run.environment.date);
+}
+
 void Schedule::add(const Record& run) {
-  const std::optional<int64_t> time = record::unix_seconds(run.environment.date);
-  if (time && !record::is_in_future(run.environment.date)) {
+  if (const auto time = record::unix_seconds(run.environment.date); time && has_trusted_date(run)) {
     times_.insert(*time);
     days_.insert(*time / record::kSecondsPerDay);
   }

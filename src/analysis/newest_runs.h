@@ -13,12 +13,15 @@ enum class SideKind { kBase, kNew };
 // it first drops the runs with another driver or other libraries than the last.
 std::vector<Series> newest_runs(const std::vector<Series>& all, SideKind side);
 
+// Whether the run has a date, and one that is not in the future.
+bool has_trusted_date(const Record& run);
+
 // When a job has run, in Unix seconds. A job that dies leaves no record, so only this shows that
 // its newest runs are no longer new. The clock is not asked, so that an old folder keeps its
 // verdict.
 class Schedule {
  public:
-  // A run with no date, or one in the future, is passed over.
+  // A run with no trusted date is passed over.
   void add(const Record& run);
 
   // These are 0 if there is no run.

@@ -16,10 +16,6 @@
 namespace cnnbench::analysis {
 namespace {
 
-bool has_trusted_date(const Record& run) {
-  return record::unix_seconds(run.environment.date) && !record::is_in_future(run.environment.date);
-}
-
 // A run that fails may lack the facts by which runs are grouped, but it knows these.
 std::string attempt_key(const record::Config& config, const std::string& device_name) {
   return join({work_label(config), config.precision, device_name}, "\n");

@@ -72,7 +72,7 @@ CLI::Option* add_option(CLI::App& app, const Flag& flag) {
   return option->transform([&flag](const std::string& value) { return checked(flag, value); });
 }
 
-// Stores the last value in the options struct. An empty one counts as not given.
+// Stores the value in the options struct. An empty one counts as not given.
 void store(const Flag& flag, const Words& values) {
   if (!values.empty() && !values.back().empty()) {
     flag.store(flag.adds_up ? join(values, ",") : values.back());

@@ -26,7 +26,8 @@ struct Flag {
   std::string placeholder;  // stands for the value in the help
   std::string help;
   const void* target;  // the member that `store` writes
-  // Stores the last value that was given. It is called once, and only if the command is to run.
+  // Stores the last value that was given, or with `adds_up` all of them, joined by commas. It is
+  // called once, and only if the command is to run.
   std::function<void(const std::string&)> store;
   // Refuses a bad value. It is called with every value as that is read.
   std::function<void(const std::string&)> check = [](const std::string&) {};
