@@ -176,9 +176,10 @@ class Passes {
       const int first_tap = first_tap_row(h, span);
       // No earlier row of outputs has read these inputs. Each strip prefetches its share of them.
       constexpr int kFreshInputs = kStrip * kStride * kStride;
+      constexpr int64_t kVectorsAhead = kBytesAhead / sizeof(Floats);
       const Floats* fresh = x + (span.end - kStride) * stride;
       for (int done = 0; done < width; done += kStrip, fresh += kFreshInputs) {
-        prefetch_run<kFreshInputs * sizeof(Floats)>(fresh + kBytesAhead / sizeof(Floats));
+        prefetch_run<kFreshInputs * sizeof(Floats)>(fresh + kVectorsAhead);
         finisher.template prefetch<kStrip>(y + int64_t{done} * kLanes + kBytesAhead / sizeof(T));
         const int left = std::min(done, width - kStrip);
         const int column = left * kStride - a_.window.left;
