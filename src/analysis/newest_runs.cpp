@@ -65,9 +65,10 @@ bool has_trusted_date(const Record& run) {
 }
 
 void Schedule::add(const Record& run) {
-  if (const auto time = record::unix_seconds(run.environment.date); time && has_trusted_date(run)) {
-    times_.insert(*time);
-    days_.insert(*time / record::kSecondsPerDay);
+  if (has_trusted_date(run)) {
+    const int64_t time = *record::unix_seconds(run.environment.date);
+    times_.insert(time);
+    days_.insert(time / record::kSecondsPerDay);
   }
 }
 
