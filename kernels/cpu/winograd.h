@@ -15,7 +15,7 @@ namespace winograd {
 // A GEMM tile has this many rows. With its operands it fills sixteen registers.
 constexpr int kRows = 6;
 constexpr int kPair = 2 * kLanes;
-constexpr int kLineFloats = 16;
+constexpr int kLineFloats = kLineBytes / sizeof(float);
 constexpr int64_t kMaxChunkTiles = 96;
 constexpr int64_t kTapFloats = int64_t{kLanes} * kLanes;
 constexpr int64_t kBlockFloats = kTapFloats * kTaps * kTaps;
