@@ -86,11 +86,14 @@ double read_duration(const std::string& flag, const std::string& text, double mi
   constexpr double kMaxHours = 7 * 24;
   const size_t unit = std::string_view("smh").find(text.empty() ? ' ' : text.back());
   const bool has_unit = unit != std::string_view::npos;
-  const double seconds = number_in(text.substr(0, text.size() - (has_unit ? 1 : 0))).value_or(-1) *
-                         (has_unit ? std::pow(60.0, unit) : 1);
+  const std::optional<double> number = number_in(text.substr(0, text.size() - (has_unit ? 1 : 0)));
+  if (!number) {
+    refuse("--{} must be in seconds, minutes or hours, as in 90, 0.5s, 30m or 2h, not {}", flag,
+           quote(text));
+  }
+  const double seconds = *number * (has_unit ? std::pow(60.0, unit) : 1);
   if (!(seconds >= min_seconds && seconds <= 3600 * kMaxHours)) {
-    refuse("--{} must be from {:g}s to {:g}h, as in 90, 90s, 30m or 2h, not {}", flag, min_seconds,
-           kMaxHours, quote(text));
+    refuse("--{} must be from {:g}s to {:g}h, not {}", flag, min_seconds, kMaxHours, quote(text));
   }
   return seconds;
 }

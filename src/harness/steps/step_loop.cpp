@@ -26,7 +26,7 @@ Span run_steps(StepRunner& runner, int64_t count, const char* stage,
     ++span.steps;
     if (stage != nullptr && !std::isfinite(result.loss + result.decay_loss)) {
       fail(Status::kFailed,
-           "the loss is {} at {} step {}, so there is no result. Try a lower "
+           "the loss is {} at {} step {}, so there is no result. In training, try a lower "
            "--init_learning_rate; 'cnnbench check' with the same model tests the device",
            std::isnan(result.loss + result.decay_loss) ? "NaN" : "infinite", stage,
            steps_before + span.steps);

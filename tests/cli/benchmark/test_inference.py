@@ -61,8 +61,10 @@ class Duration(InferenceTest):
     def test_a_second_length_and_bad_values_are_refused(self):
         for start in RUN, SWEEP:
             self.assert_refused([*start, "--duration=1", "--num_batches=3"], "both set")
-            for value in "0", "-1", "10x", "s", "nan", "169h":
+            for value in "0", "-1", "nan", "169h":
                 self.assert_refused([*start, f"--duration={value}"], "--duration must be from")
+            for value in "500ms", "10x", "s":
+                self.assert_refused([*start, f"--duration={value}"], "seconds, minutes or hours")
         self.assert_refused([*RUN, "--duration=1", "--num_epochs=1"], "--num_epochs and --duration")
         self.assert_refused([*RUN, "--duration=1", "--eval"], "--num_eval_batches")
 
