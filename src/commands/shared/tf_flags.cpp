@@ -14,8 +14,9 @@
 namespace cnnbench::commands {
 namespace {
 
-// A cluster's flags are refused too, with the command that replaces them.
-enum class Treatment { kIgnored, kUnwritten, kRefused, kCluster };
+// A flag that only the benchmark itself uses is ignored too, with that as its reason. A cluster's
+// flags are refused too, with the command that replaces them.
+enum class Treatment { kIgnored, kUnwritten, kBenchmarkOnly, kRefused, kCluster };
 
 using TfValue = std::variant<bool, int64_t, double, std::string>;
 
@@ -103,14 +104,16 @@ std::vector<TfFlag> tf_flags(const Command& command) {
   // Only the benchmark itself implements the rest.
   StreamSettings stream;
   for (const Flag& flag : stream_flags(stream)) {
-    add(kIgnored, flag.takes_value() ? (flag.placeholder == "N" ? kInteger : kText) : kBoolean,
-        flag.name);
+    add(kBenchmarkOnly,
+        flag.takes_value() ? (flag.placeholder == "N" ? kInteger : kText) : kBoolean, flag.name);
   }
-  add(kIgnored, kInteger, "eval_batch_size eval_interval_secs max_ckpts_to_keep num_eval_batches");
-  add(kIgnored, kNumber, "num_eval_epochs");
-  add(kIgnored, kText, "benchmark_test_id");
-  add(kUnwritten, kInteger, "save_model_secs save_model_steps");
-  add(kUnwritten, kText, "benchmark_log_dir train_dir");
+  add(kBenchmarkOnly, kInteger,
+      "eval_batch_size eval_interval_secs max_ckpts_to_keep num_eval_batches save_model_secs "
+      "save_model_steps");
+  add(kBenchmarkOnly, kNumber, "num_eval_epochs");
+  add(kBenchmarkOnly, kText, "benchmark_log_dir benchmark_test_id");
+  add(command.name == "check" ? kRefused : kBenchmarkOnly, kText, "train_dir",
+      "check reads no checkpoint, so its verdict would be about other weights");
   const char* evaluation = "only the benchmark itself evaluates";
   add(kRefused, kText, "eval_during_training_at_specified_epochs", evaluation);
   add(kRefused, kText, "eval_during_training_at_specified_steps", evaluation);
@@ -144,8 +147,16 @@ std::string cluster_advice(const std::vector<TfFlag>& flags, const Words* honour
          mpirun_line(hosts, *honoured);
 }
 
+void name_ignored(std::string_view reason, Words names) {
+  std::ranges::sort(names);
+  if (!names.empty() && is_first_launched()) {
+    print_message(fmt::format("ignoring {}: {}", reason, join(names, ", ")));
+  }
+}
+
 void refuse_or_ignore(const std::vector<TfFlag>& flags, const Words* honoured) {
-  Words ignored;
+  Words of_tensorflow;
+  Words of_benchmark;
   for (const TfFlag& flag : flags) {
     if (flag.is_refused() && flag.is_in_use()) {
       refuse("--{} is not supported with the value {}: {}{}", flag.name,
@@ -154,13 +165,12 @@ void refuse_or_ignore(const std::vector<TfFlag>& flags, const Words* honoured) {
     }
     if (!flag.is_refused() && !flag.given.empty()) {
       const bool unwritten = flag.treatment == Treatment::kUnwritten && flag.is_in_use();
+      Words& ignored = flag.treatment == Treatment::kBenchmarkOnly ? of_benchmark : of_tensorflow;
       ignored.push_back("--" + flag.name + (unwritten ? " (its file is not written)" : ""));
     }
   }
-  std::ranges::sort(ignored);
-  if (!ignored.empty() && is_first_launched()) {
-    print_message("ignoring what only concerns TensorFlow: " + join(ignored, ", "));
-  }
+  name_ignored("what only concerns TensorFlow", of_tensorflow);
+  name_ignored("what only the benchmark itself uses", of_benchmark);
 }
 
 }  // namespace

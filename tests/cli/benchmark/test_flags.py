@@ -100,6 +100,25 @@ class Treatments(FlagTest):
             self.assertIn("--xla", self.cnnbench(command, *flags).stderr)
         self.assert_refused(["models", "--xla"], "unknown flag")
 
+    def test_another_command_says_that_it_ignores_the_benchmarks_own_flags(self):
+        flags = "--train_dir=saved", "--xla", "--num_eval_batches=2", "--distortions"
+        self.assertEqual(
+            self.cnnbench("plan", *BRIEF[:2], *flags).stderr.splitlines(),
+            [
+                "cnnbench: ignoring what only concerns TensorFlow: --xla",
+                (
+                    "cnnbench: ignoring what only the benchmark itself uses: "
+                    "--distortions, --num_eval_batches, --train_dir"
+                ),
+            ],
+        )
+
+    def test_check_gives_no_verdict_on_a_checkpoint_that_it_did_not_read(self):
+        self.cnnbench(*BRIEF, "--train_dir=saved")
+        check = "check", *BRIEF[:2], "--forward_only"
+        self.assert_refused([*check, "--train_dir=saved"], "--train_dir", "reads no checkpoint")
+        self.assertIn("PASS", self.cnnbench(*check, "--train_dir=").stdout)
+
     def test_a_gpu_is_named_by_one_number(self):
         self.assert_refused(["--gpu_indices=x"], "--gpu_indices must be a whole number")
         self.assert_refused(["--gpu_indices=1", "--device=gpu:0"], "disagree")
